@@ -1,0 +1,105 @@
+#include "base/emit.h"
+
+void emit_key(struct buffer *out, const char *key)
+{
+    if (out->len > 0) {
+        char last = out->data[out->len - 1];
+        if (last != '{' && last != '[' && last != ':' && last != ',' && last != ' ' && last != '\n')
+            buffer_append_char(out, ',');
+    }
+    if (!key)
+        return;
+    size_t len = strlen(key);
+    char *at = buffer_reserve(out, len + 3);
+    *at++ = '"';
+    at = mempcpy(at, key, len);
+    at[0] = '"';
+    at[1] = ':';
+    out->len += len + 3;
+}
+
+void emit_open(struct buffer *out, const char *key, char bracket)
+{
+    emit_key(out, key);
+    buffer_append_char(out, bracket);
+}
+
+void emit_close(struct buffer *out, char bracket)
+{
+    buffer_append_char(out, bracket);
+}
+
+/* The length of the well-formed character of two or more bytes that text starts with, or 0. */
+static size_t multibyte_len(struct bytes text)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    unsigned char lead = (unsigned char)text.data[0];
+    size_t len = 2U + (lead >= 0xE0) + (lead >= 0xF0);
+    if (lead < 0xC2 || lead > 0xF4 || text.len < len)
+        return 0;
+    uint32_t point = lead & (0x7FU >> len);
+    for (size_t i = 1; i < len; i++) {
+        unsigned char next = (unsigned char)text.data[i];
+        if ((next & 0xC0) != 0x80)
+            return 0;
+        point = point << 6 | (next & 0x3FU);
+    }
+    bool surrogate = point >= 0xD800 && point <= 0xDFFF;
+    return point < smallest[len] || point > 0x10FFFF || surrogate ? 0 : len;
+}
+
+static void append_escape(struct buffer *out, unsigned char letter)
+{
+    static const char shorthands[0x80] = {
+        ['"'] = '"', ['\\'] = '\\', ['\n'] = 'n', ['\r'] = 'r', ['\t'] = 't'};
+    if (letter >= 0x80)
+        buffer_append_text(out, "\\ufffd");
+    else if (shorthands[letter])
+        buffer_append(out, (struct bytes){(char[]){'\\', shorthands[letter]}, 2});
+    else
+        buffer_printf(out, "\\u%04x", letter);
+}
+
+void emit_escaped(struct buffer *out, struct bytes text)
+{
+    size_t copied = 0;
+    for (size_t at = 0; at < text.len;) {
+        unsigned char letter = (unsigned char)text.data[at];
+        size_t plain = letter >= ' ' && letter != '"' && letter != '\\' && letter != 0x7F;
+        if (letter >= 0x80)
+            plain = multibyte_len(bytes_skip(text, at));
+        at += plain;
+        if (plain > 0)
+            continue;
+        buffer_append(out, (struct bytes){text.data + copied, at - copied});
+        append_escape(out, letter);
+        copied = ++at;
+    }
+    buffer_append(out, bytes_skip(text, copied));
+}
+
+void emit_string(struct buffer *out, const char *key, struct bytes text)
+{
+    emit_open(out, key, '"');
+    emit_escaped(out, text);
+    buffer_append_char(out, '"');
+}
+
+void emit_int(struct buffer *out, const char *key, int64_t number)
+{
+    emit_key(out, key);
+    buffer_append_int(out, number);
+}
+
+void emit_bool(struct buffer *out, const char *key, bool value)
+{
+    emit_raw(out, key, value ? BYTES("true") : BYTES("false"));
+}
+
+void emit_raw(struct buffer *out, const char *key, struct bytes json)
+{
+    if (json.len == 0)
+        return;
+    emit_key(out, key);
+    buffer_append(out, json);
+}
