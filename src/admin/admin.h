@@ -1,0 +1,19 @@
+/* admin.h: the admin port's routes. */
+#pragma once
+#include "base/clock.h"
+#include "net/exchange.h"
+#include "observe/observer.h"
+#include "state/report.h"
+
+/* All of it outlives the port, and is used from one thread. */
+struct admin {
+    const struct config *config;
+    struct health *health;
+    struct observer *observer;
+    struct memory_budget *budget;
+    struct clock *clock;
+    int64_t started_ms; /* monotonic */
+    bool draining;
+};
+
+struct request_handler admin_handler(struct admin *admin);

@@ -1,0 +1,18 @@
+/* commands.h: what `breakwater` can be asked to do. Each returns the exit status. */
+#pragma once
+#include <stdbool.h>
+
+enum { EXIT_FINE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
+
+struct options {
+    const char *config_file; /* optional */
+    const char *admin;       /* optional: a running daemon's admin address */
+    const char *argument;    /* the request id of `why` */
+    bool json;
+    bool live;
+};
+
+int command_serve(const struct options *options);
+int command_check(const struct options *options);
+int command_status(const struct options *options);
+int command_why(const struct options *options);

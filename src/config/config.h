@@ -1,0 +1,236 @@
+/* config.h: everything the user configured, checked and resolved. Immutable once loaded, so any
+ * thread may read it. Strings are NUL-terminated; an optional one is NULL when unset. */
+#pragma once
+#include "base/buffer.h"
+
+#include <stdatomic.h>
+#include <sys/socket.h>
+
+enum {
+    NAME_SIZE = 64,   /* of upstream and route names, NUL included: letters, digits and "._-/#" */
+    MAX_TARGETS = 16, /* in one route */
+    MAX_ATTEMPTS = 20,
+    MAX_WORKERS = 256,
+};
+
+struct string_list {
+    const char **items;
+    size_t count;
+};
+
+struct pair {
+    const char *name;
+    const char *value;
+};
+
+struct pair_list {
+    struct pair *items;
+    size_t count;
+};
+
+/* What a client speaks; the values of a route's `apis`. */
+enum api_family { FAMILY_OPENAI, FAMILY_ANTHROPIC, FAMILY_GEMINI, FAMILY_HTTP };
+
+/* An upstream's `api`. */
+enum upstream_api { API_OPENAI, API_OPENAI_CHAT, API_ANTHROPIC, API_GEMINI, API_HTTP };
+
+enum api_family api_family_of(enum upstream_api api);
+const char *upstream_api_name(enum upstream_api api);
+
+struct timeout_policy {
+    int64_t connect_ms;
+    int64_t first_token_ms;
+    int64_t idle_ms;
+    int64_t response_ms; /* 0 when unset: see response_timeout_ms */
+};
+
+enum jitter { JITTER_FULL, JITTER_EQUAL, JITTER_DECORRELATED, JITTER_NONE };
+enum status_action { STATUS_AS_CLASSIFIED, STATUS_RETRY, STATUS_FAILOVER, STATUS_STOP };
+
+struct status_rule {
+    int status; /* 400 to 599 */
+    enum status_action action;
+};
+
+struct status_rules {
+    struct status_rule *items; /* merged over all levels; one for each status */
+    size_t count;
+};
+
+struct retry_policy {
+    int64_t attempts; /* 1 to MAX_ATTEMPTS */
+    int64_t base_delay_ms;
+    double multiplier; /* 1 or more */
+    int64_t max_delay_ms;
+    enum jitter jitter;
+    int64_t max_retry_after_ms;
+    int64_t failover_wait_ms;
+    double budget; /* a share: 0.2 for 20% */
+    struct status_rules statuses;
+};
+
+enum breaker_scope { SCOPE_MODEL, SCOPE_UPSTREAM };
+
+struct breaker_policy {
+    int64_t failures;    /* 1 or more */
+    double failure_rate; /* above 0, up to 1 */
+    int64_t window_ms;   /* positive */
+    int64_t cooldown_ms; /* positive */
+    int64_t successes;   /* 1 or more */
+    enum breaker_scope scope;
+    const char *probe; /* optional; starts with a slash, and may hold a query */
+};
+
+struct stream_policy {
+    int64_t head_wait_ms; /* may be 0 */
+    bool buffer;
+};
+
+struct policy {
+    struct timeout_policy timeouts;
+    struct retry_policy retry;
+    struct breaker_policy breaker;
+    struct stream_policy stream;
+};
+
+/* For each million tokens. Unset cached_input and cache_write have been filled in with input. */
+struct price {
+    const char *model; /* a glob */
+    double input;
+    double cached_input;
+    double cache_write;
+    double output;
+};
+
+struct price_list {
+    struct price *items;
+    size_t count;
+};
+
+/* Absolute paths of PEM files that were readable and fitted together at load; each optional. */
+struct tls_files {
+    const char *ca;
+    const char *cert;
+    const char *key;
+};
+
+struct upstream {
+    size_t index; /* in config.upstreams */
+    const char *name;
+    const char *preset; /* optional; also set when the name or the url's host is a preset's */
+    enum upstream_api api;
+    const char *origin;    /* "https://host:port": lower case, no default port, no path */
+    const char *base_path; /* "" or "/v1": no trailing slash */
+    const char *query;     /* "" or "a=b&c=d" */
+    const char *key;       /* optional; with key_file, its contents at load */
+    const char *key_file;  /* optional; absolute */
+    /* Where a key goes; exactly one is set, keyed or not. Authorization gets "Bearer " first. */
+    const char *key_header;
+    const char *key_query;
+    bool has_credentials;       /* a key, a client certificate, or a credential among headers */
+    struct string_list secrets; /* credentials in headers and query, to scrub beside the key */
+    enum { FORWARD_UNSET, FORWARD_YES, FORWARD_NO } forward_credentials;
+    struct pair_list headers;
+    struct string_list drop_headers;
+    struct price_list prices;
+    struct tls_files tls;
+    const char *proxy; /* a URL, or "" for none; the environment has been applied */
+    struct policy policy;
+};
+
+struct target {
+    const struct upstream *upstream;
+    const char *model;       /* optional */
+    const char *path;        /* optional; starts with a slash; may hold {model} and a query */
+    const char *stream_path; /* optional; the same, for streamed requests */
+    const char *note;        /* optional */
+    struct pair_list set;    /* each value is compact JSON */
+    struct string_list drop;
+    struct string_list drop_tools;
+    int64_t max_input_tokens; /* 0: no limit */
+    bool same_vectors;
+    struct policy policy; /* defaults, upstream, route and target, merged */
+};
+
+struct route {
+    const char *name;
+    const char *path;          /* "" for the root, else "/v1": no trailing slash */
+    const char *host;          /* optional; lower case, no port */
+    unsigned apis;             /* bits of 1 << api_family; 0: any */
+    struct string_list models; /* globs; none: any */
+    struct target *targets;    /* 1 to MAX_TARGETS; all of them tools, or none */
+    size_t target_count;
+    int64_t deadline_ms;
+    bool is_tool;
+    bool implicit; /* made for an upstream because the file has no routes */
+};
+
+struct address {
+    const char *text; /* "127.0.0.1:8400", "[::1]:8400"; port 0 lets the system choose */
+    struct sockaddr_storage socket;
+    socklen_t socket_len;
+    bool loopback;
+};
+
+struct limits {
+    int64_t body;
+    int64_t headers;
+    int64_t event;
+    int64_t memory;
+    int64_t connections; /* 0: auto */
+    int64_t client_timeout_ms;
+};
+
+enum log_level { LOG_INFO, LOG_WARN };
+
+struct config {
+    atomic_int references;
+    struct config_storage *storage;
+    const char *file; /* optional */
+
+    struct address listen;
+    struct tls_files tls; /* cert and key, or neither */
+    bool allow_anonymous;
+    struct string_list origins; /* lower case, no trailing slash, no default port */
+    struct string_list credential_headers;
+    struct string_list session_headers;
+    struct {
+        struct address listen;
+        const char *token; /* optional */
+    } admin;
+    int64_t workers; /* 0: auto */
+    int64_t drain_ms;
+    enum log_level log_level;
+    struct limits limits;
+
+    struct upstream *upstreams;
+    size_t upstream_count;
+    struct route *routes; /* longest path first, otherwise in the file's order */
+    size_t route_count;
+};
+
+/* Loads file, or with NULL the presets, with one reference. On failure returns NULL and appends
+ * every problem to errors, a line each. environment is NULL-terminated NAME=value, like environ. */
+struct config *config_load(const char *file, char *const *environment, struct buffer *errors);
+
+/* Only what a command needs to find a running daemon: `admin`. Problems elsewhere in the file,
+ * such as keys that are unset in this shell, are not errors. */
+struct config *config_load_admin(const char *file, char *const *environment, struct buffer *errors);
+
+const struct config *config_retain(const struct config *config);
+void config_release(const struct config *config);
+
+/* Authorization, Cookie, each API's key header, and credential_headers. */
+bool config_is_credential_header(const struct config *config, struct bytes name);
+
+/* The limit on a whole non-streamed answer. Unset, it is 4 minutes while another target could
+ * still answer, since clients give up at 5 or 10; else 10 minutes; for tools, 60 seconds. */
+int64_t response_timeout_ms(const struct target *target, bool another_target_available);
+
+/* The first price whose glob matches, or NULL. */
+const struct price *upstream_price(const struct upstream *upstream, struct bytes model);
+
+/* Reads a key as people save one: a byte order mark and blanks around it are dropped. NULL, with
+ * *problem set to static words, when it is unreadable, empty, too long or not one line. The caller
+ * frees it. Blocks on the disk. */
+char *config_read_key_file(const char *path, const char **problem);

@@ -1,0 +1,34 @@
+/* observer.h: where calls report what happened. It feeds the log, the metrics and the list of
+ * recent calls, and never blocks the thread that reports. */
+#pragma once
+#include "policy/ledger.h"
+
+/* Starts the thread that writes log lines to log_fd. */
+struct observer *observer_new(size_t workers, enum log_level level, int log_fd);
+
+/* Writes out the log, for at most a second. */
+void observer_free(struct observer *observer);
+
+/* One worker's way in; only that worker's thread uses it. */
+struct reporter *observer_reporter(struct observer *observer, size_t worker);
+
+/* An attempt or probe has ended and is in the ledger. Its usage and `delivered` are counted later,
+ * by report_call. */
+void report_attempt(struct reporter *reporter, const struct ledger *ledger,
+                    const struct step *step);
+
+/* The call has ended. Takes the ledger. */
+void report_call(struct reporter *reporter, struct ledger *ledger);
+
+struct breaker_change {
+    const char *upstream;
+    const char *model; /* may be empty */
+    enum breaker_state from;
+    enum breaker_state to;
+    const char *why; /* static words */
+    int64_t wall_ms;
+};
+
+/* ledger is of the call that caused it. */
+void report_breaker(struct reporter *reporter, const struct ledger *ledger,
+                    const struct breaker_change *change);

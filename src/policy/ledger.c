@@ -1,0 +1,134 @@
+#include "policy/ledger.h"
+
+#include "base/alloc.h"
+
+#include <stdlib.h>
+
+const char *step_kind_name(enum step_kind kind)
+{
+    static const char *const names[] = {
+        [STEP_ATTEMPT] = "attempt",
+        [STEP_PROBE] = "probe",
+        [STEP_WAIT] = "wait",
+        [STEP_SKIP] = "skip",
+    };
+    return names[kind];
+}
+
+const char *step_reason_name(enum step_reason reason)
+{
+    static const char *const names[] = {
+        [REASON_NONE] = "",
+        [REASON_BACKOFF] = "backoff",
+        [REASON_HOLD] = "hold",
+        [REASON_BREAKER_OPEN] = "breaker_open",
+        [REASON_BENCHED] = "benched",
+        [REASON_RETRY_BUDGET] = "retry_budget",
+        [REASON_DEADLINE] = "deadline",
+        [REASON_UNABLE] = "unable",
+    };
+    return names[reason];
+}
+
+const char *breaker_state_name(enum breaker_state state)
+{
+    static const char *const names[] = {
+        [BREAKER_CLOSED] = "closed",
+        [BREAKER_HALF_OPEN] = "half_open",
+        [BREAKER_OPEN] = "open",
+    };
+    return names[state];
+}
+
+const char *outcome_name(enum outcome outcome)
+{
+    static const char *const names[] = {
+        [OUTCOME_OK] = "ok",
+        [OUTCOME_RESCUED] = "rescued",
+        [OUTCOME_REJECTED] = "rejected",
+        [OUTCOME_FAILED] = "failed",
+        [OUTCOME_CANCELLED] = "cancelled",
+    };
+    return names[outcome];
+}
+
+static const struct {
+    const char *name;
+    int status;
+} error_codes[] = {
+    [ERROR_NONE] = {"", 0},
+    [ERROR_UPSTREAM_UNAVAILABLE] = {"UPSTREAM_UNAVAILABLE", 503},
+    [ERROR_TOOL_UNAVAILABLE] = {"TOOL_UNAVAILABLE", 503},
+    [ERROR_RATE_LIMITED] = {"RATE_LIMITED", 429},
+    [ERROR_OVERLOADED] = {"OVERLOADED", 503},
+    [ERROR_TIMEOUT] = {"TIMEOUT", 504},
+    [ERROR_STREAM_INTERRUPTED] = {"STREAM_INTERRUPTED", 502},
+    [ERROR_OUTCOME_UNKNOWN] = {"OUTCOME_UNKNOWN", 424},
+    [ERROR_UNTRANSLATABLE] = {"UNTRANSLATABLE", 400},
+    [ERROR_BAD_REQUEST] = {"BAD_REQUEST", 400},
+    [ERROR_UNAUTHORIZED] = {"UNAUTHORIZED", 401},
+    [ERROR_FORBIDDEN] = {"FORBIDDEN", 403},
+    [ERROR_NO_ROUTE] = {"NO_ROUTE", 404},
+    [ERROR_TOO_LARGE] = {"TOO_LARGE", 413},
+};
+
+const char *error_code_name(enum error_code code)
+{
+    return error_codes[code].name;
+}
+
+int error_code_status(enum error_code code)
+{
+    return error_codes[code].status;
+}
+
+struct ledger *ledger_new(void)
+{
+    return alloc_zeroed(1, sizeof(struct ledger));
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    if (!ledger)
+        return;
+    for (size_t i = 0; i < ledger->step_count; i++)
+        free(ledger->steps[i].message);
+    free(ledger->steps);
+    free(ledger->session);
+    free(ledger->step_label);
+    free(ledger);
+}
+
+struct step *ledger_add(struct ledger *ledger, const struct step *step)
+{
+    bool is_note = step->kind == STEP_WAIT || step->kind == STEP_SKIP;
+    if (is_note && ledger->step_count - (size_t)ledger->attempts >= LEDGER_MAX_NOTES)
+        return NULL;
+    ledger->steps = alloc_resize(ledger->steps, ledger->step_count + 1, sizeof *step);
+    struct step *added = &ledger->steps[ledger->step_count++];
+    *added = *step;
+    if (step->kind == STEP_ATTEMPT) {
+        added->number = ++ledger->attempts;
+        if (step->verdict.effect == EFFECT_UNKNOWN)
+            ledger->effect = EFFECT_UNKNOWN;
+    }
+    return added;
+}
+
+const struct step *ledger_last_attempt(const struct ledger *ledger)
+{
+    for (size_t i = ledger->step_count; i-- > 0;)
+        if (ledger->steps[i].kind == STEP_ATTEMPT)
+            return &ledger->steps[i];
+    return NULL;
+}
+
+const struct step *ledger_first_failure(const struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->step_count; i++) {
+        const struct step *step = &ledger->steps[i];
+        if (step->kind == STEP_ATTEMPT && step->verdict.class != CLASS_OK)
+            return step;
+    }
+    return NULL;
+}

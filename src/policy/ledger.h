@@ -1,0 +1,134 @@
+/* ledger.h: the one record of a call. Decisions read it; the error, the log, the metrics and
+ * `breakwater why` are views of it. It points into nothing, so it can outlive the call. */
+#pragma once
+#include "policy/classify.h"
+#include "policy/usage.h"
+
+enum {
+    REQUEST_ID_SIZE = 25,
+    MODEL_SIZE = 128,
+    DETAIL_SIZE = 160,
+    /* Waits and skips stop being recorded here; attempts are bounded by the route. */
+    LEDGER_MAX_NOTES = 256,
+};
+
+enum step_kind {
+    STEP_ATTEMPT,
+    STEP_PROBE, /* the GET of breaker.probe */
+    STEP_WAIT,
+    STEP_SKIP, /* a target was passed over */
+};
+
+enum step_reason {
+    REASON_NONE,
+    REASON_BACKOFF,
+    REASON_HOLD, /* a retry hint, given to this call or another */
+    REASON_BREAKER_OPEN,
+    REASON_BENCHED,
+    REASON_RETRY_BUDGET,
+    REASON_DEADLINE, /* it would not be ready in time */
+    REASON_UNABLE,   /* it cannot take this request; detail says why */
+};
+
+const char *step_kind_name(enum step_kind kind);
+const char *step_reason_name(enum step_reason reason);
+
+enum breaker_state { BREAKER_CLOSED, BREAKER_HALF_OPEN, BREAKER_OPEN };
+const char *breaker_state_name(enum breaker_state state);
+
+struct step {
+    enum step_kind kind;
+    enum step_reason reason; /* waits and skips */
+    size_t target;           /* its place in the route */
+    char upstream[NAME_SIZE];
+    char model[MODEL_SIZE];   /* may be empty; may be a client's text */
+    char detail[DETAIL_SIZE]; /* our own words, safe to log: "no first token in 20s" */
+    int64_t started_ms;       /* monotonic */
+    int64_t ended_ms;
+
+    /* The rest is for attempts and probes. */
+    int number; /* among the call's attempts, from 1; 0 for a probe */
+    struct verdict verdict;
+    enum breaker_state breaker; /* once this attempt had been counted */
+    int64_t first_token_ms;     /* after its start; -1 unless it streamed content */
+    int64_t retry_delay_ms;     /* before this target may be tried again; -1 when it will not be */
+    bool streamed;
+    bool translated;
+    bool delivered; /* its answer went whole to the client; otherwise its tokens were wasted */
+    struct usage usage;
+    bool priced;
+    double cost;
+    char *message; /* owned, optional: the upstream's words, for the client's error only */
+};
+
+enum outcome { OUTCOME_OK, OUTCOME_RESCUED, OUTCOME_REJECTED, OUTCOME_FAILED, OUTCOME_CANCELLED };
+const char *outcome_name(enum outcome outcome);
+
+/* How often a request may be sent. */
+enum repeat {
+    REPEAT_SAFE,          /* anywhere, any number of times */
+    REPEAT_SAME_UPSTREAM, /* a mutation that one upstream may get again: PUT, DELETE */
+    REPEAT_NEVER,
+};
+
+enum error_code {
+    ERROR_NONE,
+    ERROR_UPSTREAM_UNAVAILABLE,
+    ERROR_TOOL_UNAVAILABLE,
+    ERROR_RATE_LIMITED,
+    ERROR_OVERLOADED,
+    ERROR_TIMEOUT,
+    ERROR_STREAM_INTERRUPTED,
+    ERROR_OUTCOME_UNKNOWN,
+    ERROR_UNTRANSLATABLE,
+    ERROR_BAD_REQUEST,
+    ERROR_UNAUTHORIZED,
+    ERROR_FORBIDDEN,
+    ERROR_NO_ROUTE,
+    ERROR_TOO_LARGE,
+};
+
+/* "UPSTREAM_UNAVAILABLE", and its usual HTTP status. */
+const char *error_code_name(enum error_code code);
+int error_code_status(enum error_code code);
+
+struct ledger {
+    char request_id[REQUEST_ID_SIZE];
+    char trace_id[33]; /* may be empty, like all the text below */
+    char *session;     /* owned, optional, at most 128 bytes of a client's text */
+    char *step_label;  /* the same, from Breakwater-Step */
+    char method[16];
+    char route[NAME_SIZE];  /* empty when refused before routing */
+    char model[MODEL_SIZE]; /* as the client asked */
+    bool tool;
+    bool stream;
+    enum repeat repeat;
+    int64_t started_wall_ms;
+    int64_t started_ms; /* monotonic */
+    int64_t deadline_ms;
+
+    struct step *steps; /* finished ones, in order */
+    size_t step_count;
+    int attempts;
+    enum effect effect; /* the worst so far */
+
+    /* Set when the call ends. */
+    int64_t ended_ms;
+    enum outcome outcome;
+    int status;            /* sent to the client; 0 when it left first */
+    enum error_code error; /* ERROR_NONE too when an upstream's error went back as it was */
+    const char
+        *conclusion; /* optional, static: why nothing more was tried, or why it was refused */
+    bool fallback;   /* the answer came from a target other than the first */
+};
+
+struct ledger *ledger_new(void);
+void ledger_free(struct ledger *ledger);
+
+/* Appends a finished step, taking its message, and numbers it if it is an attempt. The result is
+ * valid until the next one is added; NULL for a wait or skip past LEDGER_MAX_NOTES. */
+struct step *ledger_add(struct ledger *ledger, const struct step *step);
+
+/* NULL when there is none. */
+const struct step *ledger_last_attempt(const struct ledger *ledger);
+const struct step *ledger_first_failure(const struct ledger *ledger);
