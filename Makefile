@@ -1,23 +1,194 @@
-BUILD ?= build
-CFLAGS ?= -O2 -g
-PACKAGES := libevent_core libcurl jansson yaml-0.1 openssl libxxhash
-WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
-ALL_CFLAGS := -std=c17 -D_GNU_SOURCE -pthread -Isrc -I/usr/share/include/llhttp \
-	$(shell pkg-config --cflags $(PACKAGES)) $(CFLAGS)
-LIBS := $(shell pkg-config --libs $(PACKAGES)) -lm
+# Breakwater's build. docs/development.md describes the targets and variables.
 
-SOURCES := $(wildcard src/*/*.c)
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(addprefix $(BUILD)/llhttp/,api.o http.o llhttp.o)
+BUILD ?= build$(if $(SANITIZE),/$(SANITIZE))
+CFLAGS ?= $(if $(SANITIZE),-O1,-O2) -g
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
+UNITDIR ?= $(PREFIX)/lib/systemd/system
 
-$(BUILD)/breakwater: $(BUILD)/src/main.o $(OBJECTS)
-	$(CC) $(ALL_CFLAGS) -o $@ $^ $(LIBS)
+MAKEFLAGS += --no-print-directory
+.DELETE_ON_ERROR:
+.SECONDARY:
+.SUFFIXES:
 
-$(BUILD)/%.o: %.c
+# Flags
+
+LIBRARIES := libevent_core libcurl jansson yaml-0.1 openssl libxxhash
+
+# Debian 12 ships llhttp as C files to compile, later releases as a library.
+ifeq ($(shell pkg-config --exists libllhttp 2>/dev/null && echo yes),yes)
+LIBRARIES += libllhttp
+else
+LLHTTP_INCLUDE := -isystem /usr/share/include/llhttp
+LLHTTP_OBJECTS := $(addprefix $(BUILD)/llhttp/,api.o http.o llhttp.o)
+endif
+
+WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
+	-Wmissing-prototypes $(if $(WERROR),-Werror)
+
+HARDENING := -fPIE -fstack-protector-strong -fstack-clash-protection
+ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),)
+HARDENING += -fcf-protection
+endif
+# Fortified calls need the optimiser, and hide accesses from the sanitizers.
+ifeq ($(SANITIZE)$(filter -O0,$(CFLAGS))$(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),)
+HARDENING += -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
+endif
+
+ifeq ($(SANITIZE),address)
+SANITIZER := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+else ifeq ($(SANITIZE),thread)
+SANITIZER := -fsanitize=thread
+else ifneq ($(SANITIZE),)
+$(error SANITIZE is "address" or "thread", not "$(SANITIZE)")
+endif
+# Sanitizers need addresses that newer kernels give away when they randomise the memory layout.
+FIXED_LAYOUT := $(if $(SANITIZE),$(shell setarch -R true 2>/dev/null && echo setarch -R))
+
+LANGUAGE := -std=c17 -D_GNU_SOURCE -Isrc $(LLHTTP_INCLUDE) \
+	$(shell pkg-config --cflags $(LIBRARIES) 2>/dev/null)
+COMPILE := $(CC) $(LANGUAGE) -pthread $(HARDENING) $(SANITIZER) $(CPPFLAGS) $(CFLAGS)
+LINK := $(CC) -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed $(SANITIZER) \
+	$(CFLAGS) $(LDFLAGS)
+LIBS := $(shell pkg-config --libs $(LIBRARIES) 2>/dev/null) -lm $(LDLIBS)
+
+# Files
+
+PROGRAM := $(BUILD)/breakwater
+OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard src/*/*.c src/*/*/*.c))
+SUPPORT_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/support/*.c))
+UNIT ?= *
+UNIT_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard $(UNIT:%=tests/unit/%_test.c)))
+E2E ?= *
+E2E_FILES := $(wildcard $(E2E:%=tests/e2e/%.test.mjs))
+BENCH_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
+C_FILES = $(shell find src tests -name node_modules -prune -o -name '*.[ch]' -print | sort)
+NODE_MODULES := tests/node_modules/.package-lock.json
+WITH_PROGRAM := BREAKWATER=$(abspath $(PROGRAM)) $(FIXED_LAYOUT)
+# For targets that call make again, once the packages are there to be found.
+PARALLEL = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+# Building
+
+.PHONY: all clean always
+all: $(PROGRAM)
+
+# Changes only when the flags do, and then everything is built again.
+$(BUILD)/flags: export FLAGS := $(COMPILE) $(WARNINGS) $(LINK) $(LIBS)
+$(BUILD)/flags: always
+	@CC='$(CC)' .ci/packages check build
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(WARNINGS) -MMD -MP -c -o $@ $<
+	@echo "$$FLAGS" | cmp -s - $@ || echo "$$FLAGS" >$@
 
-$(BUILD)/llhttp/%.o: /usr/share/llhttp/%.c
+# One short line for each step; V=1 shows the commands.
+show = $(if $(V),,@echo '$(1) $@';)
+
+$(PROGRAM): $(BUILD)/src/main.o $(OBJECTS) $(LLHTTP_OBJECTS)
+	$(call show,link) $(LINK) -o $@ $^ $(LIBS)
+
+$(BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) -c -o $@ $<
+	$(call show,compile) $(COMPILE) $(WARNINGS) -MMD -MP -c -o $@ $<
 
--include $(OBJECTS:.o=.d)
+$(LLHTTP_OBJECTS): $(BUILD)/llhttp/%.o: $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(call show,compile) $(COMPILE) -c -o $@ /usr/share/llhttp/$*.c
+
+# A thin archive keeps paths, so two folders may each have a file of one name.
+$(BUILD)/libtest.a: $(SUPPORT_OBJECTS) $(OBJECTS) $(LLHTTP_OBJECTS)
+	@rm -f $@
+	$(call show,archive) $(AR) rcsT $@ $^
+
+$(BUILD)/tests/unit/%_test: $(BUILD)/tests/unit/%_test.o $(BUILD)/libtest.a
+	$(call show,link) $(LINK) -o $@ $^ -lcmocka $(LIBS)
+
+$(BENCH_PROGRAMS): %: %.o
+	$(call show,link) $(LINK) -o $@ $^ $(LIBS)
+
+$(NODE_MODULES): tests/package-lock.json
+	@echo "Installing the tests' npm packages into tests/node_modules."
+	cd tests && npm ci
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(patsubst %.o,%.d,$(BUILD)/src/main.o $(OBJECTS) $(SUPPORT_OBJECTS)) \
+	$(addsuffix .d,$(UNIT_PROGRAMS) $(BENCH_PROGRAMS))
+
+# Running
+
+.PHONY: run demo bench
+run:
+	@.ci/packages install build
+	@$(MAKE) $(PARALLEL) all
+	exec $(PROGRAM) $(if $(CONFIG),-c '$(CONFIG)')
+
+demo:
+	@.ci/packages install build node
+	@$(MAKE) $(PARALLEL) all $(NODE_MODULES)
+	@$(WITH_PROGRAM) node tests/demo/demo.mjs
+
+bench:
+	@.ci/packages install build node bench
+	@$(MAKE) $(PARALLEL) all $(BENCH_PROGRAMS)
+	BENCH_BIN=$(abspath $(BUILD)/tests/bench) $(WITH_PROGRAM) node tests/bench/run.mjs $(BENCH)
+
+# Testing
+
+.PHONY: test test-programs unit e2e
+test:
+	@.ci/packages install build node test
+	@$(MAKE) $(PARALLEL) test-programs
+	@$(MAKE) unit
+	@$(MAKE) e2e
+
+test-programs: $(PROGRAM) $(UNIT_PROGRAMS) $(NODE_MODULES)
+
+unit: $(UNIT_PROGRAMS)
+	$(if $^,,$(error No unit test is named "$(UNIT)"))
+	@failed=; for program in $^; do $(FIXED_LAYOUT) $$program || failed="$$failed $$program"; done; \
+	if [ -n "$$failed" ]; then echo "Failed:$$failed" >&2; exit 1; fi
+
+# These tests mostly wait, so more files run at once than a small machine has cores.
+e2e: $(PROGRAM) $(NODE_MODULES)
+	$(if $(E2E_FILES),,$(error No end-to-end test is named "$(E2E)"))
+	@$(WITH_PROGRAM) node --test --test-reporter=spec --test-concurrency=4 $(E2E_FILES)
+
+# Style
+
+.PHONY: lint format tidy
+lint:
+	@.ci/packages install build node test lint
+	@$(MAKE) $(NODE_MODULES)
+	clang-format --dry-run --Werror $(C_FILES)
+	.ci/check-includes
+	shellcheck .ci/*
+	cd tests && npx eslint --max-warnings 0 .
+	cd tests && npx tsc
+	@$(MAKE) tidy
+
+TIDY ?= $(filter %.c,$(C_FILES))
+tidy:
+	@echo clang-tidy
+	@printf '%s\n' $(TIDY) | xargs -P $(shell nproc) -I {} \
+		clang-tidy --quiet {} -- $(LANGUAGE) -fno-caret-diagnostics
+
+format:
+	clang-format -i $(C_FILES)
+
+# Installing
+
+.PHONY: install uninstall
+INSTALLED_CONFIG := $(DESTDIR)$(SYSCONFDIR)/breakwater/breakwater.yaml
+INSTALLED_UNIT := $(DESTDIR)$(UNITDIR)/breakwater.service
+
+install: $(PROGRAM)
+	install -D -m 755 $(PROGRAM) '$(DESTDIR)$(BINDIR)/breakwater'
+	[ -e '$(INSTALLED_CONFIG)' ] || install -D -m 644 conf/breakwater.yaml '$(INSTALLED_CONFIG)'
+	sed -e 's|/usr/local/bin/|$(BINDIR)/|g' -e 's|/etc/breakwater/|$(SYSCONFDIR)/breakwater/|g' \
+		systemd/breakwater.service | install -D -m 644 /dev/stdin '$(INSTALLED_UNIT)'
+
+uninstall:
+	rm -f '$(DESTDIR)$(BINDIR)/breakwater' '$(INSTALLED_UNIT)'
+	@echo 'The configuration stays in $(dir $(INSTALLED_CONFIG))'
