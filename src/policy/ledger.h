@@ -52,6 +52,7 @@ struct step {
     enum breaker_state breaker; /* once this attempt had been counted */
     int64_t first_token_ms;     /* after its start; -1 unless it streamed content */
     int64_t retry_delay_ms;     /* before this target may be tried again; -1 when it will not be */
+    bool answered;              /* it failed with a whole error answer, fit to be passed on */
     bool streamed;
     bool translated;
     bool delivered; /* its answer went whole to the client; otherwise its tokens were wasted */

@@ -1,0 +1,23 @@
+/* hold.h: a time before which calls keep away, because an upstream asked one of them to. */
+#pragma once
+#include "policy/classify.h"
+
+/* Zero it to start. */
+struct hold {
+    int64_t until_ms;
+    int64_t set_ms;
+    int64_t test_at_ms; /* for a long one: when a call may see whether it was wrong */
+    enum attempt_class cause;
+};
+
+/* A longer hold replaces a shorter. */
+void hold_extend(struct hold *hold, int64_t length_ms, enum attempt_class cause,
+                 int64_t cooldown_ms, int64_t now_ms);
+
+/* Whether it keeps a call away now. While more than max_retry_after_ms of it is left, it lets one
+ * through every cooldown, which the caller notes with hold_let_through. */
+bool hold_blocks(const struct hold *hold, int64_t max_retry_after_ms, int64_t now_ms);
+void hold_let_through(struct hold *hold, int64_t cooldown_ms, int64_t now_ms);
+
+/* An attempt succeeded. If it started after the hold was set, the hold was wrong and ends. */
+void hold_note_success(struct hold *hold, int64_t started_ms);

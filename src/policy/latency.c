@@ -1,0 +1,41 @@
+#include "policy/latency.h"
+
+#include <math.h>
+#include <string.h>
+
+static const double bucket_growth = 1.05;
+
+void latencies_add(struct latencies *latencies, int64_t sample_ms, int64_t now_ms)
+{
+    if (now_ms - latencies->period_started_ms >= LATENCY_PERIOD_MS) {
+        latencies->period_started_ms = now_ms;
+        latencies->current = !latencies->current;
+        memset(latencies->counts[latencies->current], 0, sizeof latencies->counts[0]);
+    }
+    double bucket = sample_ms > 1 ? round(log((double)sample_ms) / log(bucket_growth)) : 0;
+    latencies->counts[latencies->current][(int)fmin(bucket, LATENCY_BUCKETS - 1)]++;
+}
+
+static int64_t in_bucket(const struct latencies *latencies, int bucket)
+{
+    return (int64_t)latencies->counts[0][bucket] + latencies->counts[1][bucket];
+}
+
+int64_t latencies_count(const struct latencies *latencies)
+{
+    int64_t count = 0;
+    for (int bucket = 0; bucket < LATENCY_BUCKETS; bucket++)
+        count += in_bucket(latencies, bucket);
+    return count;
+}
+
+int64_t latencies_quantile(const struct latencies *latencies, double share)
+{
+    int64_t left = (int64_t)ceil(share * (double)latencies_count(latencies));
+    for (int bucket = 0; left > 0 && bucket < LATENCY_BUCKETS; bucket++) {
+        left -= in_bucket(latencies, bucket);
+        if (left <= 0)
+            return llround(pow(bucket_growth, bucket));
+    }
+    return 0;
+}

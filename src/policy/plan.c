@@ -1,0 +1,184 @@
+#include "policy/plan.h"
+
+#include "base/clock.h"
+#include "policy/backoff.h"
+
+/* In order of preference. */
+enum rank {
+    RANK_STAY,    /* it failed last, but its warm prompt cache is worth a short wait */
+    RANK_UNTRIED, /* these three are ready now */
+    RANK_TRIED,
+    RANK_DOUBTFUL, /* its key is benched, or its breaker is open by rate alone */
+    RANK_LATER,
+    RANK_TIMED_OUT,
+    RANK_OUT,
+};
+
+struct candidate {
+    enum rank rank;
+    int64_t ready_ms;
+    enum step_reason obstacle;
+    bool others_wait_too; /* for the same moment, because it is a hold's end */
+};
+
+size_t plan_primary(const struct situation *situation)
+{
+    size_t index = 0;
+    while (index < situation->route->target_count && situation->views[index].unable)
+        index++;
+    return index;
+}
+
+static const struct retry_policy *retry_policy_of(const struct situation *situation, size_t target)
+{
+    return &situation->route->targets[target].policy.retry;
+}
+
+/* NULL, or why the last failure is the call's, so that no other target may be tried. */
+static const char *reason_to_stay(const struct situation *situation, const struct step *last)
+{
+    const struct retry_policy *policy = retry_policy_of(situation, last->target);
+    if (situation->ledger->repeat == REPEAT_NEVER && situation->ledger->effect == EFFECT_UNKNOWN)
+        return "the request may have had an effect, so it was not sent again";
+    if (status_action_for(policy, last->verdict.status) == STATUS_STOP)
+        return "retry.statuses says to stop on this status";
+    if (rule_after(&last->verdict, policy).other_targets)
+        return NULL;
+    if (last->verdict.class == CLASS_OVERLOADED)
+        return "Breakwater itself had no room for the call";
+    /* A fallback may only be pickier than the target that the request was written for. */
+    if (last->verdict.class == CLASS_BAD_REQUEST && last->target > plan_primary(situation))
+        return NULL;
+    return "the upstream refused the request itself";
+}
+
+/* A mutation that may have run on one upstream must not also run on another. */
+static bool is_barred_by_effect(const struct situation *situation, size_t target)
+{
+    const struct ledger *ledger = situation->ledger;
+    const struct target *targets = situation->route->targets;
+    for (size_t i = 0; ledger->repeat != REPEAT_SAFE && i < ledger->step_count; i++) {
+        const struct step *step = &ledger->steps[i];
+        if (step->kind == STEP_ATTEMPT && step->verdict.effect == EFFECT_UNKNOWN &&
+            targets[step->target].upstream != targets[target].upstream)
+            return true;
+    }
+    return false;
+}
+
+static struct candidate ruled_out(enum step_reason obstacle)
+{
+    return (struct candidate){.rank = RANK_OUT, .obstacle = obstacle};
+}
+
+/* Whether the target may be tried at all, and from when. */
+static struct candidate assess(const struct situation *situation, size_t target,
+                               const struct history *history)
+{
+    const struct ledger *ledger = situation->ledger;
+    const struct target_view *view = &situation->views[target];
+    const struct step *own = history->last;
+    if (view->unable)
+        return ruled_out(REASON_UNABLE);
+    if (own && own->retry_delay_ms < 0)
+        return ruled_out(REASON_NONE);
+    if (view->admission == ADMIT_NONE || history->failed_probe ||
+        (view->admission == ADMIT_LAST_RESORT && history->counted > 0))
+        return ruled_out(REASON_BREAKER_OPEN);
+    if (own && !history->next_is_free && !view->retry_budget_left)
+        return ruled_out(REASON_RETRY_BUDGET);
+
+    struct candidate candidate = {.ready_ms = own ? own->ended_ms + own->retry_delay_ms : 0};
+    if (candidate.ready_ms > situation->now_ms)
+        candidate.obstacle = own && own->verdict.hint_ms > 0 ? REASON_HOLD : REASON_BACKOFF;
+    if (view->hold_until_ms > later(candidate.ready_ms, situation->now_ms)) {
+        /* Counted from when the call began to wait, so that renewed holds cannot starve it. */
+        const struct step *last = ledger_last_attempt(ledger);
+        int64_t waiting_since_ms = last ? last->ended_ms : ledger->started_ms;
+        if (view->hold_until_ms - waiting_since_ms >
+            retry_policy_of(situation, target)->max_retry_after_ms)
+            return ruled_out(REASON_HOLD);
+        candidate = (struct candidate){
+            .ready_ms = view->hold_until_ms, .obstacle = REASON_HOLD, .others_wait_too = true};
+    }
+    if (candidate.ready_ms >= ledger->deadline_ms)
+        return ruled_out(candidate.obstacle == REASON_HOLD ? REASON_HOLD : REASON_DEADLINE);
+    return candidate;
+}
+
+static struct candidate rank_target(const struct situation *situation, size_t target)
+{
+    struct history history = history_of(situation->ledger, target);
+    struct candidate candidate = assess(situation, target, &history);
+    if (candidate.rank == RANK_OUT)
+        return candidate;
+    const struct target_view *view = &situation->views[target];
+    const struct retry_policy *policy = retry_policy_of(situation, target);
+    const struct step *own = history.last;
+
+    if (own && rule_after(&own->verdict, policy).same_target == SAME_LAST) {
+        candidate.rank = RANK_TIMED_OUT;
+    } else if (own && own == ledger_last_attempt(situation->ledger) &&
+               (history.next_is_free ||
+                candidate.ready_ms - history.first->started_ms <= policy->failover_wait_ms)) {
+        candidate.rank = RANK_STAY;
+    } else if (candidate.ready_ms > situation->now_ms) {
+        candidate.rank = RANK_LATER;
+    } else if (view->benched || view->admission == ADMIT_LAST_RESORT) {
+        candidate.rank = RANK_DOUBTFUL;
+        candidate.obstacle = view->benched ? REASON_BENCHED : REASON_BREAKER_OPEN;
+    } else {
+        candidate.rank = own ? RANK_TRIED : RANK_UNTRIED;
+    }
+    return candidate;
+}
+
+static bool is_better(const struct candidate *candidate, const struct candidate *best)
+{
+    if (candidate->rank != best->rank)
+        return candidate->rank < best->rank;
+    return candidate->rank >= RANK_LATER && candidate->ready_ms < best->ready_ms;
+}
+
+struct plan plan_next(const struct situation *situation, struct random *random)
+{
+    const struct ledger *ledger = situation->ledger;
+    const struct step *last = ledger_last_attempt(ledger);
+    const char *must_stay = last ? reason_to_stay(situation, last) : NULL;
+    struct plan plan = {.action = PLAN_GIVE_UP, .conclusion = must_stay};
+    struct candidate best = ruled_out(REASON_NONE);
+    size_t usable = 0;
+
+    for (size_t i = 0; i < situation->route->target_count; i++) {
+        if (must_stay && i != last->target)
+            continue;
+        if (is_barred_by_effect(situation, i)) {
+            plan.conclusion = "the request may have had an effect, so it kept to its upstream";
+            continue;
+        }
+        struct candidate candidate = rank_target(situation, i);
+        plan.obstacles[i] = candidate.obstacle;
+        usable += candidate.rank < RANK_TIMED_OUT;
+        if (candidate.rank != RANK_OUT && is_better(&candidate, &best)) {
+            best = candidate;
+            plan.target = i;
+        }
+    }
+
+    if (best.rank == RANK_OUT) {
+        if (!plan.conclusion)
+            plan.conclusion = last ? "no target was left to try" : "no target was available";
+    } else if (best.ready_ms <= situation->now_ms) {
+        plan.action = PLAN_SEND;
+        plan.has_alternative = usable > 1 && ledger->repeat == REPEAT_SAFE;
+    } else {
+        plan.action = PLAN_WAIT;
+        plan.reason = best.obstacle;
+        plan.until_ms = best.ready_ms;
+        int64_t jitter_ms = hint_jitter_ms(retry_policy_of(situation, plan.target),
+                                           best.ready_ms - situation->now_ms, random);
+        if (best.others_wait_too && plan.until_ms + jitter_ms < ledger->deadline_ms)
+            plan.until_ms += jitter_ms;
+    }
+    return plan;
+}

@@ -1,0 +1,40 @@
+/* plan.h: which target next, and when. One pure function of the ledger, health and the time. */
+#pragma once
+#include "policy/breaker.h"
+#include "policy/retry.h"
+
+/* How one target of the route stands for this call. */
+struct target_view {
+    bool unable; /* it cannot take this request; then the rest is not read */
+    enum admission admission;
+    int64_t trial_at_ms;   /* while its breaker is not closed */
+    int64_t hold_until_ms; /* 0 when nothing holds it */
+    enum attempt_class hold_cause;
+    bool benched;
+    bool retry_budget_left;
+};
+
+struct situation {
+    const struct ledger *ledger;
+    const struct route *route;
+    const struct target_view *views; /* one for each target */
+    int64_t now_ms;
+};
+
+enum plan_action { PLAN_SEND, PLAN_WAIT, PLAN_GIVE_UP };
+
+struct plan {
+    enum plan_action action;
+    size_t target;           /* SEND and WAIT */
+    bool has_alternative;    /* SEND: another target could still answer if this one hangs */
+    int64_t until_ms;        /* WAIT: plan again then */
+    enum step_reason reason; /* WAIT */
+    const char *conclusion;  /* GIVE_UP: static words */
+    /* What stands in each target's way, other than its own failures in this call. */
+    enum step_reason obstacles[MAX_TARGETS];
+};
+
+struct plan plan_next(const struct situation *situation, struct random *random);
+
+/* The first target that can take the request; the number of targets when none can. */
+size_t plan_primary(const struct situation *situation);

@@ -1,0 +1,117 @@
+#include "policy/retry.h"
+
+#include "policy/backoff.h"
+
+enum { DNS_RETRY_MS = 5000, SILENCE_IS_A_TIMEOUT_MS = 4 * 60 * 1000 };
+
+struct history history_of(const struct ledger *ledger, size_t target)
+{
+    struct history history = {0};
+    for (size_t i = 0; i < ledger->step_count; i++) {
+        const struct step *step = &ledger->steps[i];
+        if (step->target != target)
+            continue;
+        if (step->kind == STEP_PROBE && step->verdict.class != CLASS_OK)
+            history.failed_probe = true;
+        if (step->kind != STEP_ATTEMPT)
+            continue;
+        /* Neither is the upstream failing, and each has a cure that works the first time. */
+        bool stale = step->verdict.fault == FAULT_STALE_CONNECTION;
+        bool refused = step->verdict.foreign_reasoning;
+        history.next_is_free =
+            (stale && !history.needs_fresh_connection) || (refused && !history.refused_reasoning);
+        history.needs_fresh_connection |= stale;
+        history.refused_reasoning |= refused;
+        history.counted += !history.next_is_free;
+        history.first = history.first ? history.first : step;
+        history.last = step;
+    }
+    return history;
+}
+
+enum status_action status_action_for(const struct retry_policy *policy, int status)
+{
+    for (size_t i = 0; i < policy->statuses.count; i++)
+        if (policy->statuses.items[i].status == status)
+            return policy->statuses.items[i].action;
+    return STATUS_AS_CLASSIFIED;
+}
+
+struct class_rule rule_after(const struct verdict *verdict, const struct retry_policy *policy)
+{
+    struct class_rule rule = *class_rule(verdict->class);
+    enum status_action action = status_action_for(policy, verdict->status);
+    if (action != STATUS_AS_CLASSIFIED) {
+        rule.same_target = action == STATUS_RETRY ? SAME_RETRY : SAME_NEVER;
+        rule.other_targets = action != STATUS_STOP;
+    } else if (verdict->advice == ADVICE_NO_RETRY) {
+        rule.same_target = SAME_NEVER;
+    } else if (verdict->advice == ADVICE_RETRY) {
+        rule.same_target = SAME_RETRY;
+    }
+    return rule;
+}
+
+static int failures_like(const struct ledger *ledger, const struct step *last)
+{
+    int count = 0;
+    for (const struct step *step = ledger->steps; step <= last; step++)
+        count += step->kind == STEP_ATTEMPT && step->target == last->target &&
+                 step->verdict.class == last->verdict.class;
+    return count;
+}
+
+static int64_t previous_delay_ms(const struct ledger *ledger, const struct step *last)
+{
+    int64_t delay_ms = 0;
+    for (const struct step *step = ledger->steps; step < last; step++)
+        if (step->kind == STEP_ATTEMPT && step->target == last->target)
+            delay_ms = step->retry_delay_ms;
+    return delay_ms;
+}
+
+int64_t retry_delay_ms(const struct ledger *ledger, const struct retry_policy *policy,
+                       struct random *random)
+{
+    const struct step *last = ledger_last_attempt(ledger);
+    struct history history = history_of(ledger, last->target);
+    if (ledger->repeat == REPEAT_NEVER && ledger->effect == EFFECT_UNKNOWN)
+        return -1;
+    if (history.next_is_free)
+        return 0;
+    enum same_target same = rule_after(&last->verdict, policy).same_target;
+    bool once = same == SAME_ONCE || same == SAME_ONCE_LATER;
+    if (same == SAME_NEVER || history.counted >= policy->attempts ||
+        (once && failures_like(ledger, last) > 1))
+        return -1;
+    int64_t hint_ms = last->verdict.hint_ms;
+    if (hint_ms > policy->max_retry_after_ms)
+        return -1;
+    if (hint_ms > 0)
+        return hint_ms + hint_jitter_ms(policy, hint_ms, random);
+    if (same == SAME_ONCE_LATER)
+        return DNS_RETRY_MS;
+    return backoff_ms(policy, history.counted, previous_delay_ms(ledger, last), random);
+}
+
+enum health_effect health_effect_of(const struct step *step)
+{
+    if (step->verdict.fault == FAULT_STALE_CONNECTION)
+        return HEALTH_NONE;
+    enum health_effect effect = class_rule(step->verdict.class)->health;
+    /* A limit met in mid-answer still broke an answer that had been promised. */
+    bool after_content = step->first_token_ms >= 0;
+    return after_content && (effect == HEALTH_HOLD || effect == HEALTH_BENCH) ? HEALTH_FAILURE
+                                                                              : effect;
+}
+
+struct verdict verdict_on_abandoning(int64_t silent_ms, bool route_deadline, bool request_sent)
+{
+    if (route_deadline || silent_ms >= SILENCE_IS_A_TIMEOUT_MS)
+        return classify_fault(FAULT_RESPONSE_TIMEOUT, request_sent);
+    return (struct verdict){
+        .class = CLASS_CANCELLED,
+        .effect = request_sent ? EFFECT_UNKNOWN : EFFECT_NONE,
+        .hint_ms = NO_HINT,
+    };
+}

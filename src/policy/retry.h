@@ -1,0 +1,34 @@
+/* retry.h: what one finished attempt means for its target and for the call. */
+#pragma once
+#include "base/random.h"
+#include "policy/ledger.h"
+
+/* One target's part of a ledger. */
+struct history {
+    const struct step *first; /* attempts; NULL when it has had none */
+    const struct step *last;
+    int counted;       /* attempts that count toward retry.attempts */
+    bool next_is_free; /* the last failure earns a retry outside the limit and the budget */
+    bool needs_fresh_connection;
+    bool refused_reasoning;
+    bool failed_probe;
+};
+
+struct history history_of(const struct ledger *ledger, size_t target);
+
+/* The class's rule, as retry.statuses and the upstream's own advice change it. */
+struct class_rule rule_after(const struct verdict *verdict, const struct retry_policy *policy);
+
+enum status_action status_action_for(const struct retry_policy *policy, int status);
+
+/* For the ledger's last attempt, which failed: the wait before its target may be tried again, or
+ * -1 when it may not. */
+int64_t retry_delay_ms(const struct ledger *ledger, const struct retry_policy *policy,
+                       struct random *random);
+
+/* What a finished attempt says about its upstream's health. */
+enum health_effect health_effect_of(const struct step *step);
+
+/* The verdict on an attempt that we ended ourselves. Silence for four minutes, or up to the
+ * route's own deadline, is the upstream's fault even though no timeout of its own had passed. */
+struct verdict verdict_on_abandoning(int64_t silent_ms, bool route_deadline, bool request_sent);
