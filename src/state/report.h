@@ -23,7 +23,7 @@ struct model_report {
     struct breaker_report breaker; /* with `scope: upstream`, the same for every model */
     struct latency_report first_token; /* of streams */
     struct latency_report response;    /* of whole, non-streamed answers */
-    /* The shortest limits that recent attempts ran under; 0 before the first. */
+    /* The limits that the latest attempts ran under; 0 before the first. */
     int64_t first_token_timeout_ms;
     int64_t response_timeout_ms;
     int64_t timeouts; /* attempts that ran into one, since start; they are not in the samples */

@@ -1,0 +1,298 @@
+#include "state/health.h"
+
+#include "base/alloc.h"
+#include "state/health_entries.h"
+
+#include <stdlib.h>
+
+enum { MODEL_FORGOTTEN_AFTER_MS = 60 * 60 * 1000 };
+
+struct health *health_new(const struct config *config)
+{
+    struct health *health = alloc_zeroed(1, sizeof *health);
+    health->count = config->upstream_count;
+    health->upstreams = alloc_zeroed(health->count, sizeof *health->upstreams);
+    for (size_t i = 0; i < health->count; i++)
+        pthread_mutex_init(&health->upstreams[i].lock, NULL);
+    return health;
+}
+
+static void remove_model(struct upstream_health *upstream, struct model_health *model)
+{
+    size_t index = 0;
+    while (upstream->models[index] != model)
+        index++;
+    upstream->models[index] = upstream->models[--upstream->model_count];
+    free(model->first_token);
+    free(model->response);
+    free(model);
+}
+
+void health_free(struct health *health)
+{
+    for (size_t i = 0; i < health->count; i++) {
+        struct upstream_health *upstream = &health->upstreams[i];
+        while (upstream->model_count > 0)
+            remove_model(upstream, upstream->models[0]);
+        holds_free(&upstream->holds);
+        pthread_mutex_destroy(&upstream->lock);
+    }
+    free(health->upstreams);
+    free(health);
+}
+
+static struct model_health *find_model(const struct upstream_health *upstream, struct bytes name)
+{
+    for (size_t i = 0; i < upstream->model_count; i++) {
+        struct model_health *model = upstream->models[i];
+        if (bytes_equal(name, (struct bytes){model->name, model->name_len}))
+            return model;
+    }
+    return NULL;
+}
+
+/* An entry that a full table can do without. */
+static struct model_health *find_spare_model(const struct upstream_health *upstream, int64_t now_ms)
+{
+    for (size_t i = 0; i < upstream->model_count; i++) {
+        struct model_health *model = upstream->models[i];
+        bool tells_nothing = !model->answered && model->breaker.state == BREAKER_CLOSED;
+        if (model->leases == 0 &&
+            (tells_nothing || now_ms - model->used_ms > MODEL_FORGOTTEN_AFTER_MS))
+            return model;
+    }
+    return NULL;
+}
+
+/* The name of the entry that stands for this destination, whether it exists yet or not. */
+static struct bytes entry_name(const struct upstream_health *upstream,
+                               const struct destination *destination, int64_t now_ms)
+{
+    bool has_place = upstream->model_count < HEALTH_MAX_MODELS ||
+                     find_model(upstream, destination->model) || find_spare_model(upstream, now_ms);
+    return has_place ? destination->model : BYTES("other");
+}
+
+static struct model_health *add_model(struct upstream_health *upstream, struct bytes name,
+                                      int64_t now_ms)
+{
+    struct model_health *spare =
+        upstream->model_count >= HEALTH_MAX_MODELS ? find_spare_model(upstream, now_ms) : NULL;
+    if (spare)
+        remove_model(upstream, spare);
+    struct model_health *model = alloc_zeroed(1, sizeof *model);
+    bytes_store(model->name, sizeof model->name, name);
+    model->name_len = strlen(model->name);
+    upstream->models[upstream->model_count++] = model;
+    return model;
+}
+
+static const struct breaker_policy *breaker_policy_of(const struct destination *destination)
+{
+    return &destination->target->upstream->policy.breaker;
+}
+
+static struct breaker *breaker_of(struct upstream_health *upstream, struct model_health *model,
+                                  const struct destination *destination)
+{
+    if (destination->lookup)
+        return NULL;
+    if (breaker_policy_of(destination)->scope == SCOPE_UPSTREAM)
+        return &upstream->breaker;
+    return model ? &model->breaker : NULL;
+}
+
+static struct hold_key hold_key_of(const struct destination *destination, bool bench)
+{
+    return (struct hold_key){destination->key_id, bench ? NO_BYTES : destination->model, bench};
+}
+
+static struct hold *find_hold(struct upstream_health *upstream,
+                              const struct destination *destination, bool bench, int64_t now_ms)
+{
+    struct hold_key key = hold_key_of(destination, bench);
+    return holds_find(&upstream->holds, &key, now_ms);
+}
+
+void health_view(struct health *health, const struct destination *destination, int64_t now_ms,
+                 struct target_view *view)
+{
+    struct upstream_health *upstream = &health->upstreams[destination->target->upstream->index];
+    const struct retry_policy *retry = &destination->target->policy.retry;
+    pthread_mutex_lock(&upstream->lock);
+    struct model_health *model = find_model(upstream, entry_name(upstream, destination, now_ms));
+    const struct breaker *breaker = breaker_of(upstream, model, destination);
+    view->admission =
+        breaker ? breaker_admission(breaker, breaker_policy_of(destination), now_ms) : ADMIT_FREELY;
+    view->trial_at_ms = breaker ? breaker->trial_at_ms : 0;
+
+    const struct hold *hold = find_hold(upstream, destination, false, now_ms);
+    bool held = hold && hold_blocks(hold, retry->max_retry_after_ms, now_ms);
+    view->hold_until_ms = held ? hold->until_ms : 0;
+    view->hold_cause = held ? hold->cause : CLASS_OK;
+    view->benched = find_hold(upstream, destination, true, now_ms) != NULL;
+    view->retry_budget_left = retry_budget_allows(&upstream->retry_budget, retry->budget, now_ms);
+    pthread_mutex_unlock(&upstream->lock);
+}
+
+static struct transition before_change(const struct breaker *breaker)
+{
+    enum breaker_state state = breaker ? breaker->state : BREAKER_CLOSED;
+    return (struct transition){state, state, NULL};
+}
+
+static void after_change(struct transition *transition, const struct breaker *breaker)
+{
+    transition->to = breaker->state;
+    transition->why = breaker->why;
+}
+
+static void take_lease(struct lease *lease, enum lease_purpose purpose, int64_t now_ms)
+{
+    struct upstream_health *upstream = lease->upstream;
+    const struct breaker_policy *policy = breaker_policy_of(&lease->destination);
+    if (lease->breaker) {
+        breaker_enter(lease->breaker, policy, &lease->ticket, now_ms);
+        lease->needs_probe = lease->ticket.trial && policy->probe && !lease->breaker->probe_passed;
+    }
+    struct hold *hold = find_hold(upstream, &lease->destination, false, now_ms);
+    if (hold)
+        hold_let_through(hold, policy->cooldown_ms, now_ms);
+    if (purpose != LEASE_FREE_RETRY)
+        retry_budget_count(&upstream->retry_budget, purpose == LEASE_RETRY, now_ms);
+    lease->model->leases++;
+    lease->model->used_ms = now_ms;
+    upstream->in_flight++;
+}
+
+bool health_lease(struct health *health, struct lease *lease, enum lease_purpose purpose,
+                  int64_t now_ms, struct transition *transition)
+{
+    const struct destination *destination = &lease->destination;
+    struct upstream_health *upstream = &health->upstreams[destination->target->upstream->index];
+    lease->upstream = upstream;
+    pthread_mutex_lock(&upstream->lock);
+    struct bytes name = entry_name(upstream, destination, now_ms);
+    lease->model = find_model(upstream, name);
+    lease->breaker = breaker_of(upstream, lease->model, destination);
+    *transition = before_change(lease->breaker);
+    bool admitted =
+        !lease->breaker ||
+        breaker_admission(lease->breaker, breaker_policy_of(destination), now_ms) != ADMIT_NONE;
+    if (admitted) {
+        if (!lease->model)
+            lease->model = add_model(upstream, name, now_ms);
+        lease->breaker = breaker_of(upstream, lease->model, destination);
+        take_lease(lease, purpose, now_ms);
+        if (lease->breaker)
+            after_change(transition, lease->breaker);
+    }
+    pthread_mutex_unlock(&upstream->lock);
+    return admitted;
+}
+
+void health_note_probe_passed(struct lease *lease)
+{
+    pthread_mutex_lock(&lease->upstream->lock);
+    if (lease->ticket.generation == lease->breaker->generation)
+        lease->breaker->probe_passed = true;
+    pthread_mutex_unlock(&lease->upstream->lock);
+}
+
+struct transition health_note_content(struct lease *lease, int64_t now_ms)
+{
+    /* Only its holder writes a ticket's trial, so most calls need not take the lock. */
+    if (!lease->breaker || lease->ticket.trial == 0)
+        return before_change(NULL);
+    pthread_mutex_lock(&lease->upstream->lock);
+    struct transition transition = before_change(lease->breaker);
+    breaker_note_content(lease->breaker, breaker_policy_of(&lease->destination), &lease->ticket,
+                         now_ms);
+    after_change(&transition, lease->breaker);
+    pthread_mutex_unlock(&lease->upstream->lock);
+    return transition;
+}
+
+static void add_sample(struct latencies **latencies, int64_t sample_ms, int64_t now_ms)
+{
+    if (!*latencies)
+        *latencies = alloc_zeroed(1, sizeof **latencies);
+    latencies_add(*latencies, sample_ms, now_ms);
+}
+
+static void record_timing(const struct lease *lease, const struct step *step,
+                          int64_t response_timeout_ms, int64_t now_ms)
+{
+    struct model_health *model = lease->model;
+    if (step->first_token_ms >= 0)
+        add_sample(&model->first_token, step->first_token_ms, now_ms);
+    else if (!step->streamed && step->verdict.class == CLASS_OK)
+        add_sample(&model->response, step->ended_ms - step->started_ms, now_ms);
+    if (step->streamed)
+        model->first_token_timeout_ms = lease->destination.target->policy.timeouts.first_token_ms;
+    else
+        model->response_timeout_ms = response_timeout_ms;
+    model->timeouts += step->verdict.class == CLASS_TIMEOUT;
+}
+
+static void update_holds(const struct lease *lease, const struct step *step, int64_t now_ms)
+{
+    const struct destination *destination = &lease->destination;
+    const struct verdict *verdict = &step->verdict;
+    enum health_effect effect = class_rule(verdict->class)->health;
+    int64_t cooldown_ms = breaker_policy_of(destination)->cooldown_ms;
+    if (effect == HEALTH_SUCCESS) {
+        for (int bench = 0; bench < 2; bench++) {
+            /* A key with no money left can still list models. */
+            struct hold *hold = find_hold(lease->upstream, destination, bench, now_ms);
+            if (hold && !(bench && destination->lookup))
+                hold_note_success(hold, step->started_ms);
+        }
+    } else if (effect == HEALTH_BENCH || (effect != HEALTH_NONE && verdict->hint_ms > 0)) {
+        struct hold_key key = hold_key_of(destination, effect == HEALTH_BENCH);
+        hold_extend(holds_obtain(&lease->upstream->holds, &key, destination->own_key, now_ms),
+                    key.bench ? cooldown_ms : verdict->hint_ms, verdict->class, cooldown_ms,
+                    step->ended_ms);
+    }
+}
+
+static enum health_effect record_step(const struct lease *lease, const struct step *step,
+                                      int64_t response_timeout_ms, int64_t now_ms)
+{
+    enum health_effect effect = health_effect_of(step);
+    if (step->kind == STEP_PROBE) {
+        bool our_doing =
+            step->verdict.class == CLASS_CANCELLED || step->verdict.class == CLASS_OVERLOADED;
+        return our_doing ? HEALTH_NONE : HEALTH_FAILURE;
+    }
+    lease->upstream->attempts++;
+    lease->upstream->failures += effect == HEALTH_FAILURE;
+    update_holds(lease, step, now_ms);
+    if (!lease->destination.lookup) {
+        record_timing(lease, step, response_timeout_ms, now_ms);
+        lease->model->answered |= effect == HEALTH_SUCCESS;
+        lease->model->judged |= effect == HEALTH_SUCCESS || effect == HEALTH_FAILURE;
+    }
+    return effect;
+}
+
+struct transition health_release(struct lease *lease, const struct step *step,
+                                 int64_t response_timeout_ms, int64_t now_ms)
+{
+    struct upstream_health *upstream = lease->upstream;
+    pthread_mutex_lock(&upstream->lock);
+    enum health_effect effect =
+        step ? record_step(lease, step, response_timeout_ms, now_ms) : HEALTH_NONE;
+    struct transition transition = before_change(lease->breaker);
+    if (lease->breaker) {
+        breaker_settle(lease->breaker, breaker_policy_of(&lease->destination), &lease->ticket,
+                       effect, now_ms);
+        after_change(&transition, lease->breaker);
+    }
+    upstream->in_flight--;
+    if (--lease->model->leases == 0 && !lease->model->judged)
+        remove_model(upstream, lease->model);
+    pthread_mutex_unlock(&upstream->lock);
+    lease->upstream = NULL;
+    return transition;
+}

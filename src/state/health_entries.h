@@ -1,0 +1,40 @@
+/* health_entries.h: the insides of struct health, for the files that keep it and report on it. */
+#pragma once
+#include "policy/latency.h"
+#include "policy/retry_budget.h"
+#include "state/health.h"
+#include "state/holds.h"
+
+#include <pthread.h>
+
+struct model_health {
+    char name[MODEL_SIZE];
+    size_t name_len;
+    struct breaker breaker;
+    int64_t leases;
+    int64_t used_ms;
+    bool judged;   /* it has had a success or a failure, so the name is more than a typo */
+    bool answered; /* it has had a success */
+    struct latencies *first_token; /* each made on its first sample */
+    struct latencies *response;
+    int64_t first_token_timeout_ms;
+    int64_t response_timeout_ms;
+    int64_t timeouts;
+};
+
+struct upstream_health {
+    pthread_mutex_t lock;
+    struct breaker breaker; /* with `scope: upstream` */
+    struct retry_budget retry_budget;
+    struct holds holds;
+    struct model_health *models[HEALTH_MAX_MODELS + 1];
+    size_t model_count;
+    int64_t in_flight;
+    int64_t attempts;
+    int64_t failures;
+};
+
+struct health {
+    struct upstream_health *upstreams;
+    size_t count;
+};

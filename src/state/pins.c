@@ -1,0 +1,80 @@
+#include "state/pins.h"
+
+#include "base/alloc.h"
+#include "base/hash.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+enum { WAYS = 8, SETS = PINS_MAX / WAYS };
+
+/* Hashes, so that an entry is small and names no upstream by a pointer into one config. */
+struct pin {
+    uint64_t id;
+    uint64_t upstream;
+};
+
+struct pins {
+    pthread_mutex_t lock;
+    uint64_t seed;
+    atomic_bool used;
+    struct pin sets[SETS][WAYS]; /* the latest first; pages never written cost no memory */
+};
+
+struct pins *pins_new(uint64_t seed)
+{
+    struct pins *pins = alloc_zeroed(1, sizeof *pins);
+    pthread_mutex_init(&pins->lock, NULL);
+    pins->seed = seed;
+    return pins;
+}
+
+void pins_free(struct pins *pins)
+{
+    pthread_mutex_destroy(&pins->lock);
+    free(pins);
+}
+
+/* Where id is in its set, or else the last place. */
+static size_t way_of(const struct pin *set, uint64_t id)
+{
+    size_t way = 0;
+    while (way < WAYS - 1 && set[way].id != id)
+        way++;
+    return way;
+}
+
+static void put_first(struct pin *set, struct pin pin)
+{
+    memmove(set + 1, set, way_of(set, pin.id) * sizeof *set);
+    set[0] = pin;
+}
+
+void pins_remember(struct pins *pins, struct bytes id, const struct upstream *upstream)
+{
+    struct pin pin = {hash_bytes(pins->seed, id), hash_bytes(0, bytes_of(upstream->name))};
+    pthread_mutex_lock(&pins->lock);
+    put_first(pins->sets[pin.id % SETS], pin);
+    pthread_mutex_unlock(&pins->lock);
+    atomic_store(&pins->used, true);
+}
+
+const struct upstream *pins_find(struct pins *pins, struct bytes id, const struct route *route)
+{
+    uint64_t wanted = hash_bytes(pins->seed, id);
+    struct pin *set = pins->sets[wanted % SETS];
+    pthread_mutex_lock(&pins->lock);
+    struct pin pin = set[way_of(set, wanted)];
+    if (pin.id == wanted)
+        put_first(set, pin);
+    pthread_mutex_unlock(&pins->lock);
+    for (size_t i = 0; pin.id == wanted && i < route->target_count; i++)
+        if (hash_bytes(0, bytes_of(route->targets[i].upstream->name)) == pin.upstream)
+            return route->targets[i].upstream;
+    return NULL;
+}
+
+bool pins_are_empty(struct pins *pins)
+{
+    return !atomic_load(&pins->used);
+}
