@@ -1,0 +1,11 @@
+/* store.h: the inside of a reasoning_store. When it is full, what was used longest ago goes. */
+#pragma once
+#include "translate/translate.h"
+
+enum { STORE_MAX_BYTES = 32 << 20, STORE_MAX_VALUE = 1 << 20 };
+
+/* Replaces what key held. A value above STORE_MAX_VALUE is not kept. store is optional. */
+void store_put(struct reasoning_store *store, struct bytes key, struct bytes value);
+
+/* Appends the value to out, if there is one. store is optional. */
+bool store_get(struct reasoning_store *store, struct bytes key, struct buffer *out);

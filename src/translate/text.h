@@ -1,0 +1,38 @@
+/* text.h: strings on their way from one JSON document to another. A span is what stands between a
+ * string's quotes, escapes and all. Spans are copied and joined without being decoded, so nothing
+ * is lost, not even half a surrogate pair. */
+#pragma once
+#include "base/emit.h"
+#include "base/scan.h"
+
+/* Reads the members with these names into an array, in one walk. */
+#define SCAN_INTO(values, object, ...)                                                         \
+    scan_members(object, (const char *const[sizeof(values) / sizeof(*(values))]){__VA_ARGS__}, \
+                 sizeof(values) / sizeof(*(values)), values)
+
+/* Neither absent nor null. */
+static inline bool is_given(struct bytes value)
+{
+    return scan_kind(value) > SCAN_NULL;
+}
+
+/* words is optional, and has single spaces between them. */
+bool text_among(struct bytes text, const char *words);
+bool string_among(struct bytes value, const char *words);
+
+/* Whether text has only letters, digits and the characters in others. */
+bool text_is_word(struct bytes text, const char *others);
+
+bool span_is_blank(struct bytes span);
+
+/* Appends what a span means. Half a surrogate pair stays an escape, which is right when the
+ * meaning is itself JSON. */
+void span_unescape(struct bytes span, struct buffer *out);
+
+void emit_span(struct buffer *out, const char *key, struct bytes span);
+
+/* A member whose key is a JSON string already; with no value, one that the caller then writes. */
+void emit_member(struct buffer *out, struct bytes key, struct bytes value);
+
+void base64_encode(struct bytes data, struct buffer *out);
+bool base64_decode(struct bytes text, struct buffer *out);
