@@ -26,3 +26,6 @@ enum answer_kind answer_read(enum endpoint endpoint, enum dialect dialect, struc
  * lost: for a client that asked for a stream from a server that ignored it. */
 void answer_as_stream(enum dialect dialect, enum framing framing, struct bytes body,
                       struct buffer *out);
+
+/* Whether body is an error envelope of any provider, and nothing else. */
+bool answer_is_plain_error(struct bytes body);

@@ -24,8 +24,11 @@ enum error_reach {
 struct stream_event {
     enum event_kind kind;
     enum error_reach reach;
-    struct bytes raw;  /* as it came, framing included; all raws in order are the whole stream */
-    struct bytes data; /* its JSON or [DONE]; empty for a comment */
+    /* As it came, framing included; all raws in order are the whole stream. Only what SDKs would
+     * lose or choke on is mended: the last event's missing line ends, an Anthropic event's missing
+     * name, and a ping that is not JSON, which becomes a comment. */
+    struct bytes raw;
+    struct bytes data; /* its JSON or [DONE]; empty for a comment and an array's closing bracket */
 };
 
 struct stream_state {
@@ -42,7 +45,9 @@ enum stream_step {
     STREAM_EVENT,
     STREAM_NEEDS_MORE, /* or, after stream_reader_close, has no more */
     STREAM_IS_WHOLE,   /* no stream but a plain body, all of which is in event.raw so far */
-    STREAM_TRUNCATED,  /* after stream_reader_close: it stopped inside an event */
+    /* It stopped inside an event (after stream_reader_close); or, at any time, an end marker came
+     * before the answer was whole. That marker is withheld: SDKs ignore an error behind it. */
+    STREAM_TRUNCATED,
     STREAM_EVENT_TOO_LARGE,
     STREAM_NO_MEMORY,
 };
