@@ -32,3 +32,8 @@ struct breaker_change {
 /* ledger is of the call that caused it. */
 void report_breaker(struct reporter *reporter, const struct ledger *ledger,
                     const struct breaker_change *change);
+
+/* For the admin port; any thread may read these. */
+const struct metrics *observer_metrics(const struct observer *observer);
+struct recent *observer_recent(const struct observer *observer);
+int64_t observer_dropped_log_lines(const struct observer *observer);

@@ -1,0 +1,206 @@
+#include "observe/describe.h"
+
+#include "base/emit.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <time.h>
+
+void emit_optional(struct buffer *out, const char *key, const char *text)
+{
+    if (text && text[0])
+        emit_text(out, key, text);
+}
+
+void describe_time(struct buffer *out, int64_t wall_ms)
+{
+    /* gmtime_r takes a lock that all threads share, so it is asked once a second. */
+    static _Thread_local time_t second;
+    static _Thread_local char date[40];
+    if (!date[0] || wall_ms / 1000 != second) {
+        struct tm parts = {0};
+        second = wall_ms / 1000;
+        gmtime_r(&second, &parts);
+        strftime(date, sizeof date, "\"%Y-%m-%dT%H:%M:%S.", &parts);
+    }
+    int ms = (int)(wall_ms % 1000);
+    char rest[] = {(char)('0' + ms / 100), (char)('0' + ms / 10 % 10), (char)('0' + ms % 10), 'Z',
+                   '"'};
+    emit_raw(out, "time", bytes_of(date));
+    buffer_append(out, (struct bytes){rest, sizeof rest});
+}
+
+int64_t ledger_wall_ms(const struct ledger *ledger, int64_t moment_ms)
+{
+    return ledger->started_wall_ms + (moment_ms - ledger->started_ms);
+}
+
+void describe_identity(struct buffer *out, const struct ledger *ledger)
+{
+    emit_text(out, "request_id", ledger->request_id);
+    emit_optional(out, "trace_id", ledger->trace_id);
+    emit_optional(out, "session", ledger->session);
+    emit_optional(out, "step", ledger->step_label);
+    emit_optional(out, "route", ledger->route);
+}
+
+/* What some attempts used. Writes to a cache count as input. */
+struct spending {
+    int64_t input;
+    int64_t cached_input;
+    int64_t output;
+    bool estimated;
+    bool priced;
+    double cost;
+};
+
+/* The counts are an upstream's, so they can be anything. */
+static void add_tokens(int64_t *total, int64_t tokens)
+{
+    if (__builtin_add_overflow(*total, tokens, total))
+        *total = INT64_MAX;
+}
+
+static void spend(struct spending *spending, const struct step *step)
+{
+    add_tokens(&spending->input, step->usage.input);
+    add_tokens(&spending->input, step->usage.cache_write);
+    add_tokens(&spending->cached_input, step->usage.cached_input);
+    add_tokens(&spending->output, step->usage.output);
+    spending->estimated |= step->usage.estimated;
+    spending->priced |= step->priced;
+    spending->cost += step->priced ? step->cost : 0;
+}
+
+static void describe_spending(struct buffer *out, const char *tokens_key, const char *cost_key,
+                              const struct spending *spending)
+{
+    if (!spending->input && !spending->cached_input && !spending->output)
+        return;
+    emit_open(out, tokens_key, '{');
+    emit_int(out, "input", spending->input);
+    emit_int(out, "cached_input", spending->cached_input);
+    emit_int(out, "output", spending->output);
+    emit_bool(out, "estimated", spending->estimated);
+    emit_close(out, '}');
+    if (spending->priced && isfinite(spending->cost)) {
+        char number[32];
+        snprintf(number, sizeof number, "%.9g", spending->cost);
+        emit_raw(out, cost_key, bytes_of(number));
+    }
+}
+
+static void describe_call_spending(struct buffer *out, const struct ledger *ledger)
+{
+    struct spending all = {0};
+    struct spending wasted = {0};
+    for (size_t i = 0; i < ledger->step_count; i++) {
+        const struct step *step = &ledger->steps[i];
+        if (step->kind != STEP_ATTEMPT)
+            continue;
+        spend(&all, step);
+        if (!step->delivered)
+            spend(&wasted, step);
+    }
+    describe_spending(out, "tokens", "cost", &all);
+    describe_spending(out, "wasted_tokens", "wasted_cost", &wasted);
+}
+
+void describe_result(struct buffer *out, const struct ledger *ledger)
+{
+    const struct step *last = ledger_last_attempt(ledger);
+    const char *model = last && last->model[0] ? last->model : ledger->model;
+    emit_optional(out, "method", ledger->method);
+    if (last)
+        emit_text(out, "upstream", last->upstream);
+    emit_optional(out, "model", model);
+    if (strcmp(model, ledger->model) != 0)
+        emit_optional(out, "requested_model", ledger->model);
+    if (ledger->stream)
+        emit_bool(out, "stream", true);
+    if (ledger->status)
+        emit_int(out, "status", ledger->status);
+    emit_text(out, "outcome", outcome_name(ledger->outcome));
+    if (last)
+        emit_text(out, "class", class_rule(last->verdict.class)->name);
+    emit_optional(out, "error", error_code_name(ledger->error));
+    emit_optional(out, "conclusion", ledger->conclusion);
+    emit_int(out, "attempt", ledger->attempts);
+    emit_bool(out, "fallback", ledger->fallback);
+    emit_int(out, "latency_ms", ledger->ended_ms - ledger->started_ms);
+    if (last && last->first_token_ms >= 0)
+        emit_int(out, "first_token_ms",
+                 last->started_ms - ledger->started_ms + last->first_token_ms);
+    describe_call_spending(out, ledger);
+}
+
+void describe_attempt(struct buffer *out, const struct step *step)
+{
+    const struct verdict *verdict = &step->verdict;
+    if (step->kind == STEP_PROBE)
+        emit_bool(out, "probe", true);
+    else
+        emit_int(out, "attempt", step->number);
+    emit_text(out, "upstream", step->upstream);
+    emit_optional(out, "model", step->model);
+    emit_text(out, "class", class_rule(verdict->class)->name);
+    if (verdict->status)
+        emit_int(out, "status", verdict->status);
+    emit_optional(out, "code", verdict->code);
+    if (step->detail[0])
+        emit_text(out, "detail", step->detail);
+    else if (verdict->fault != FAULT_NONE)
+        emit_text(out, "detail", fault_words(verdict->fault));
+    emit_bool(out, "fallback", step->target > 0);
+    if (step->translated)
+        emit_bool(out, "translated", true);
+    emit_int(out, "latency_ms", step->ended_ms - step->started_ms);
+    if (step->first_token_ms >= 0)
+        emit_int(out, "first_token_ms", step->first_token_ms);
+    if (verdict->class != CLASS_OK && verdict->hint_ms != NO_HINT)
+        emit_int(out, "retry_after_ms", verdict->hint_ms);
+    if (verdict->class != CLASS_OK && step->retry_delay_ms >= 0)
+        emit_int(out, "delay_ms", step->retry_delay_ms);
+    emit_text(out, "breaker", breaker_state_name(step->breaker));
+}
+
+static void describe_note(struct buffer *out, const struct step *step)
+{
+    emit_optional(out, "upstream", step->upstream);
+    emit_optional(out, "model", step->model);
+    emit_optional(out, "reason", step_reason_name(step->reason));
+    emit_optional(out, "detail", step->detail);
+    if (step->kind == STEP_WAIT)
+        emit_int(out, "latency_ms", step->ended_ms - step->started_ms);
+}
+
+static void describe_step(struct buffer *out, const struct ledger *ledger, const struct step *step)
+{
+    emit_open(out, NULL, '{');
+    emit_text(out, "kind", step_kind_name(step->kind));
+    emit_int(out, "at_ms", step->started_ms - ledger->started_ms);
+    if (step->kind == STEP_WAIT || step->kind == STEP_SKIP)
+        describe_note(out, step);
+    else
+        describe_attempt(out, step);
+    if (step->kind == STEP_ATTEMPT) {
+        struct spending spending = {0};
+        spend(&spending, step);
+        emit_bool(out, "delivered", step->delivered);
+        describe_spending(out, "tokens", "cost", &spending);
+    }
+    emit_close(out, '}');
+}
+
+void describe_steps(struct buffer *out, const struct ledger *ledger)
+{
+    emit_open(out, "attempts", '[');
+    for (size_t i = 0; i < ledger->step_count; i++)
+        if (ledger->steps[i].kind == STEP_ATTEMPT)
+            describe_step(out, ledger, &ledger->steps[i]);
+    emit_close(out, ']');
+    emit_open(out, "timeline", '[');
+    for (size_t i = 0; i < ledger->step_count; i++)
+        describe_step(out, ledger, &ledger->steps[i]);
+    emit_close(out, ']');
+}

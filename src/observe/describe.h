@@ -1,0 +1,25 @@
+/* describe.h: a ledger as JSON members, for an object that the caller has opened. The log and the
+ * admin port share these, and none reads a step's message. */
+#pragma once
+#include "policy/ledger.h"
+
+/* `time`, in UTC, to the millisecond. */
+void describe_time(struct buffer *out, int64_t wall_ms);
+
+/* The wall time of a monotonic moment within the call. */
+int64_t ledger_wall_ms(const struct ledger *ledger, int64_t moment_ms);
+
+/* Which call it is: its ids, session and route. */
+void describe_identity(struct buffer *out, const struct ledger *ledger);
+
+/* How a finished call went. */
+void describe_result(struct buffer *out, const struct ledger *ledger);
+
+/* How an attempt or a probe went. */
+void describe_attempt(struct buffer *out, const struct step *step);
+
+/* The arrays `attempts` and `timeline`; the second has every wait, skip and probe as well. */
+void describe_steps(struct buffer *out, const struct ledger *ledger);
+
+/* Writes nothing for NULL or "". */
+void emit_optional(struct buffer *out, const char *key, const char *text);

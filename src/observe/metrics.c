@@ -1,0 +1,201 @@
+#include "observe/metrics.h"
+
+#include "base/alloc.h"
+#include "observe/printable.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+const int64_t histogram_bounds_ms[HISTOGRAM_BOUNDS] = {
+    5,    25,    100,   250,   500,   1000,   2000,   3000,
+    5000, 10000, 20000, 30000, 60000, 120000, 300000, 600000,
+};
+
+struct metrics {
+    pthread_mutex_t lock;         /* guards the next two, which all workers must agree on */
+    struct counters named_models; /* by upstream and model */
+    struct counters model_counts; /* by upstream */
+    size_t worker_count;
+    struct tally workers[];
+};
+
+static void tally_start(struct tally *tally)
+{
+    *tally = (struct tally){{
+        [TABLE_ROUTES] = {.width = OUTCOME_COUNT},
+        [TABLE_DURATIONS] = {.width = HISTOGRAM_WIDTH},
+        [TABLE_RETRIES] = {.width = OUTCOME_COUNT},
+        [TABLE_FALLBACKS] = {.width = OUTCOME_COUNT},
+        [TABLE_UPSTREAMS] = {.width = UPSTREAM_WIDTH},
+        [TABLE_USAGE] = {.width = USAGE_WIDTH},
+    }};
+}
+
+void tally_free(struct tally *tally)
+{
+    for (size_t i = 0; i < TABLE_COUNT; i++)
+        counters_free(&tally->tables[i]);
+}
+
+struct metrics *metrics_new(size_t workers)
+{
+    struct metrics *metrics = alloc_zeroed(1, sizeof *metrics + workers * sizeof(struct tally));
+    pthread_mutex_init(&metrics->lock, NULL);
+    metrics->model_counts.width = 1;
+    metrics->worker_count = workers;
+    for (size_t i = 0; i < workers; i++)
+        tally_start(&metrics->workers[i]);
+    return metrics;
+}
+
+void metrics_free(struct metrics *metrics)
+{
+    for (size_t i = 0; i < metrics->worker_count; i++)
+        tally_free(&metrics->workers[i]);
+    counters_free(&metrics->named_models);
+    counters_free(&metrics->model_counts);
+    pthread_mutex_destroy(&metrics->lock);
+    free(metrics);
+}
+
+const char *call_kind_name(bool tool)
+{
+    return tool ? "tool" : "model";
+}
+
+static void count_duration(struct counter_row *row, size_t histogram, int64_t ms)
+{
+    size_t bucket = 0;
+    while (bucket < HISTOGRAM_BOUNDS && ms > histogram_bounds_ms[bucket])
+        bucket++;
+    counter_add(row, histogram + bucket, 1);
+    counter_add(row, histogram + HISTOGRAM_SUM, (double)ms);
+}
+
+void metrics_count_attempt(struct metrics *metrics, size_t worker, const struct step *step)
+{
+    if (step->kind != STEP_ATTEMPT)
+        return;
+    struct counter_row *row =
+        counters_row(&metrics->workers[worker].tables[TABLE_UPSTREAMS], step->upstream, "");
+    counter_add(row, UPSTREAM_CLASSES + (size_t)step->verdict.class, 1);
+    count_duration(row, UPSTREAM_DURATION, step->ended_ms - step->started_ms);
+    if (step->first_token_ms >= 0)
+        count_duration(row, UPSTREAM_FIRST_TOKEN, step->first_token_ms);
+}
+
+/* A name earns its label by getting content from the upstream, which a made-up one does not. */
+static bool model_is_named(struct metrics *metrics, const struct step *step)
+{
+    bool answered = step->verdict.class == CLASS_OK || step->first_token_ms >= 0;
+    pthread_mutex_lock(&metrics->lock);
+    bool named = counters_find(&metrics->named_models, step->upstream, step->model) != NULL;
+    if (!named && answered) {
+        struct counter_row *count = counters_row(&metrics->model_counts, step->upstream, "");
+        named = counter_get(count, 0) < MODELS_PER_UPSTREAM;
+        if (named) {
+            counter_add(count, 0, 1);
+            counters_row(&metrics->named_models, step->upstream, step->model);
+        }
+    }
+    pthread_mutex_unlock(&metrics->lock);
+    return named;
+}
+
+static void count_usage(struct metrics *metrics, struct counters *table, const struct step *step)
+{
+    const struct usage *usage = &step->usage;
+    if (!usage->input && !usage->cached_input && !usage->cache_write && !usage->output)
+        return;
+    struct counter_row *row = counters_find(table, step->upstream, step->model);
+    if (!row)
+        row = counters_row(table, step->upstream,
+                           model_is_named(metrics, step) ? step->model : "other");
+    size_t use = step->delivered ? 0 : USAGE_WASTED;
+    counter_add(row, use + USAGE_INPUT, (double)usage->input + (double)usage->cache_write);
+    counter_add(row, use + USAGE_CACHED_INPUT, (double)usage->cached_input);
+    counter_add(row, use + USAGE_OUTPUT, (double)usage->output);
+    if (step->priced) {
+        counter_add(row, use + USAGE_COST, step->cost);
+        counter_add(row, use + USAGE_PRICED, 1);
+    }
+}
+
+/* Once for each target after the first that was tried. Only the one that had the last word gets
+ * the call's outcome: the others did not help. */
+static void count_fallbacks(struct counters *table, const struct ledger *ledger)
+{
+    bool counted[MAX_TARGETS] = {[0] = true};
+    enum outcome outcome = ledger->outcome;
+    for (size_t i = ledger->step_count; i-- > 0;) {
+        const struct step *step = &ledger->steps[i];
+        if (step->kind != STEP_ATTEMPT)
+            continue;
+        if (!counted[step->target])
+            counter_add(counters_row(table, ledger->route, step->upstream), outcome, 1);
+        counted[step->target] = true;
+        outcome = OUTCOME_FAILED;
+    }
+}
+
+void metrics_count_call(struct metrics *metrics, size_t worker, const struct ledger *ledger)
+{
+    struct counters *tables = metrics->workers[worker].tables;
+    struct counter_row *row =
+        counters_row(&tables[TABLE_ROUTES], ledger->route, call_kind_name(ledger->tool));
+    counter_add(row, ledger->outcome, 1);
+    count_duration(counters_row(&tables[TABLE_DURATIONS], ledger->route, ""), 0,
+                   ledger->ended_ms - ledger->started_ms);
+
+    const struct step *failure = ledger->attempts > 1 ? ledger_first_failure(ledger) : NULL;
+    if (failure) {
+        const char *class = class_rule(failure->verdict.class)->name;
+        counter_add(counters_row(&tables[TABLE_RETRIES], ledger->route, class), ledger->outcome, 1);
+    }
+    count_fallbacks(&tables[TABLE_FALLBACKS], ledger);
+    for (size_t i = 0; i < ledger->step_count; i++)
+        if (ledger->steps[i].kind == STEP_ATTEMPT)
+            count_usage(metrics, &tables[TABLE_USAGE], &ledger->steps[i]);
+}
+
+const char *metrics_model_label(const char *model, struct buffer *scratch)
+{
+    scratch->len = 0;
+    printable_append(scratch, bytes_of(model));
+    return buffer_text(scratch);
+}
+
+static void add_configured_rows(struct tally *sum, const struct config *config)
+{
+    for (size_t i = 0; i < config->upstream_count; i++)
+        counters_row(&sum->tables[TABLE_UPSTREAMS], config->upstreams[i].name, "");
+    for (size_t i = 0; i < config->route_count; i++) {
+        const struct route *route = &config->routes[i];
+        counters_row(&sum->tables[TABLE_ROUTES], route->name, call_kind_name(route->is_tool));
+        counters_row(&sum->tables[TABLE_DURATIONS], route->name, "");
+        for (size_t t = 1; t < route->target_count; t++)
+            counters_row(&sum->tables[TABLE_FALLBACKS], route->name,
+                         route->targets[t].upstream->name);
+    }
+}
+
+static void add_table(struct counters *sum, const struct counters *part, bool by_model)
+{
+    struct buffer scratch = {0};
+    for (const struct counter_row *row = part->head; row; row = row->next) {
+        const char *second = by_model ? metrics_model_label(row->second, &scratch) : row->second;
+        struct counter_row *total = counters_row(sum, row->first, second);
+        for (size_t column = 0; column < sum->width; column++)
+            counter_add(total, column, counter_get(row, column));
+    }
+    buffer_free(&scratch);
+}
+
+void metrics_sum(const struct metrics *metrics, const struct config *config, struct tally *sum)
+{
+    tally_start(sum);
+    add_configured_rows(sum, config);
+    for (size_t worker = 0; worker < metrics->worker_count; worker++)
+        for (size_t i = 0; i < TABLE_COUNT; i++)
+            add_table(&sum->tables[i], &metrics->workers[worker].tables[i], i == TABLE_USAGE);
+}

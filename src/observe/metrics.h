@@ -1,0 +1,65 @@
+/* metrics.h: what each worker counts. Rows go by the text of their labels, so they hold nothing of
+ * a config. prometheus.h writes them out. */
+#pragma once
+#include "observe/counters.h"
+#include "policy/ledger.h"
+
+enum {
+    OUTCOME_COUNT = OUTCOME_CANCELLED + 1,
+    MODELS_PER_UPSTREAM = 100, /* named in labels; the rest are "other" */
+};
+
+/* A histogram's columns: one for each bound, one for what lies beyond, and the sum in ms. */
+enum { HISTOGRAM_BOUNDS = 16, HISTOGRAM_SUM = HISTOGRAM_BOUNDS + 1, HISTOGRAM_WIDTH };
+extern const int64_t histogram_bounds_ms[HISTOGRAM_BOUNDS];
+
+enum table {
+    TABLE_ROUTES,    /* by route and kind; a column for each outcome */
+    TABLE_DURATIONS, /* by route; a histogram */
+    TABLE_RETRIES,   /* by route and class; a column for each outcome */
+    TABLE_FALLBACKS, /* by route and upstream; a column for each outcome */
+    TABLE_UPSTREAMS, /* by upstream */
+    TABLE_USAGE,     /* by upstream and model */
+    TABLE_COUNT,
+};
+
+enum {
+    UPSTREAM_CLASSES = 0,
+    UPSTREAM_DURATION = UPSTREAM_CLASSES + CLASS_COUNT,
+    UPSTREAM_FIRST_TOKEN = UPSTREAM_DURATION + HISTOGRAM_WIDTH,
+    UPSTREAM_WIDTH = UPSTREAM_FIRST_TOKEN + HISTOGRAM_WIDTH,
+};
+
+/* These columns come twice: for what was delivered, and from USAGE_WASTED on. */
+enum {
+    USAGE_INPUT,
+    USAGE_CACHED_INPUT,
+    USAGE_OUTPUT,
+    USAGE_COST,
+    USAGE_PRICED, /* attempts that had a price */
+    USAGE_WASTED,
+    USAGE_WIDTH = 2 * USAGE_WASTED,
+};
+
+struct tally {
+    struct counters tables[TABLE_COUNT];
+};
+
+struct metrics *metrics_new(size_t workers);
+void metrics_free(struct metrics *metrics);
+
+/* On that worker's thread only. */
+void metrics_count_attempt(struct metrics *metrics, size_t worker, const struct step *step);
+void metrics_count_call(struct metrics *metrics, size_t worker, const struct ledger *ledger);
+
+/* From any thread: the sum over all workers, with rows of zeros for what config names and nothing
+ * has used yet. Its models have been through metrics_model_label. */
+void metrics_sum(const struct metrics *metrics, const struct config *config, struct tally *sum);
+void tally_free(struct tally *tally);
+
+/* The second label of TABLE_ROUTES. */
+const char *call_kind_name(bool tool);
+
+/* A client's text as valid UTF-8 with no control characters, kept in scratch. Two names can give
+ * the same label. */
+const char *metrics_model_label(const char *model, struct buffer *scratch);

@@ -1,0 +1,153 @@
+#include "observe/observer.h"
+
+#include "base/alloc.h"
+#include "base/emit.h"
+#include "base/log_writer.h"
+#include "observe/describe.h"
+#include "observe/metrics.h"
+#include "observe/recent.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+enum { FLUSH_PATIENCE_MS = 1000, CACHE_LINE = 64 };
+
+struct reporter {
+    struct observer *observer;
+    size_t worker;
+    struct buffer line;
+    char apart[CACHE_LINE]; /* keeps the next worker's line out of this one's cache line */
+};
+
+struct observer {
+    enum log_level level;
+    struct log_writer *log;
+    struct metrics *metrics;
+    struct recent *recent;
+    size_t worker_count;
+    struct reporter reporters[];
+};
+
+struct observer *observer_new(size_t workers, enum log_level level, int log_fd)
+{
+    struct observer *observer =
+        alloc_zeroed(1, sizeof *observer + workers * sizeof(struct reporter));
+    observer->level = level;
+    observer->log = log_writer_new(log_fd);
+    observer->metrics = metrics_new(workers);
+    observer->recent = recent_new();
+    observer->worker_count = workers;
+    for (size_t i = 0; i < workers; i++)
+        observer->reporters[i] = (struct reporter){.observer = observer, .worker = i};
+    return observer;
+}
+
+void observer_free(struct observer *observer)
+{
+    if (!observer)
+        return;
+    log_writer_free(observer->log, FLUSH_PATIENCE_MS);
+    metrics_free(observer->metrics);
+    recent_free(observer->recent);
+    for (size_t i = 0; i < observer->worker_count; i++)
+        buffer_free(&observer->reporters[i].line);
+    free(observer);
+}
+
+struct reporter *observer_reporter(struct observer *observer, size_t worker)
+{
+    assert(worker < observer->worker_count);
+    return &observer->reporters[worker];
+}
+
+const struct metrics *observer_metrics(const struct observer *observer)
+{
+    return observer->metrics;
+}
+
+struct recent *observer_recent(const struct observer *observer)
+{
+    return observer->recent;
+}
+
+int64_t observer_dropped_log_lines(const struct observer *observer)
+{
+    return log_writer_dropped(observer->log);
+}
+
+static struct buffer *begin_line(struct reporter *reporter, int64_t wall_ms, enum log_level level,
+                                 const char *event)
+{
+    struct buffer *line = &reporter->line;
+    line->len = 0;
+    emit_open(line, NULL, '{');
+    describe_time(line, wall_ms);
+    emit_raw(line, "level", level == LOG_WARN ? BYTES("\"warn\"") : BYTES("\"info\""));
+    emit_text(line, "event", event);
+    return line;
+}
+
+static void end_line(struct reporter *reporter)
+{
+    buffer_append(&reporter->line, BYTES("}\n"));
+    log_writer_add(reporter->observer->log, buffer_bytes(&reporter->line));
+}
+
+static bool is_failure(const struct step *step)
+{
+    return step->verdict.class != CLASS_OK && step->verdict.class != CLASS_CANCELLED;
+}
+
+void report_attempt(struct reporter *reporter, const struct ledger *ledger, const struct step *step)
+{
+    metrics_count_attempt(reporter->observer->metrics, reporter->worker, step);
+    if (!is_failure(step))
+        return;
+    struct buffer *line =
+        begin_line(reporter, ledger_wall_ms(ledger, step->ended_ms), LOG_WARN, "attempt");
+    describe_identity(line, ledger);
+    describe_attempt(line, step);
+    end_line(reporter);
+}
+
+static enum log_level call_level(const struct ledger *ledger)
+{
+    if (ledger->outcome != OUTCOME_CANCELLED)
+        return ledger->outcome == OUTCOME_OK ? LOG_INFO : LOG_WARN;
+    /* A client may stop a healthy call whenever it likes. */
+    const struct step *first = ledger_first_failure(ledger);
+    return first && is_failure(first) ? LOG_WARN : LOG_INFO;
+}
+
+void report_call(struct reporter *reporter, struct ledger *ledger)
+{
+    struct observer *observer = reporter->observer;
+    metrics_count_call(observer->metrics, reporter->worker, ledger);
+    enum log_level level = call_level(ledger);
+    bool logged = level >= observer->level;
+    if (logged) {
+        struct buffer *line =
+            begin_line(reporter, ledger_wall_ms(ledger, ledger->ended_ms), level, "call");
+        describe_identity(line, ledger);
+        describe_result(line, ledger);
+    }
+    /* First, so that an id read in the log can always be looked up. */
+    recent_add(observer->recent, ledger);
+    if (logged)
+        end_line(reporter);
+}
+
+/* Closing is a warning too: a log that shows an outage begin has to show it end. */
+void report_breaker(struct reporter *reporter, const struct ledger *ledger,
+                    const struct breaker_change *change)
+{
+    struct buffer *line = begin_line(reporter, change->wall_ms, LOG_WARN, "breaker");
+    if (ledger)
+        describe_identity(line, ledger);
+    emit_text(line, "upstream", change->upstream);
+    emit_optional(line, "model", change->model);
+    emit_text(line, "breaker", breaker_state_name(change->to));
+    emit_text(line, "from", breaker_state_name(change->from));
+    emit_optional(line, "detail", change->why);
+    end_line(reporter);
+}

@@ -1,0 +1,244 @@
+#include "observe/prometheus.h"
+
+#include "base/version.h"
+
+#include <stdio.h>
+
+/* A metric being written. Labels are pushed for a row, and popped by setting labels.len. */
+struct writer {
+    struct buffer *out;
+    const char *name;
+    struct buffer labels;
+    char bounds[HISTOGRAM_BOUNDS][16]; /* in seconds */
+};
+
+static void begin(struct writer *writer, const char *name, const char *type, const char *help)
+{
+    writer->name = name;
+    writer->labels.len = 0;
+    buffer_printf(writer->out, "# HELP breakwater_%s %s\n# TYPE breakwater_%s %s\n", name, help,
+                  name, type);
+}
+
+/* value holds no newline: only a model could, and metrics_model_label has replaced it. */
+static void push_label(struct writer *writer, const char *name, const char *value)
+{
+    struct buffer *labels = &writer->labels;
+    buffer_append_char(labels, labels->len > 0 ? ',' : '{');
+    buffer_append_text(labels, name);
+    buffer_append(labels, BYTES("=\""));
+    for (;;) {
+        size_t plain = strcspn(value, "\\\"");
+        buffer_append(labels, (struct bytes){value, plain});
+        if (!value[plain])
+            break;
+        buffer_append(labels, (struct bytes){(char[]){'\\', value[plain]}, 2});
+        value += plain + 1;
+    }
+    buffer_append_char(labels, '"');
+}
+
+/* second is NULL for a table with one label. */
+static void label_row(struct writer *writer, const struct counter_row *row, const char *first,
+                      const char *second)
+{
+    writer->labels.len = 0;
+    push_label(writer, first, row->first);
+    if (second)
+        push_label(writer, second, row->second);
+}
+
+static void sample(struct writer *writer, const char *suffix, double value)
+{
+    struct buffer *out = writer->out;
+    buffer_append(out, BYTES("breakwater_"));
+    buffer_append_text(out, writer->name);
+    buffer_append_text(out, suffix);
+    buffer_append(out, buffer_bytes(&writer->labels));
+    buffer_append(out, writer->labels.len > 0 ? BYTES("} ") : BYTES(" "));
+    if (value >= 0 && value < 0x1p53 && value == (double)(int64_t)value)
+        buffer_append_int(out, (int64_t)value);
+    else
+        buffer_printf(out, "%.15g", value);
+    buffer_append_char(out, '\n');
+}
+
+static void sample_with(struct writer *writer, const char *suffix, const char *label,
+                        const char *text, double value)
+{
+    size_t before = writer->labels.len;
+    push_label(writer, label, text);
+    sample(writer, suffix, value);
+    writer->labels.len = before;
+}
+
+static void write_histogram(struct writer *writer, const struct counter_row *row, size_t first)
+{
+    double count = 0;
+    for (size_t i = 0; i <= HISTOGRAM_BOUNDS; i++) {
+        count += counter_get(row, first + i);
+        sample_with(writer, "_bucket", "le", i < HISTOGRAM_BOUNDS ? writer->bounds[i] : "+Inf",
+                    count);
+    }
+    sample(writer, "_sum", counter_get(row, first + HISTOGRAM_SUM) / 1000);
+    sample(writer, "_count", count);
+}
+
+static void write_histograms(struct writer *writer, const struct counters *table, const char *label,
+                             size_t first)
+{
+    for (const struct counter_row *row = table->head; row; row = row->next) {
+        label_row(writer, row, label, NULL);
+        write_histogram(writer, row, first);
+    }
+}
+
+/* For a table with a column for each outcome. */
+static void write_outcomes(struct writer *writer, const struct counters *table, const char *second)
+{
+    for (const struct counter_row *row = table->head; row; row = row->next) {
+        label_row(writer, row, "route", second);
+        for (enum outcome outcome = 0; outcome <= OUTCOME_CANCELLED; outcome++)
+            sample_with(writer, "", "outcome", outcome_name(outcome), counter_get(row, outcome));
+    }
+}
+
+static void write_routes(struct writer *writer, const struct counters *tables)
+{
+    begin(writer, "requests_total", "counter", "Finished calls.");
+    write_outcomes(writer, &tables[TABLE_ROUTES], "kind");
+    begin(writer, "retried_requests_total", "counter",
+          "Calls with more than one attempt, by the class of their first failure.");
+    write_outcomes(writer, &tables[TABLE_RETRIES], "class");
+    begin(writer, "fallbacks_total", "counter",
+          "Calls that tried a target after the route's first, by how it went there.");
+    write_outcomes(writer, &tables[TABLE_FALLBACKS], "upstream");
+
+    begin(writer, "request_duration_seconds", "histogram", "Whole calls, waits included.");
+    write_histograms(writer, &tables[TABLE_DURATIONS], "route", 0);
+}
+
+static void write_upstreams(struct writer *writer, const struct counters *table)
+{
+    begin(writer, "attempts_total", "counter", "Finished attempts.");
+    for (const struct counter_row *row = table->head; row; row = row->next) {
+        label_row(writer, row, "upstream", NULL);
+        for (enum attempt_class class = 0; class < CLASS_COUNT; class ++)
+            sample_with(writer, "", "class", class_rule(class)->name,
+                        counter_get(row, UPSTREAM_CLASSES + (size_t) class));
+    }
+    begin(writer, "attempt_duration_seconds", "histogram",
+          "Single attempts, failed ones included.");
+    write_histograms(writer, table, "upstream", UPSTREAM_DURATION);
+    begin(writer, "first_token_seconds", "histogram",
+          "From the start of an attempt to its stream's first content.");
+    write_histograms(writer, table, "upstream", UPSTREAM_FIRST_TOKEN);
+}
+
+static void label_usage(struct writer *writer, const struct counter_row *row)
+{
+    writer->labels.len = 0;
+    push_label(writer, "tenant", "default");
+    push_label(writer, "upstream", row->first);
+    push_label(writer, "model", row->second);
+}
+
+static void write_uses(struct writer *writer, const struct counter_row *row, size_t column)
+{
+    sample_with(writer, "", "use", "delivered", counter_get(row, column));
+    sample_with(writer, "", "use", "wasted", counter_get(row, USAGE_WASTED + column));
+}
+
+static void write_usage(struct writer *writer, const struct counters *table)
+{
+    static const char *const directions[] = {
+        [USAGE_INPUT] = "input", [USAGE_CACHED_INPUT] = "cached_input", [USAGE_OUTPUT] = "output"};
+    begin(writer, "tokens_total", "counter",
+          "Tokens, reported or estimated. Wasted ones belong to no whole, delivered answer.");
+    for (const struct counter_row *row = table->head; row; row = row->next) {
+        for (size_t column = USAGE_INPUT; column <= USAGE_OUTPUT; column++) {
+            label_usage(writer, row);
+            push_label(writer, "direction", directions[column]);
+            write_uses(writer, row, column);
+        }
+    }
+    begin(writer, "cost_total", "counter", "Cost of those tokens, in the currency of `prices`.");
+    for (const struct counter_row *row = table->head; row; row = row->next) {
+        if (counter_get(row, USAGE_PRICED) + counter_get(row, USAGE_WASTED + USAGE_PRICED) == 0)
+            continue;
+        label_usage(writer, row);
+        write_uses(writer, row, USAGE_COST);
+    }
+}
+
+enum { BREAKER_STATE, BREAKER_OPEN_MS, BREAKER_WIDTH };
+
+/* Through a table, because a series written twice would spoil the whole scrape. */
+static void collect_breakers(const struct scrape *scrape, struct counters *table)
+{
+    struct buffer scratch = {0};
+    for (size_t i = 0; i < scrape->config->upstream_count; i++) {
+        const char *upstream = scrape->config->upstreams[i].name;
+        const struct upstream_report *report = &scrape->reports[i];
+        if (report->model_count == 0)
+            counter_add(counters_row(table, upstream, ""), BREAKER_STATE, report->state);
+        for (size_t m = 0; m < report->model_count; m++) {
+            const struct model_report *model = &report->models[m];
+            struct counter_row *row =
+                counters_row(table, upstream, metrics_model_label(model->model, &scratch));
+            if (model->breaker.state > counter_get(row, BREAKER_STATE))
+                row->values[BREAKER_STATE] = model->breaker.state;
+            counter_add(row, BREAKER_OPEN_MS, (double)model->breaker.open_total_ms);
+        }
+    }
+    buffer_free(&scratch);
+}
+
+static void write_health(struct writer *writer, const struct scrape *scrape)
+{
+    struct counters breakers = {.width = BREAKER_WIDTH};
+    collect_breakers(scrape, &breakers);
+    begin(writer, "breaker_state", "gauge", "0 closed, 1 half-open, 2 open.");
+    for (const struct counter_row *row = breakers.head; row; row = row->next) {
+        label_row(writer, row, "upstream", "model");
+        sample(writer, "", counter_get(row, BREAKER_STATE));
+    }
+    begin(writer, "breaker_open_seconds_total", "counter", "Time spent open or half-open.");
+    for (const struct counter_row *row = breakers.head; row; row = row->next) {
+        label_row(writer, row, "upstream", "model");
+        sample(writer, "", counter_get(row, BREAKER_OPEN_MS) / 1000);
+    }
+    counters_free(&breakers);
+
+    begin(writer, "in_flight", "gauge", "Attempts under way.");
+    for (size_t i = 0; i < scrape->config->upstream_count; i++)
+        sample_with(writer, "", "upstream", scrape->config->upstreams[i].name,
+                    (double)scrape->reports[i].in_flight);
+}
+
+static void write_process(struct writer *writer, const struct scrape *scrape)
+{
+    begin(writer, "memory_used_bytes", "gauge", "Bodies, events and output held for calls.");
+    sample(writer, "", (double)scrape->memory_used);
+    begin(writer, "memory_limit_bytes", "gauge", "The setting limits.memory.");
+    sample(writer, "", (double)scrape->config->limits.memory);
+    begin(writer, "log_dropped_lines_total", "counter",
+          "Log lines lost because standard output was full or failed.");
+    sample(writer, "", (double)scrape->dropped_log_lines);
+    begin(writer, "build_info", "gauge", "Always 1.");
+    sample_with(writer, "", "version", BREAKWATER_VERSION, 1);
+}
+
+void prometheus_write(const struct scrape *scrape, struct buffer *out)
+{
+    struct writer writer = {.out = out};
+    for (size_t i = 0; i < HISTOGRAM_BOUNDS; i++)
+        snprintf(writer.bounds[i], sizeof writer.bounds[i], "%g",
+                 (double)histogram_bounds_ms[i] / 1000);
+    write_routes(&writer, scrape->sum->tables);
+    write_upstreams(&writer, &scrape->sum->tables[TABLE_UPSTREAMS]);
+    write_usage(&writer, &scrape->sum->tables[TABLE_USAGE]);
+    write_health(&writer, scrape);
+    write_process(&writer, scrape);
+    buffer_free(&writer.labels);
+}

@@ -1,0 +1,14 @@
+/* prometheus.h: the metrics in Prometheus's text format. */
+#pragma once
+#include "observe/metrics.h"
+#include "state/report.h"
+
+struct scrape {
+    const struct config *config;
+    const struct tally *sum;
+    const struct upstream_report *reports; /* one for each of config's upstreams */
+    size_t memory_used;
+    int64_t dropped_log_lines;
+};
+
+void prometheus_write(const struct scrape *scrape, struct buffer *out);
