@@ -1,0 +1,167 @@
+#include "admin/pages.h"
+#include "base/emit.h"
+#include "base/version.h"
+#include "observe/describe.h"
+#include "observe/metrics.h"
+#include "policy/timeout_advice.h"
+
+/* emit_open takes only keys that need no escaping. */
+static void open_named(struct buffer *out, const char *name)
+{
+    emit_text(out, NULL, name);
+    buffer_append_text(out, ":{");
+}
+
+static void write_breaker(struct buffer *out, const struct breaker_report *breaker)
+{
+    emit_open(out, "breaker", '{');
+    emit_text(out, "state", breaker_state_name(breaker->state));
+    if (breaker->state == BREAKER_OPEN)
+        emit_int(out, "retry_in_ms", breaker->retry_in_ms);
+    emit_int(out, "open_total_ms", breaker->open_total_ms);
+    emit_int(out, "window_attempts", breaker->window_attempts);
+    emit_int(out, "window_failures", breaker->window_failures);
+    emit_close(out, '}');
+}
+
+static void write_latency(struct buffer *out, const char *key, const struct latency_report *latency,
+                          int64_t timeout_ms, int64_t timeouts)
+{
+    emit_open(out, key, '{');
+    emit_int(out, "samples", latency->samples);
+    if (latency->samples > 0) {
+        emit_int(out, "p50_ms", latency->p50_ms);
+        emit_int(out, "p95_ms", latency->p95_ms);
+        emit_int(out, "p99_ms", latency->p99_ms);
+    }
+    if (timeout_ms > 0)
+        emit_int(out, "timeout_ms", timeout_ms);
+    emit_int(out, "timeouts", timeouts);
+    struct timeout_advice advice = timeout_advise(&(struct timeout_evidence){
+        .timeout_ms = timeout_ms,
+        .samples = latency->samples,
+        .p99_ms = latency->p99_ms,
+        .timeouts = timeouts,
+    });
+    emit_text(out, "advice", timeout_finding_name(advice.finding));
+    if (advice.suggested_ms > 0)
+        emit_int(out, "suggested_ms", advice.suggested_ms);
+    emit_close(out, '}');
+}
+
+static void write_model(struct buffer *out, const struct model_report *model)
+{
+    open_named(out, model->model);
+    write_breaker(out, &model->breaker);
+    /* Timeouts can be laid at one limit's door only while the other is not in use. */
+    write_latency(out, "first_token", &model->first_token, model->first_token_timeout_ms,
+                  model->response_timeout_ms ? 0 : model->timeouts);
+    write_latency(out, "response", &model->response, model->response_timeout_ms,
+                  model->first_token_timeout_ms ? 0 : model->timeouts);
+    emit_close(out, '}');
+}
+
+static void write_hold(struct buffer *out, const struct hold_report *hold)
+{
+    emit_open(out, NULL, '{');
+    emit_text(out, "kind", hold->bench ? "bench" : "hold");
+    emit_optional(out, "model", hold->model);
+    emit_text(out, "key", hold->own_key ? "configured" : "client");
+    emit_text(out, "class", class_rule(hold->cause)->name);
+    emit_int(out, "remaining_ms", hold->remaining_ms);
+    emit_close(out, '}');
+}
+
+static void write_upstream(struct buffer *out, const struct upstream *upstream,
+                           const struct upstream_report *report)
+{
+    open_named(out, upstream->name);
+    emit_text(out, "api", upstream_api_name(upstream->api));
+    /* Some services put their secret in the path. */
+    emit_text(out, "origin", upstream->origin);
+    emit_open(out, "breaker", '{');
+    emit_text(out, "state", breaker_state_name(report->state));
+    emit_close(out, '}');
+    emit_int(out, "in_flight", report->in_flight);
+    emit_int(out, "attempts", report->attempts);
+    emit_int(out, "failures", report->failures);
+    emit_open(out, "holds", '[');
+    for (size_t i = 0; i < report->hold_count; i++)
+        write_hold(out, &report->holds[i]);
+    emit_close(out, ']');
+    emit_open(out, "models", '{');
+    for (size_t i = 0; i < report->model_count; i++)
+        write_model(out, &report->models[i]);
+    emit_close(out, '}');
+    emit_close(out, '}');
+}
+
+static void write_outcomes(struct buffer *out, const char *key, const struct tally *sum,
+                           const char *route)
+{
+    const struct counters *table = &sum->tables[TABLE_ROUTES];
+    const struct counter_row *models = counters_find(table, route, call_kind_name(false));
+    const struct counter_row *tools = counters_find(table, route, call_kind_name(true));
+    emit_open(out, key, '{');
+    for (enum outcome outcome = 0; outcome <= OUTCOME_CANCELLED; outcome++) {
+        double count = models ? counter_get(models, outcome) : 0;
+        count += tools ? counter_get(tools, outcome) : 0;
+        emit_int(out, outcome_name(outcome), (int64_t)count);
+    }
+    emit_close(out, '}');
+}
+
+static void write_route(struct buffer *out, const struct route *route, const struct tally *sum)
+{
+    open_named(out, route->name);
+    emit_text(out, "path", route->path[0] ? route->path : "/");
+    emit_text(out, "kind", call_kind_name(route->is_tool));
+    emit_open(out, "to", '[');
+    for (size_t i = 0; i < route->target_count; i++) {
+        emit_open(out, NULL, '{');
+        emit_text(out, "upstream", route->targets[i].upstream->name);
+        emit_optional(out, "model", route->targets[i].model);
+        emit_close(out, '}');
+    }
+    emit_close(out, ']');
+    write_outcomes(out, "requests", sum, route->name);
+    emit_close(out, '}');
+}
+
+static void write_traffic(struct buffer *out, const struct admin *admin)
+{
+    struct tally sum;
+    metrics_sum(observer_metrics(admin->observer), admin->config, &sum);
+    emit_open(out, "routes", '{');
+    for (size_t i = 0; i < admin->config->route_count; i++)
+        write_route(out, &admin->config->routes[i], &sum);
+    emit_close(out, '}');
+    write_outcomes(out, "unrouted", &sum, "");
+    tally_free(&sum);
+}
+
+void page_status(struct admin *admin, const struct page_request *request, struct page *page)
+{
+    (void)request;
+    const struct config *config = admin->config;
+    int64_t now_ms = clock_now_ms(admin->clock);
+    struct buffer *out = &page->body;
+    emit_open(out, NULL, '{');
+    emit_text(out, "version", BREAKWATER_VERSION);
+    emit_int(out, "uptime_ms", now_ms - admin->started_ms);
+    emit_bool(out, "draining", admin->draining);
+    emit_open(out, "memory", '{');
+    emit_int(out, "used", (int64_t)admin->budget->used);
+    emit_int(out, "limit", (int64_t)admin->budget->limit);
+    emit_close(out, '}');
+    emit_int(out, "dropped_log_lines", observer_dropped_log_lines(admin->observer));
+    emit_open(out, "upstreams", '{');
+    for (size_t i = 0; i < config->upstream_count; i++) {
+        struct upstream_report report = health_report(admin->health, &config->upstreams[i], now_ms);
+        write_upstream(out, &config->upstreams[i], &report);
+        upstream_report_free(&report);
+    }
+    emit_close(out, '}');
+    write_traffic(out, admin);
+    buffer_append_text(out, "}\n");
+}
