@@ -1,0 +1,263 @@
+/* why.c: `breakwater why`, one call's timeline in plain words. */
+#include "base/alloc.h"
+#include "base/url.h"
+#include "cli/admin_client.h"
+#include "cli/terminal.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct phrase {
+    const char *name;
+    const char *words;
+};
+
+static const struct phrase class_phrases[] = {
+    {"connect", "could not connect"},
+    {"dns", "name not resolved"},
+    {"tls", "TLS failed"},
+    {"timeout", "timed out"},
+    {"reset", "connection lost"},
+    {"server", "server error"},
+    {"invalid_answer", "invalid answer"},
+    {"rate_limit", "rate limited"},
+    {"quota", "quota spent"},
+    {"auth", "key refused"},
+    {"not_found", "not found"},
+    {"context", "prompt too large"},
+    {"filtered", "refused by a content filter"},
+    {"bad_request", "request refused"},
+    {"overloaded", "Breakwater was overloaded"},
+    {NULL, NULL},
+};
+
+static const struct phrase reason_phrases[] = {
+    {"backoff", "backing off before the retry"},
+    {"hold", "it had asked callers to wait"},
+    {"breaker_open", "its breaker was open"},
+    {"benched", "its key was spent or refused"},
+    {"retry_budget", "its retry budget was spent"},
+    {"deadline", "it would not be ready before the deadline"},
+    {"unable", "it cannot take this request"},
+    {NULL, NULL},
+};
+
+/* A name with no phrase speaks for itself. */
+static const char *words_for(const struct phrase *phrases, const char *name)
+{
+    for (; phrases->name; phrases++)
+        if (strcmp(phrases->name, name) == 0)
+            return phrases->words;
+    return name;
+}
+
+static bool has(const json_t *object, const char *name)
+{
+    return json_object_get(object, name) != NULL;
+}
+
+static struct duration_text member_duration(const json_t *object, const char *name)
+{
+    return brief_duration(member_int(object, name));
+}
+
+/* format has one %s, and nothing is said when the member is missing. */
+#define SAY_MEMBER(out, format, object, name) \
+    (has(object, name) ? say(out, format, member_text(object, name)) : (void)0)
+
+static void say_heading(struct buffer *out, const json_t *call)
+{
+    say(out, "Call %s, ended %s", member_text(call, "request_id"), member_text(call, "time"));
+    say_end(out);
+    say(out, "%s", has(call, "method") ? member_text(call, "method") : "A request");
+    SAY_MEMBER(out, " on route %s", call, "route");
+    SAY_MEMBER(out, ", model %s", call, has(call, "requested_model") ? "requested_model" : "model");
+    say(out, "%s", member_is_true(call, "stream") ? ", streamed" : "");
+    SAY_MEMBER(out, ", session %s", call, "session");
+    SAY_MEMBER(out, ", step %s", call, "step");
+    say_end(out);
+}
+
+static void say_ending(struct buffer *out, const json_t *call)
+{
+    struct duration_text took = member_duration(call, "latency_ms");
+    const char *upstream = member_text(call, "upstream");
+    int64_t status = member_int(call, "status");
+    int64_t attempts = member_int(call, "attempt");
+    if (member_is(call, "outcome", "ok"))
+        say(out, "OK in %s: %s answered %" PRId64, took.text, upstream[0] ? upstream : "Breakwater",
+            status);
+    else if (member_is(call, "outcome", "rescued"))
+        say(out, "Rescued in %s: %s%s answered %" PRId64 " on attempt %" PRId64, took.text,
+            member_is_true(call, "fallback") ? "the fallback " : "", upstream, status, attempts);
+    else if (member_is(call, "outcome", "cancelled"))
+        say(out, "Cancelled after %s", took.text);
+    else if (member_is(call, "error", "STREAM_INTERRUPTED"))
+        say(out, "Failed after %s: the stream broke off, and ended with STREAM_INTERRUPTED",
+            took.text);
+    else
+        say(out, "%s after %s: the client got %" PRId64 " %s",
+            member_is(call, "outcome", "rejected") ? "Rejected" : "Failed", took.text, status,
+            has(call, "error") ? member_text(call, "error") : "from the upstream");
+    say(out, ".");
+    say_end(out);
+}
+
+static void say_attempt(struct buffer *out, const json_t *step)
+{
+    if (member_is(step, "class", "ok"))
+        say(out, "answered");
+    else
+        say(out, "%s", words_for(class_phrases, member_text(step, "class")));
+    if (has(step, "status"))
+        say(out, " (%" PRId64 "%s%s)", member_int(step, "status"), has(step, "code") ? " " : "",
+            member_text(step, "code"));
+    SAY_MEMBER(out, ": %s", step, "detail");
+    if (has(step, "first_token_ms"))
+        say(out, "; first token after %s", member_duration(step, "first_token_ms").text);
+    if (has(step, "retry_after_ms"))
+        say(out, "; asked for a wait of %s", member_duration(step, "retry_after_ms").text);
+    say(out, "%s", member_is_true(step, "translated") ? "; translated" : "");
+    if (!member_is(step, "breaker", "closed"))
+        SAY_MEMBER(out, "; breaker %s", step, "breaker");
+}
+
+static void add_step(struct grid *grid, const json_t *step)
+{
+    grid_cell(grid, "%s", member_duration(step, "at_ms").text);
+    grid_cell(grid, "%s", has(step, "latency_ms") ? member_duration(step, "latency_ms").text : "");
+    if (has(step, "attempt"))
+        grid_cell(grid, "attempt %" PRId64, member_int(step, "attempt"));
+    else
+        grid_cell(grid, "%s", member_text(step, "kind"));
+
+    struct buffer text = {0};
+    say(&text, "%s", member_text(step, "upstream"));
+    SAY_MEMBER(&text, " (%s)", step, "model");
+    grid_cell(grid, "%s", buffer_text(&text));
+    text.len = 0;
+    if (has(step, "class")) {
+        say_attempt(&text, step);
+    } else {
+        say(&text, "%s", words_for(reason_phrases, member_text(step, "reason")));
+        SAY_MEMBER(&text, ": %s", step, "detail");
+    }
+    grid_cell(grid, "%s", buffer_text(&text));
+    buffer_free(&text);
+}
+
+static void say_timeline(struct buffer *out, const json_t *timeline)
+{
+    struct grid grid = {.layout = "rrlll"};
+    grid_cells(&grid, "AT\tTOOK\tSTEP\tTARGET\tWHAT HAPPENED");
+    for (size_t i = 0; i < json_array_size(timeline); i++)
+        add_step(&grid, json_array_get(timeline, i));
+    grid_finish(&grid, out);
+}
+
+enum share { SHARE_ANSWER, SHARE_FAILED, SHARE_CANCELLED, SHARE_WAIT, SHARE_PROBE, SHARE_OTHER };
+
+static enum share share_of(const json_t *step)
+{
+    if (member_is(step, "kind", "probe"))
+        return SHARE_PROBE;
+    if (!member_is(step, "kind", "attempt"))
+        return SHARE_WAIT;
+    if (member_is(step, "class", "cancelled"))
+        return SHARE_CANCELLED;
+    return member_is(step, "class", "ok") ? SHARE_ANSWER : SHARE_FAILED;
+}
+
+/* The largest share comes first. */
+static void say_time_spent(struct buffer *out, const json_t *call, const json_t *timeline)
+{
+    static const char *const names[] = {
+        [SHARE_ANSWER] = "on the answer",
+        [SHARE_FAILED] = "on failed attempts",
+        [SHARE_CANCELLED] = "on an attempt that was cancelled",
+        [SHARE_WAIT] = "waiting",
+        [SHARE_PROBE] = "on probes",
+        [SHARE_OTHER] = "outside attempts and waits",
+    };
+    int64_t total_ms = member_int(call, "latency_ms");
+    int64_t shares_ms[COUNT_OF(names)] = {[SHARE_OTHER] = total_ms};
+    for (size_t i = 0; i < json_array_size(timeline); i++) {
+        const json_t *step = json_array_get(timeline, i);
+        shares_ms[share_of(step)] += member_int(step, "latency_ms");
+        shares_ms[SHARE_OTHER] -= member_int(step, "latency_ms");
+    }
+    /* Readings are whole milliseconds, so a small remainder is only rounding. */
+    if (shares_ms[SHARE_OTHER] * 100 < total_ms)
+        shares_ms[SHARE_OTHER] = 0;
+    for (const char *lead = "Time:   ";; lead = ", ") {
+        size_t largest = 0;
+        for (size_t i = 1; i < COUNT_OF(names); i++)
+            largest = shares_ms[i] > shares_ms[largest] ? i : largest;
+        if (shares_ms[largest] <= 0)
+            break;
+        say(out, "%s%s %s", lead, brief_duration(shares_ms[largest]).text, names[largest]);
+        shares_ms[largest] = 0;
+    }
+    buffer_append_text(out, total_ms > 0 ? ".\n" : "Time:   under 1ms.\n");
+}
+
+static void say_tokens(struct buffer *out, const char *label, const json_t *tokens,
+                       const json_t *cost)
+{
+    if (!tokens)
+        return;
+    say(out, "%s %" PRId64 " input, ", label, member_int(tokens, "input"));
+    if (member_int(tokens, "cached_input") > 0)
+        say(out, "%" PRId64 " cached input, ", member_int(tokens, "cached_input"));
+    say(out, "%" PRId64 " output%s", member_int(tokens, "output"),
+        member_is_true(tokens, "estimated") ? " (estimated)" : "");
+    if (cost)
+        say(out, "; cost %.6f", json_number_value(cost));
+    say(out, ".");
+    say_end(out);
+}
+
+static void say_call(struct buffer *out, const json_t *call)
+{
+    const json_t *timeline = json_object_get(call, "timeline");
+    say_heading(out, call);
+    say_end(out);
+    say_ending(out, call);
+    if (has(call, "conclusion")) {
+        const char *conclusion = member_text(call, "conclusion");
+        say(out, "Reason: %s%s", conclusion, bytes_ends_with(bytes_of(conclusion), ".") ? "" : ".");
+        say_end(out);
+    }
+    if (json_array_size(timeline) == 0)
+        return;
+    say_end(out);
+    say_timeline(out, timeline);
+    say_end(out);
+    say_time_spent(out, call, timeline);
+    say_tokens(out, "Tokens:", json_object_get(call, "tokens"), json_object_get(call, "cost"));
+    say_tokens(out, "Wasted:", json_object_get(call, "wasted_tokens"),
+               json_object_get(call, "wasted_cost"));
+}
+
+int command_why(const struct options *options)
+{
+    /* An id cut out of `curl -i` ends with a carriage return. */
+    struct bytes id = bytes_trim(bytes_of(options->argument));
+    if (id.len == 0) {
+        fputs("breakwater: why needs a call's id, from the Breakwater-Request-Id header or "
+              "the log.\n",
+              stderr);
+        return EXIT_USAGE;
+    }
+    struct buffer path = {0};
+    buffer_append_text(&path, "/requests/");
+    url_encode(&path, id, "");
+    json_t *call = NULL;
+    int exit_status = admin_get(options, buffer_text(&path), "timeline", &call);
+    buffer_free(&path);
+    if (exit_status != EXIT_FINE)
+        return exit_status;
+    struct buffer text = {0};
+    say_call(&text, call);
+    return admin_print(options, call, &text);
+}
