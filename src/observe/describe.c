@@ -109,12 +109,12 @@ static void describe_call_spending(struct buffer *out, const struct ledger *ledg
 void describe_result(struct buffer *out, const struct ledger *ledger)
 {
     const struct step *last = ledger_last_attempt(ledger);
-    const char *model = last && last->model[0] ? last->model : ledger->model;
+    bool renamed = last && last->model[0] && strcmp(last->model, ledger->model) != 0;
     emit_optional(out, "method", ledger->method);
     if (last)
         emit_text(out, "upstream", last->upstream);
-    emit_optional(out, "model", model);
-    if (strcmp(model, ledger->model) != 0)
+    emit_optional(out, "model", renamed ? last->model : ledger->model);
+    if (renamed)
         emit_optional(out, "requested_model", ledger->model);
     if (ledger->stream)
         emit_bool(out, "stream", true);
