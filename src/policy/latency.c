@@ -5,13 +5,25 @@
 
 static const double bucket_growth = 1.05;
 
-void latencies_add(struct latencies *latencies, int64_t sample_ms, int64_t now_ms)
+static void begin_period_if_due(struct latencies *latencies, int64_t now_ms)
 {
     if (now_ms - latencies->period_started_ms >= LATENCY_PERIOD_MS) {
         latencies->period_started_ms = now_ms;
         latencies->current = !latencies->current;
         memset(latencies->counts[latencies->current], 0, sizeof latencies->counts[0]);
+        latencies->timeouts[latencies->current] = 0;
     }
+}
+
+void latencies_add_timeout(struct latencies *latencies, int64_t now_ms)
+{
+    begin_period_if_due(latencies, now_ms);
+    latencies->timeouts[latencies->current]++;
+}
+
+void latencies_add(struct latencies *latencies, int64_t sample_ms, int64_t now_ms)
+{
+    begin_period_if_due(latencies, now_ms);
     double bucket = sample_ms > 1 ? round(log((double)sample_ms) / log(bucket_growth)) : 0;
     latencies->counts[latencies->current][(int)fmin(bucket, LATENCY_BUCKETS - 1)]++;
 }

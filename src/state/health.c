@@ -213,11 +213,11 @@ struct transition health_note_content(struct lease *lease, int64_t now_ms)
     return transition;
 }
 
-static void add_sample(struct latencies **latencies, int64_t sample_ms, int64_t now_ms)
+static struct latencies *obtain(struct latencies **latencies)
 {
     if (!*latencies)
         *latencies = alloc_zeroed(1, sizeof **latencies);
-    latencies_add(*latencies, sample_ms, now_ms);
+    return *latencies;
 }
 
 static void record_timing(const struct lease *lease, const struct step *step,
@@ -225,14 +225,17 @@ static void record_timing(const struct lease *lease, const struct step *step,
 {
     struct model_health *model = lease->model;
     if (step->first_token_ms >= 0)
-        add_sample(&model->first_token, step->first_token_ms, now_ms);
+        latencies_add(obtain(&model->first_token), step->first_token_ms, now_ms);
+    else if (step->verdict.fault == FAULT_FIRST_TOKEN_TIMEOUT)
+        latencies_add_timeout(obtain(&model->first_token), now_ms);
     else if (!step->streamed && step->verdict.class == CLASS_OK)
-        add_sample(&model->response, step->ended_ms - step->started_ms, now_ms);
+        latencies_add(obtain(&model->response), step->ended_ms - step->started_ms, now_ms);
+    else if (!step->streamed && step->verdict.fault == FAULT_RESPONSE_TIMEOUT)
+        latencies_add_timeout(obtain(&model->response), now_ms);
     if (step->streamed)
         model->first_token_timeout_ms = lease->destination.target->policy.timeouts.first_token_ms;
     else
         model->response_timeout_ms = response_timeout_ms;
-    model->timeouts += step->verdict.class == CLASS_TIMEOUT;
 }
 
 static void update_holds(const struct lease *lease, const struct step *step, int64_t now_ms)

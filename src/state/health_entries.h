@@ -19,7 +19,6 @@ struct model_health {
     struct latencies *response;
     int64_t first_token_timeout_ms;
     int64_t response_timeout_ms;
-    int64_t timeouts;
 };
 
 struct upstream_health {

@@ -36,6 +36,7 @@ static struct latency_report report_on_latencies(const struct latencies *latenci
         .p50_ms = latencies_quantile(latencies, 0.5),
         .p95_ms = latencies_quantile(latencies, 0.95),
         .p99_ms = latencies_quantile(latencies, 0.99),
+        .timeouts = (int64_t)latencies->timeouts[0] + latencies->timeouts[1],
     };
 }
 
@@ -55,7 +56,6 @@ static void report_models(const struct upstream_health *upstream,
             .response = report_on_latencies(model->response),
             .first_token_timeout_ms = model->first_token_timeout_ms,
             .response_timeout_ms = model->response_timeout_ms,
-            .timeouts = model->timeouts,
         };
         memcpy(shown->model, model->name, sizeof shown->model);
         if (shown->breaker.state > report->state)

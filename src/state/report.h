@@ -8,6 +8,7 @@ struct latency_report {
     int64_t p50_ms;
     int64_t p95_ms;
     int64_t p99_ms;
+    int64_t timeouts; /* attempts that ran into the limit; they are not among the samples */
 };
 
 struct breaker_report {
@@ -26,7 +27,6 @@ struct model_report {
     /* The limits that the latest attempts ran under; 0 before the first. */
     int64_t first_token_timeout_ms;
     int64_t response_timeout_ms;
-    int64_t timeouts; /* attempts that ran into one, since start; they are not in the samples */
 };
 
 struct hold_report {

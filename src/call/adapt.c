@@ -1,0 +1,234 @@
+/* The adapt stage: gives a target the request that it needs (its model, set and drop, its API) and,
+ * across APIs, turns its answer back into the client's. All above it see the client's API only. */
+#include "api/splice.h"
+#include "base/alloc.h"
+#include "call/fitness.h"
+#include "call/stage.h"
+
+/* Larger bodies are prepared on another thread, so that other streams do not stall. */
+enum { PREPARE_INLINE_MAX = 256 * 1024 };
+
+struct adapt {
+    struct stage stage;
+    struct leg *leg;
+
+    /* Preparing touches only these, the leg's body and the call's: the call may end meanwhile. */
+    struct job job;
+    struct translation_order order;
+    char request_id[REQUEST_ID_SIZE];
+    struct splice splice;
+    bool translating;
+    enum translate_result result;
+    struct translated_request translated;
+
+    struct answer_head head;
+    struct buffer output;
+};
+
+static struct adapt *adapt_of(struct stage *stage)
+{
+    return CONTAINER_OF(stage, struct adapt, stage);
+}
+
+static bool changes_anything(const struct splice *splice)
+{
+    return splice->model.len > 0 || splice->set || splice->drop;
+}
+
+static void apply_splice(struct adapt *adapt, enum splice_result spliced, struct held *body)
+{
+    struct leg *leg = adapt->leg;
+    if (spliced == SPLICE_DONE) {
+        held_free(&leg->body);
+        leg->body = held_move(body);
+        leg->own_body = true;
+    } else if (spliced == SPLICE_NO_MEMORY) {
+        adapt->result = TRANSLATE_NO_MEMORY;
+    } else if (spliced == SPLICE_IMPOSSIBLE) {
+        adapt->result = TRANSLATE_UNABLE;
+        bytes_store(adapt->translated.problem, DETAIL_SIZE, bytes_of(UNCHANGEABLE_BODY));
+    }
+    held_free(body);
+}
+
+static void prepare_json(struct job *job)
+{
+    struct adapt *adapt = CONTAINER_OF(job, struct adapt, job);
+    struct leg *leg = adapt->leg;
+    if (adapt->translating)
+        adapt->result = translate_request(&adapt->order, &adapt->translated);
+    if (adapt->result == TRANSLATE_DONE) {
+        leg->body = held_move(&adapt->translated.body);
+        leg->own_body = true;
+    } else if (adapt->result != TRANSLATE_UNCHANGED) {
+        return;
+    }
+    if (adapt->translated.answer)
+        adapt->splice.model = NO_BYTES; /* a translation names it already */
+    if (changes_anything(&adapt->splice)) {
+        struct held body = {.budget = leg->body.budget};
+        struct bytes source = leg->own_body ? held_bytes(&leg->body) : adapt->order.body;
+        apply_splice(adapt, splice_json(source, &adapt->splice, &body), &body);
+    }
+}
+
+static void send_prepared(struct adapt *adapt)
+{
+    struct stage *stage = &adapt->stage;
+    struct leg *leg = adapt->leg;
+    if (adapt->result == TRANSLATE_NO_MEMORY) {
+        leg_reject(leg, FAULT_NO_MEMORY, NULL);
+        stage_end(stage, END_FAILED);
+    } else if (adapt->result == TRANSLATE_UNABLE || adapt->result == TRANSLATE_MALFORMED) {
+        leg_skip(leg, REASON_UNABLE, adapt->translated.problem);
+        stage_end(stage, END_SKIPPED);
+    } else {
+        leg->step.translated = adapt->translated.answer != NULL;
+        stage_start_child(stage, attempt_new(stage->call, leg));
+    }
+}
+
+static void on_prepared(struct job *job)
+{
+    struct adapt *adapt = CONTAINER_OF(job, struct adapt, job);
+    call_job_done(adapt->stage.call);
+    if (adapt->stage.state == STAGE_RUNNING)
+        send_prepared(adapt);
+}
+
+static void start(struct stage *stage)
+{
+    struct adapt *adapt = adapt_of(stage);
+    struct call *call = stage->call;
+    if (!call->facts.json) {
+        struct held body = {.budget = adapt->leg->body.budget};
+        const struct headers *headers = &call_request(call)->headers;
+        apply_splice(adapt, splice_form(headers, adapt->order.body, &adapt->splice, &body), &body);
+    } else if (call->body.len > PREPARE_INLINE_MAX) {
+        call->jobs++;
+        call->desk->runtime.offload->submit(call->desk->runtime.offload, &adapt->job);
+        return;
+    } else {
+        prepare_json(&adapt->job);
+    }
+    send_prepared(adapt);
+}
+
+static void cancel(struct stage *stage, enum cancel_cause cause)
+{
+    (void)cause;
+    if (!stage->child)
+        leg_skip(adapt_of(stage)->leg, REASON_NONE, "the call ended while it was being prepared");
+}
+
+/* NULL when the answer passes as it is. */
+static struct translation *translation_of(const struct adapt *adapt)
+{
+    return adapt->head.form == FORM_BYTES ? NULL : adapt->translated.answer;
+}
+
+static void on_head(struct stage *stage, const struct answer_head *head)
+{
+    struct adapt *adapt = adapt_of(stage);
+    adapt->head = *head;
+    if (!translation_of(adapt) || head->form == FORM_EVENTS)
+        stage_emit_head(stage, head);
+}
+
+/* False, with the leg rejected and the stage ended, unless status is good. */
+static bool accept_translation(struct adapt *adapt, enum translation_status status)
+{
+    if (status == TRANSLATION_OK)
+        return true;
+    if (status == TRANSLATION_BROKEN)
+        leg_reject(adapt->leg, FAULT_NOT_AN_ANSWER, translation_problem(translation_of(adapt)));
+    else
+        leg_reject(adapt->leg, FAULT_NO_MEMORY, NULL);
+    stage_cancel(adapt->stage.child, CANCEL_REJECTED);
+    stage_end(&adapt->stage, END_FAILED);
+    return false;
+}
+
+static void emit_output(struct adapt *adapt, enum event_kind kind)
+{
+    stage_emit_event(&adapt->stage,
+                     &(struct answer_event){
+                         .event = {.kind = kind, .raw = buffer_bytes(&adapt->output)},
+                         .next_sequence = translation_next_sequence(translation_of(adapt)),
+                     });
+    buffer_free(&adapt->output);
+}
+
+static void translate_whole(struct adapt *adapt, struct bytes body)
+{
+    if (!accept_translation(adapt, translation_whole(translation_of(adapt), body, &adapt->output)))
+        return;
+    struct answer_head head = adapt->head;
+    head.length = (int64_t)adapt->output.len;
+    if (adapt->order.stream)
+        head = (struct answer_head){adapt->leg, FORM_EVENTS, FRAMING_SSE, LENGTH_UNKNOWN};
+    stage_emit_head(&adapt->stage, &head);
+    emit_output(adapt, EVENT_CONTENT);
+}
+
+static void on_event(struct stage *stage, const struct answer_event *event)
+{
+    struct adapt *adapt = adapt_of(stage);
+    struct translation *translation = translation_of(adapt);
+    if (!translation)
+        stage_emit_event(stage, event);
+    else if (adapt->head.form == FORM_WHOLE)
+        translate_whole(adapt, event->event.raw);
+    else if (accept_translation(adapt,
+                                translation_event(translation, &event->event, &adapt->output)))
+        emit_output(adapt, event->event.kind);
+}
+
+static void on_end(struct stage *stage, const struct answer_end *end)
+{
+    struct adapt *adapt = adapt_of(stage);
+    struct translation *translation = translation_of(adapt);
+    if (end->kind == END_COMPLETE && translation && adapt->head.form == FORM_EVENTS) {
+        const struct usage *usage = &adapt->leg->step.usage;
+        if (!accept_translation(adapt, translation_end(translation, usage, &adapt->output)))
+            return;
+        emit_output(adapt, EVENT_CONTENT);
+    }
+    stage_emit_end(stage, end);
+}
+
+static void release(struct stage *stage)
+{
+    struct adapt *adapt = adapt_of(stage);
+    if (adapt->translated.answer)
+        translation_free(adapt->translated.answer);
+    held_free(&adapt->translated.body);
+    buffer_free(&adapt->output);
+}
+
+struct stage *adapt_new(struct call *call, struct leg *leg)
+{
+    static const struct stage_ops ops = {.start = start,
+                                         .cancel = cancel,
+                                         .on_head = on_head,
+                                         .on_event = on_event,
+                                         .on_end = on_end,
+                                         .release = release};
+    struct translation_order order = leg_translation_order(call, leg);
+    struct splice splice = splice_for(call, leg->target);
+    bool translating = order.from != DIALECT_NONE && call->facts.json &&
+                       (order.to != order.from || translate_is_needed(&order));
+    if (!translating && !changes_anything(&splice))
+        return attempt_new(call, leg);
+
+    struct adapt *adapt = stage_new(sizeof *adapt, &ops, call);
+    adapt->leg = leg;
+    adapt->job = (struct job){.work = prepare_json, .done = on_prepared};
+    adapt->order = order;
+    adapt->order.request_id = memcpy(adapt->request_id, order.request_id, REQUEST_ID_SIZE);
+    adapt->splice = splice;
+    adapt->translating = translating;
+    adapt->result = TRANSLATE_UNCHANGED;
+    adapt->translated.body.budget = leg->body.budget;
+    return &adapt->stage;
+}

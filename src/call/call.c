@@ -1,0 +1,102 @@
+#include "call/call.h"
+
+#include "base/alloc.h"
+#include "call/stage.h"
+#include "state/health.h"
+#include "state/keyring.h"
+#include "state/pins.h"
+#include "translate/translate.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+struct commons *commons_new(const struct config *config, uint64_t seed)
+{
+    struct commons *commons = alloc_zeroed(1, sizeof *commons);
+    commons->config = config;
+    commons->budget.limit = (size_t)config->limits.memory;
+    commons->health = health_new(config);
+    commons->pins = pins_new(seed);
+    commons->keyring = keyring_new(config);
+    commons->reasoning = reasoning_store_new(seed);
+    commons->hash_seed = seed;
+    return commons;
+}
+
+void commons_free(struct commons *commons)
+{
+    reasoning_store_free(commons->reasoning);
+    keyring_free(commons->keyring);
+    pins_free(commons->pins);
+    health_free(commons->health);
+    free(commons);
+}
+
+static void free_call(struct timer *finaliser)
+{
+    struct call *call = CONTAINER_OF(finaliser, struct call, finaliser);
+    if (call->previous)
+        call->previous->next = call->next;
+    else
+        call->desk->calls = call->next;
+    if (call->next)
+        call->next->previous = call->previous;
+    stage_free(call->stages);
+    request_facts_free(&call->facts);
+    held_free(&call->body);
+    config_release(call->config);
+    free(call);
+}
+
+struct call *call_new(struct desk *desk, struct exchange *exchange)
+{
+    struct call *call = alloc_zeroed(1, sizeof *call);
+    call->desk = desk;
+    call->config = config_retain(desk->commons->config);
+    call->exchange = exchange;
+    call->body = held_move(&exchange->request.body);
+    call->family = FAMILY_HTTP;
+    call->finaliser.fire = free_call;
+    call->next = desk->calls;
+    if (call->next)
+        call->next->previous = call;
+    desk->calls = call;
+
+    struct ledger *ledger = call->ledger = ledger_new();
+    random_hex(&desk->random, ledger->request_id, sizeof ledger->request_id);
+    bytes_store(ledger->method, sizeof ledger->method, exchange->request.method);
+    ledger->started_ms = call_now_ms(call);
+    ledger->started_wall_ms = clock_wall_ms(call_clock(call));
+    return call;
+}
+
+void call_end(struct call *call, enum outcome outcome, bool break_connection)
+{
+    assert(call->ledger && (!call->stages || call->stages->state == STAGE_ENDED));
+    call->ledger->outcome = outcome;
+    call->ledger->ended_ms = call_now_ms(call);
+    report_call(call->desk->reporter, call->ledger);
+    call->ledger = NULL;
+
+    struct exchange *exchange = call->exchange;
+    call->exchange = NULL;
+    if (break_connection)
+        exchange->ops->abort(exchange);
+    else
+        exchange->ops->finish(exchange);
+    if (call->jobs == 0)
+        timer_soon(call_clock(call), &call->finaliser);
+}
+
+void call_job_done(struct call *call)
+{
+    if (--call->jobs == 0 && !call->ledger)
+        timer_soon(call_clock(call), &call->finaliser);
+}
+
+int64_t call_estimate_prompt(struct call *call)
+{
+    if (call->prompt_tokens == 0)
+        call->prompt_tokens = request_estimate_tokens(held_bytes(&call->body));
+    return call->prompt_tokens;
+}

@@ -1,0 +1,85 @@
+/* call.h: one client request from its arrival to its last byte. It lives and dies on one thread. */
+#pragma once
+#include "api/request.h"
+#include "base/random.h"
+#include "net/network.h"
+#include "observe/observer.h"
+
+/* What all threads' calls have in common. */
+struct commons {
+    const struct config *config;
+    struct memory_budget budget;
+    struct health *health;
+    struct pins *pins;
+    struct keyring *keyring;
+    struct reasoning_store *reasoning;
+    uint64_t hash_seed;
+};
+
+struct commons *commons_new(const struct config *config, uint64_t seed);
+void commons_free(struct commons *commons);
+
+/* What one thread's calls have in common. */
+struct desk {
+    struct commons *commons;
+    struct runtime runtime;
+    struct reporter *reporter;
+    struct random random;
+    struct call *calls; /* a list of those not yet freed */
+};
+
+struct call {
+    struct desk *desk;
+    const struct config *config;
+    struct exchange *exchange; /* both NULL once the call has ended */
+    struct ledger *ledger;
+
+    const struct route *route;
+    struct bytes subpath; /* what follows the route's path */
+    struct request_facts facts;
+    enum api_family family;
+    struct held body;       /* held once for all attempts, until none can need it */
+    int64_t prompt_tokens;  /* see call_estimate_prompt; 0 until then */
+    uint64_t client_key_id; /* stands for the client's credentials; 0 when it sent none */
+    bool client_set_deadline;
+    int64_t head_wait_ms; /* stream.head_wait of the target last tried */
+
+    struct stage *stages; /* the top one */
+    int jobs;             /* under way on other threads; they keep the call alive */
+    struct timer finaliser;
+    struct call *previous;
+    struct call *next;
+};
+
+/* Takes the request's body, and opens the ledger. */
+struct call *call_new(struct desk *desk, struct exchange *exchange);
+
+/* The one finaliser: ends the exchange, in good order or by breaking the connection, and reports
+ * the call. Its stages must have ended. They are freed later, outside any callback. */
+void call_end(struct call *call, enum outcome outcome, bool break_connection);
+
+void call_job_done(struct call *call);
+
+/* Reads the body once, so it must be asked before the body is released if it is wanted after. */
+int64_t call_estimate_prompt(struct call *call);
+
+static inline struct clock *call_clock(const struct call *call)
+{
+    return call->desk->runtime.clock;
+}
+
+static inline int64_t call_now_ms(const struct call *call)
+{
+    return clock_now_ms(call_clock(call));
+}
+
+static inline const struct http_request *call_request(const struct call *call)
+{
+    return &call->exchange->request;
+}
+
+/* Whether the client asked for an event stream that we understand. */
+static inline bool call_wants_stream(const struct call *call)
+{
+    return call->facts.dialect != DIALECT_NONE && call->facts.framing != FRAMING_WHOLE;
+}

@@ -1,0 +1,172 @@
+#include "call/credentials.h"
+
+#include "base/alloc.h"
+#include "base/hash.h"
+#include "base/url.h"
+#include "state/keyring.h"
+
+/* A shorter "key" is a placeholder, and replacing it would only garble the text. */
+enum { SHORTEST_SECRET = 4 };
+
+bool upstream_has_own_key(const struct upstream *upstream)
+{
+    return upstream->key || upstream->secrets.count > 0;
+}
+
+bool upstream_speaks(const struct upstream *upstream, enum api_family family)
+{
+    return api_family_of(upstream->api) == family ||
+           (upstream->api == API_GEMINI && family == FAMILY_OPENAI);
+}
+
+bool credentials_in_parameter(const struct call *call, struct bytes name)
+{
+    if (!call->route->is_tool && (bytes_is(name, "key") || bytes_is(name, "access_token")))
+        return true;
+    for (size_t i = 0; i < call->route->target_count; i++) {
+        const char *parameter = call->route->targets[i].upstream->key_query;
+        if (parameter && bytes_is(name, parameter))
+            return true;
+    }
+    return false;
+}
+
+uint64_t credentials_hash_client(const struct call *call)
+{
+    const struct http_request *request = call_request(call);
+    uint64_t seed = call->desk->commons->hash_seed;
+    uint64_t hash = seed;
+    struct bytes cookie = NO_BYTES;
+    for (size_t i = 0; i < request->headers.count; i++) {
+        const struct header *header = &request->headers.items[i];
+        if (bytes_is_caseless(header->name, "cookie"))
+            cookie = header->value;
+        else if (config_is_credential_header(call->config, header->name))
+            hash = hash_bytes(hash, header->value);
+    }
+    for (struct bytes rest = request->query; rest.len > 0;) {
+        struct bytes value = bytes_split(&rest, '&');
+        if (credentials_in_parameter(call, bytes_split(&value, '=')))
+            hash = hash_bytes(hash, value);
+    }
+    /* Beside a key, cookies are a CDN's, and change without the caller changing. */
+    if (hash == seed && cookie.len > 0)
+        hash = hash_bytes(hash, cookie);
+    return hash == seed ? 0 : hash;
+}
+
+/* Whether the client meant its key for this upstream, whatever form the key has to take there. */
+static bool client_key_belongs(const struct call *call, const struct upstream *upstream)
+{
+    if (upstream->forward_credentials != FORWARD_UNSET)
+        return upstream->forward_credentials == FORWARD_YES;
+    /* On an implicit route the client has named the upstream itself, in its base URL. */
+    return !upstream_has_own_key(upstream) && upstream == call->route->targets[0].upstream &&
+           (call->route->implicit || upstream_speaks(upstream, call->family));
+}
+
+bool credentials_forwarded(const struct call *call, const struct target *target)
+{
+    return client_key_belongs(call, target->upstream);
+}
+
+uint64_t credentials_id(const struct call *call, const struct target *target)
+{
+    const struct upstream *upstream = target->upstream;
+    if (upstream_has_own_key(upstream))
+        return 1 + keyring_version(call->desk->commons->keyring, upstream);
+    return client_key_belongs(call, upstream) ? call->client_key_id : 0;
+}
+
+static struct bytes without_scheme(struct bytes value)
+{
+    return bytes_starts_with_caseless(value, "bearer ") ? bytes_trim(bytes_skip(value, 7)) : value;
+}
+
+static struct bytes client_key(const struct call *call)
+{
+    static const char *const names[] = {"x-api-key", "x-goog-api-key", "api-key", "authorization"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct bytes value = headers_get(&call_request(call)->headers, names[i]);
+        if (value.len > 0)
+            return without_scheme(value);
+    }
+    return NO_BYTES;
+}
+
+struct bytes credentials_key_to_send(const struct call *call, const struct leg *leg)
+{
+    const struct upstream *upstream = leg->target->upstream;
+    bool must_move = !upstream_has_own_key(upstream) && !upstream_speaks(upstream, call->family) &&
+                     client_key_belongs(call, upstream);
+    return must_move ? client_key(call) : buffer_bytes(&leg->key);
+}
+
+static bool replace_spelling(struct held *text, struct bytes secret)
+{
+    struct bytes rest = held_bytes(text);
+    const char *found = bytes_find(rest, secret);
+    if (!found)
+        return true;
+    struct held clean = {.budget = text->budget};
+    bool fits = true;
+    for (; found && fits; found = bytes_find(rest, secret)) {
+        size_t before = (size_t)(found - rest.data);
+        fits = held_append(&clean, bytes_take(rest, before)) &&
+               held_append(&clean, BYTES("[redacted]"));
+        rest = bytes_skip(rest, before + secret.len);
+    }
+    fits = fits && held_append(&clean, rest);
+    held_free(text);
+    *text = clean;
+    return fits;
+}
+
+/* As it is, as a URL spells it, and as JSON that escapes slashes does. */
+static bool replace_secret(struct held *text, struct bytes secret)
+{
+    if (secret.len < SHORTEST_SECRET)
+        return true;
+    struct buffer in_url = {0};
+    struct buffer in_json = {0};
+    url_encode(&in_url, secret, "");
+    for (size_t i = 0; i < secret.len; i++) {
+        if (secret.data[i] == '/' || secret.data[i] == '"' || secret.data[i] == '\\')
+            buffer_append_char(&in_json, '\\');
+        buffer_append_char(&in_json, secret.data[i]);
+    }
+    bool fits = replace_spelling(text, secret) && replace_spelling(text, buffer_bytes(&in_url)) &&
+                replace_spelling(text, buffer_bytes(&in_json));
+    buffer_free(&in_url);
+    buffer_free(&in_json);
+    return fits;
+}
+
+bool scrub_own_keys(const struct leg *leg, struct bytes text, struct held *out)
+{
+    const struct string_list *secrets = &leg->target->upstream->secrets;
+    bool fits = held_append(out, text) && replace_secret(out, buffer_bytes(&leg->key));
+    for (size_t i = 0; fits && i < secrets->count; i++)
+        fits = replace_secret(out, without_scheme(bytes_of(secrets->items[i])));
+    if (!fits)
+        held_free(out);
+    return fits;
+}
+
+char *scrub_all_keys(const struct call *call, const struct leg *leg, struct bytes text)
+{
+    const struct http_request *request = call_request(call);
+    struct held clean = {.budget = &call->desk->commons->budget};
+    bool fits = scrub_own_keys(leg, text, &clean);
+    for (size_t i = 0; fits && i < request->headers.count; i++)
+        if (config_is_credential_header(call->config, request->headers.items[i].name))
+            fits = replace_secret(&clean, without_scheme(request->headers.items[i].value));
+    for (struct bytes rest = request->query; fits && rest.len > 0;) {
+        struct bytes value = bytes_split(&rest, '&');
+        if (credentials_in_parameter(call, bytes_split(&value, '=')))
+            fits = replace_secret(&clean, value);
+    }
+    char *copy = fits && clean.len > 0 ? bytes_copy(held_bytes(&clean)) : NULL;
+    held_free(&clean);
+    return copy;
+}

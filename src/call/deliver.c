@@ -1,0 +1,345 @@
+/* The deliver stage: the only writer to the client. It keeps a waiting stream's connection alive,
+ * passes the client's pace down, and says every failure in a way that the client cannot miss. */
+#include "base/alloc.h"
+#include "call/reply.h"
+#include "call/stage.h"
+#include "policy/ending.h"
+#include "policy/explain.h"
+
+enum {
+    /* Well inside the 60 s after which balancers commonly drop a quiet connection. */
+    KEEPALIVE_MS = 15000,
+    KEEPALIVE_MIN_MS = 50,
+};
+
+struct deliver {
+    struct stage stage;
+    struct timer timer;
+    struct stream_position
+        position; /* its framing is FRAMING_WHOLE until a stream's head is sent */
+    int64_t wrote_ms;
+    bool answering;  /* an upstream's head has come */
+    bool converting; /* its whole answer is to go out as a stream */
+    bool paused;
+};
+
+static struct deliver *deliver_of(struct stage *stage)
+{
+    return CONTAINER_OF(stage, struct deliver, stage);
+}
+
+static bool is_streaming(const struct deliver *deliver)
+{
+    return deliver->position.framing != FRAMING_WHOLE;
+}
+
+/* Sends text and frees it. */
+static void send_text(struct deliver *deliver, struct buffer *text)
+{
+    struct exchange *exchange = deliver->stage.call->exchange;
+    exchange->ops->send(exchange, buffer_bytes(text));
+    buffer_free(text);
+}
+
+static void finish(struct deliver *deliver, enum outcome outcome, bool break_connection)
+{
+    timer_stop(call_clock(deliver->stage.call), &deliver->timer);
+    deliver->stage.state = STAGE_ENDED;
+    call_end(deliver->stage.call, outcome, break_connection);
+}
+
+static const char *stream_type(const struct call *call)
+{
+    return call->facts.framing == FRAMING_ARRAY ? "application/json" : "text/event-stream";
+}
+
+static int64_t next_keepalive_ms(const struct deliver *deliver)
+{
+    int64_t head_wait_ms = deliver->stage.call->head_wait_ms;
+    if (!is_streaming(deliver))
+        return deliver->wrote_ms + head_wait_ms;
+    bool impatient = !deliver->answering && head_wait_ms > 0 && head_wait_ms < KEEPALIVE_MS;
+    return deliver->wrote_ms + (impatient ? later(head_wait_ms, KEEPALIVE_MIN_MS) : KEEPALIVE_MS);
+}
+
+static void on_timer(struct timer *timer)
+{
+    struct deliver *deliver = CONTAINER_OF(timer, struct deliver, timer);
+    struct call *call = deliver->stage.call;
+    int64_t now_ms = call_now_ms(call);
+    if (now_ms >= next_keepalive_ms(deliver)) {
+        if (!is_streaming(deliver)) {
+            deliver->position.framing = call->facts.framing;
+            reply_send_head(call, &(struct reply_head){.status = 200,
+                                                       .length = LENGTH_UNKNOWN,
+                                                       .type = stream_type(call),
+                                                       .provisional = true});
+        }
+        struct buffer text = {0};
+        if (!call->exchange->ops->congested(call->exchange))
+            frame_keepalive(&deliver->position, &text);
+        send_text(deliver, &text);
+        deliver->wrote_ms = now_ms;
+    }
+    timer_set(call_clock(call), timer, next_keepalive_ms(deliver));
+}
+
+/* Ends a stream that cannot be completed, with an error body that fits the client's API. */
+static void fail_stream(struct deliver *deliver, int status, struct bytes envelope,
+                        enum outcome outcome)
+{
+    struct buffer frame = {0};
+    frame_error(&deliver->position, status, envelope, &frame);
+    send_text(deliver, &frame);
+    /* An event stream ends in good order: a broken one would have SDKs lose the message. */
+    finish(deliver, outcome, deliver->position.framing == FRAMING_ARRAY);
+}
+
+static void fail_with(struct deliver *deliver, const struct own_error *error)
+{
+    struct call *call = deliver->stage.call;
+    enum outcome outcome = error->code == ERROR_UNTRANSLATABLE ? OUTCOME_REJECTED : OUTCOME_FAILED;
+    call->ledger->error = error->code;
+    if (is_streaming(deliver)) {
+        struct buffer envelope = {0};
+        envelope_write(call->family, error, &envelope);
+        fail_stream(deliver, error->status, buffer_bytes(&envelope), outcome);
+        buffer_free(&envelope);
+    } else if (deliver->answering) {
+        finish(deliver, outcome, true); /* plain bytes have no way to say it but to break off */
+    } else {
+        reply_send_error(call, error);
+        finish(deliver, outcome, false);
+    }
+}
+
+/* leg, if not NULL, is the last attempt. */
+static void fail_as(struct deliver *deliver, const struct ending *ending, const struct leg *leg)
+{
+    const struct call *call = deliver->stage.call;
+    struct buffer message = {0};
+    explain_failure(call->ledger, ending->code, &message);
+    struct own_error error = reply_error_of(call, ending->code, buffer_bytes(&message));
+    error.retryable = ending->retryable;
+    error.retry_after_ms = ending->retry_after_ms;
+    if (ending->code == ERROR_OUTCOME_UNKNOWN && leg && leg->step.answered &&
+        leg->step.verdict.class != CLASS_AUTH) {
+        error.upstream_status = leg->step.verdict.status;
+        error.upstream_body = held_bytes(&leg->error);
+    }
+    fail_with(deliver, &error);
+    buffer_free(&message);
+}
+
+static void fail_midway(struct deliver *deliver, const struct leg *leg)
+{
+    struct call *call = deliver->stage.call;
+    if (leg && leg->error_event.len > 0) {
+        call->exchange->ops->send(call->exchange, held_bytes(&leg->error_event));
+        deliver->position.next_sequence++;
+        if (leg->error_raises) {
+            call->ledger->error = ERROR_STREAM_INTERRUPTED;
+            finish(deliver, OUTCOME_FAILED, deliver->position.framing == FRAMING_ARRAY);
+            return;
+        }
+    }
+    struct ending ending = {.code = ERROR_STREAM_INTERRUPTED,
+                            .retryable = call->ledger->repeat == REPEAT_SAFE,
+                            .retry_after_ms = NO_HINT};
+    fail_as(deliver, &ending, NULL);
+}
+
+/* Gives the client an upstream's own error. */
+static void pass_on_error(struct deliver *deliver, const struct leg *leg)
+{
+    struct call *call = deliver->stage.call;
+    const struct verdict *verdict = &leg->step.verdict;
+    struct bytes body = held_bytes(&leg->error);
+    bool is_verdict = class_rule(verdict->class)->health == HEALTH_NONE;
+    enum outcome outcome = is_verdict ? OUTCOME_REJECTED : OUTCOME_FAILED;
+    bool out_of_place = is_streaming(deliver) || leg->status < 400 || leg->step.translated ||
+                        (verdict->class == CLASS_CONTEXT && call->facts.dialect != DIALECT_NONE);
+    struct buffer reworded = {0};
+    if (out_of_place && !envelope_fits(call->family, verdict, body)) {
+        envelope_reword(call->family, verdict, body, &reworded);
+        body = buffer_bytes(&reworded);
+    }
+    call->ledger->fallback = leg->step.target > 0;
+    if (is_streaming(deliver)) {
+        fail_stream(deliver, verdict->status, body, outcome);
+    } else {
+        bool own_body = reworded.len > 0 || leg->status < 400;
+        bool overflow_reworded = reworded.len > 0 && verdict->class == CLASS_CONTEXT;
+        reply_send_head(
+            call, &(struct reply_head){
+                      .status = overflow_reworded ? 400 : verdict->status,
+                      .length = (int64_t)body.len,
+                      .leg = leg,
+                      .type = own_body ? "application/json" : NULL,
+                      .settled = verdict->class != CLASS_BAD_REQUEST || call->ledger->attempts > 1,
+                  });
+        call->exchange->ops->send(call->exchange, body);
+        finish(deliver, outcome, false);
+    }
+    buffer_free(&reworded);
+}
+
+/* The head went out before this upstream answered, so what it would have said is a comment. */
+static void join_open_stream(struct deliver *deliver, const struct answer_head *head)
+{
+    struct call *call = deliver->stage.call;
+    if (head->form == FORM_BYTES) {
+        stage_cancel(deliver->stage.child, CANCEL_REJECTED);
+        call->ledger->conclusion = "a redirect cannot be passed on in a stream that has begun";
+        struct own_error error =
+            reply_error_of(call, ERROR_UPSTREAM_UNAVAILABLE, bytes_of(call->ledger->conclusion));
+        fail_with(deliver, &error);
+        return;
+    }
+    struct buffer words = {0};
+    struct buffer comment = {0};
+    buffer_printf(&words, "breakwater upstream=%s%s", head->leg->step.upstream,
+                  call->ledger->fallback ? " degraded=fallback" : "");
+    frame_comment(&deliver->position, buffer_bytes(&words), &comment);
+    send_text(deliver, &comment);
+    buffer_free(&words);
+}
+
+static void on_head(struct stage *stage, const struct answer_head *head)
+{
+    struct deliver *deliver = deliver_of(stage);
+    struct call *call = stage->call;
+    deliver->answering = true;
+    /* From the first target, JSON in place of a stream is what the client would get without us.
+     * From any other, an SDK that silently read it as an empty stream would be our doing. */
+    deliver->converting = head->form == FORM_WHOLE && call_wants_stream(call) &&
+                          (is_streaming(deliver) || call->ledger->fallback);
+    if (is_streaming(deliver)) {
+        join_open_stream(deliver, head);
+        return;
+    }
+    struct reply_head reply = {
+        .status = head->leg->status, .length = head->length, .leg = head->leg};
+    if (deliver->converting || (head->leg->step.translated && head->form == FORM_EVENTS))
+        reply.type = stream_type(call);
+    else if (head->leg->step.translated && head->form == FORM_WHOLE)
+        reply.type = "application/json";
+    if (deliver->converting)
+        reply.length = LENGTH_UNKNOWN;
+    reply_send_head(call, &reply);
+
+    deliver->position.framing = deliver->converting ? call->facts.framing : head->framing;
+    deliver->wrote_ms = call_now_ms(call);
+    if (is_streaming(deliver))
+        timer_set(call_clock(call), &deliver->timer, next_keepalive_ms(deliver));
+    else
+        timer_stop(call_clock(call), &deliver->timer);
+}
+
+static void on_event(struct stage *stage, const struct answer_event *event)
+{
+    struct deliver *deliver = deliver_of(stage);
+    struct exchange *exchange = stage->call->exchange;
+    struct bytes raw = event->event.raw;
+    if (raw.len == 0)
+        return;
+    if (deliver->converting) {
+        struct buffer stream = {0};
+        answer_as_stream(deliver->position.dialect, deliver->position.framing, raw, &stream);
+        send_text(deliver, &stream);
+    } else if (event->storage && raw.len > MEMORY_SMALL / 16) {
+        exchange->ops->send_held(exchange, event->storage);
+    } else {
+        exchange->ops->send(exchange, raw);
+    }
+    deliver->position.opened = true;
+    deliver->position.next_sequence = event->next_sequence;
+    deliver->wrote_ms = call_now_ms(stage->call);
+    if (!deliver->paused && exchange->ops->congested(exchange)) {
+        deliver->paused = true;
+        stage_set_paused(stage->child, true);
+    }
+}
+
+static enum outcome success_of(const struct ledger *ledger)
+{
+    return ledger->attempts > 1 || ledger->fallback ? OUTCOME_RESCUED : OUTCOME_OK;
+}
+
+static void on_end(struct stage *stage, const struct answer_end *end)
+{
+    struct deliver *deliver = deliver_of(stage);
+    if (end->kind == END_COMPLETE)
+        finish(deliver, success_of(stage->call->ledger), false);
+    else if (!end->ending)
+        fail_midway(deliver, end->leg);
+    else if (end->ending->verbatim)
+        pass_on_error(deliver, end->leg);
+    else
+        fail_as(deliver, end->ending, end->leg);
+}
+
+/* After a cancel: whether the client had all of its answer by then. */
+static bool was_delivered(const struct ledger *ledger)
+{
+    const struct step *last = ledger_last_attempt(ledger);
+    return last && last->delivered && !last->translated;
+}
+
+static void on_client_gone(void *owner)
+{
+    struct deliver *deliver = owner;
+    const struct ledger *ledger = deliver->stage.call->ledger;
+    stage_cancel(deliver->stage.child, CANCEL_CLIENT_LEFT);
+    finish(deliver, was_delivered(ledger) ? success_of(ledger) : OUTCOME_CANCELLED, true);
+}
+
+static void on_client_drained(void *owner)
+{
+    struct deliver *deliver = owner;
+    deliver->paused = false;
+    stage_set_paused(deliver->stage.child, false);
+}
+
+void deliver_shut_down(struct stage *stage)
+{
+    struct deliver *deliver = deliver_of(stage);
+    struct ledger *ledger = stage->call->ledger;
+    stage_cancel(stage->child, CANCEL_SHUTDOWN);
+    if (was_delivered(ledger)) {
+        finish(deliver, success_of(ledger), false);
+        return;
+    }
+    bool may_have_run = ledger->repeat != REPEAT_SAFE && ledger->effect == EFFECT_UNKNOWN;
+    enum error_code code = deliver->answering ? ERROR_STREAM_INTERRUPTED
+                           : may_have_run     ? ERROR_OUTCOME_UNKNOWN
+                                              : ERROR_OVERLOADED;
+    ledger->conclusion = "Breakwater shut down before the call had ended";
+    struct own_error error = reply_error_of(stage->call, code, bytes_of(ledger->conclusion));
+    error.retryable = !may_have_run;
+    fail_with(deliver, &error);
+}
+
+static void start(struct stage *stage)
+{
+    static const struct exchange_listener listener = {on_client_gone, on_client_drained};
+    struct deliver *deliver = deliver_of(stage);
+    struct call *call = stage->call;
+    call->exchange->listener = &listener;
+    call->exchange->owner = deliver;
+    call->head_wait_ms = call->route->targets[0].policy.stream.head_wait_ms;
+    deliver->wrote_ms = call->ledger->started_ms;
+    stage_start_child(stage, failover_new(call));
+    if (stage->state == STAGE_RUNNING && call_wants_stream(call))
+        timer_set(call_clock(call), &deliver->timer, next_keepalive_ms(deliver));
+}
+
+struct stage *deliver_new(struct call *call)
+{
+    static const struct stage_ops ops = {
+        .start = start, .on_head = on_head, .on_event = on_event, .on_end = on_end};
+    struct deliver *deliver = stage_new(sizeof *deliver, &ops, call);
+    deliver->timer.fire = on_timer;
+    deliver->position.dialect = call->facts.dialect;
+    return &deliver->stage;
+}

@@ -1,0 +1,343 @@
+/* The failover stage: asks policy/plan.h what to do next, does it, and writes it in the ledger. It
+ * also keeps the call's deadline. */
+#include "base/alloc.h"
+#include "base/duration.h"
+#include "call/fitness.h"
+#include "call/stage.h"
+#include "policy/ending.h"
+#include "state/pins.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+struct standing {
+    const char *unable;     /* why it cannot take the request, or NULL */
+    enum step_reason noted; /* the last obstacle that the ledger was told of */
+    struct leg *failed;     /* its latest failure, whose answer the client may yet get */
+};
+
+struct failover {
+    struct stage stage;
+    struct leg *leg; /* of the child */
+    struct timer timer;
+    struct {
+        enum step_reason reason; /* REASON_NONE unless waiting */
+        size_t target;
+        int64_t since_ms;
+    } wait;
+    bool state_searched;
+    struct standing standings[];
+};
+
+static struct failover *failover_of(struct stage *stage)
+{
+    return CONTAINER_OF(stage, struct failover, stage);
+}
+
+static void keep_to_holder(struct failover *failover, const char *state_id)
+{
+    const struct call *call = failover->stage.call;
+    const struct upstream *holder = fitness_holder_of(call, state_id);
+    failover->state_searched = true;
+    for (size_t i = 0; i < call->route->target_count; i++)
+        if (call->route->targets[i].upstream != holder && !failover->standings[i].unable)
+            failover->standings[i].unable =
+                holder
+                    ? "the request names stored state that another upstream holds"
+                    : "the request names an answer that was translated, which no provider stored";
+}
+
+/* A pass over the body, so it is put off until it can matter. True if it found any. */
+static bool search_for_state(struct failover *failover)
+{
+    const struct call *call = failover->stage.call;
+    char id[STATE_ID_SIZE];
+    if (failover->state_searched)
+        return false;
+    failover->state_searched = true;
+    if (call->route->is_tool || !call->facts.json ||
+        !request_find_state(held_bytes(&call->body), id))
+        return false;
+    keep_to_holder(failover, id);
+    return true;
+}
+
+static struct situation survey(const struct failover *failover, struct target_view *views)
+{
+    const struct call *call = failover->stage.call;
+    int64_t now_ms = call_now_ms(call);
+    for (size_t i = 0; i < call->route->target_count; i++) {
+        views[i] = (struct target_view){.unable = failover->standings[i].unable != NULL};
+        struct destination destination = destination_of(call, &call->route->targets[i]);
+        if (!views[i].unable)
+            health_view(call->desk->commons->health, &destination, now_ms, &views[i]);
+    }
+    return (struct situation){call->ledger, call->route, views, now_ms};
+}
+
+static void describe_obstacle(const struct failover *failover, const struct situation *situation,
+                              struct step *skip)
+{
+    const struct target_view *view = &situation->views[skip->target];
+    const char *words = failover->standings[skip->target].unable;
+    if (skip->reason == REASON_HOLD) {
+        snprintf(skip->detail, sizeof skip->detail, "it asked for a pause, of which %s is left",
+                 duration_text(later(view->hold_until_ms - situation->now_ms, 0)).text);
+        return;
+    }
+    if (skip->reason == REASON_BREAKER_OPEN)
+        words = "its breaker is open";
+    else if (skip->reason == REASON_BENCHED)
+        words = "its key was lately refused or out of quota";
+    else if (skip->reason == REASON_RETRY_BUDGET)
+        words = "its retry budget is spent";
+    else if (skip->reason == REASON_DEADLINE)
+        words = "its next retry would come after the deadline";
+    bytes_store(skip->detail, sizeof skip->detail, bytes_of(words));
+}
+
+/* Tells the ledger why each target ahead of the chosen one was passed over. */
+static void note_obstacles(struct failover *failover, const struct situation *situation,
+                           const struct plan *plan)
+{
+    const struct call *call = failover->stage.call;
+    size_t passed = plan->action == PLAN_GIVE_UP ? call->route->target_count : plan->target;
+    for (size_t i = 0; i < passed; i++) {
+        enum step_reason reason = plan->obstacles[i];
+        bool own_failure_says_it =
+            failover->standings[i].failed && (reason == REASON_BACKOFF || reason == REASON_HOLD);
+        if (reason == REASON_NONE || reason == failover->standings[i].noted || own_failure_says_it)
+            continue;
+        failover->standings[i].noted = reason;
+        struct step skip = step_at(call, i, STEP_SKIP);
+        skip.reason = reason;
+        describe_obstacle(failover, situation, &skip);
+        ledger_add(call->ledger, &skip);
+    }
+}
+
+static void give_up(struct failover *failover, const struct situation *situation,
+                    const char *conclusion, bool deadline_passed)
+{
+    const struct call *call = failover->stage.call;
+    bool has_key = headers_get(&call_request(call)->headers, "idempotency-key").len > 0;
+    struct ending ending = decide_ending(situation, deadline_passed, has_key);
+    const struct step *quoted =
+        ending.verbatim ? ending.verbatim : ledger_last_attempt(call->ledger);
+    call->ledger->conclusion = conclusion;
+    timer_stop(call_clock(call), &failover->timer);
+    stage_emit_end(&failover->stage,
+                   &(struct answer_end){
+                       .kind = END_FAILED,
+                       .ending = &ending,
+                       .leg = quoted ? failover->standings[quoted->target].failed : NULL,
+                   });
+}
+
+static void begin_leg(struct failover *failover, const struct plan *plan)
+{
+    struct call *call = failover->stage.call;
+    struct history history = history_of(call->ledger, plan->target);
+    struct leg *leg = failover->leg = leg_new(call, plan->target);
+    leg->step.streamed = call_wants_stream(call);
+    leg->strip_reasoning = history.refused_reasoning;
+    leg->fresh_connection = call->ledger->repeat == REPEAT_NEVER || history.needs_fresh_connection;
+    leg->response_timeout_ms = response_timeout_ms(leg->target, plan->has_alternative);
+    leg->purpose = !history.last          ? LEASE_FIRST_ATTEMPT
+                   : history.next_is_free ? LEASE_FREE_RETRY
+                                          : LEASE_RETRY;
+    failover->standings[plan->target].unable = fitness_choose_dialect(call, leg);
+    if (failover->standings[plan->target].unable) {
+        leg_free(leg);
+        failover->leg = NULL;
+        timer_soon(call_clock(call), &failover->timer);
+        return;
+    }
+    call->head_wait_ms = leg->target->policy.stream.head_wait_ms;
+    timer_set(call_clock(call), &failover->timer, call->ledger->deadline_ms);
+    stage_start_child(&failover->stage, commit_new(call, leg));
+}
+
+static void decide(struct failover *failover)
+{
+    const struct call *call = failover->stage.call;
+    struct target_view views[MAX_TARGETS];
+    struct situation situation = survey(failover, views);
+    struct plan plan = plan_next(&situation, &call->desk->random);
+    if (plan.action != PLAN_GIVE_UP && plan.target > 0 && search_for_state(failover)) {
+        situation = survey(failover, views);
+        plan = plan_next(&situation, &call->desk->random);
+    }
+    note_obstacles(failover, &situation, &plan);
+    if (plan.action == PLAN_SEND) {
+        begin_leg(failover, &plan);
+    } else if (plan.action == PLAN_WAIT) {
+        failover->wait.reason = plan.reason;
+        failover->wait.target = plan.target;
+        failover->wait.since_ms = situation.now_ms;
+        timer_set(call_clock(call), &failover->timer, plan.until_ms);
+    } else {
+        give_up(failover, &situation, plan.conclusion, false);
+    }
+}
+
+static void record_wait(struct failover *failover)
+{
+    const struct call *call = failover->stage.call;
+    if (failover->wait.reason == REASON_NONE)
+        return;
+    struct step wait = step_at(call, failover->wait.target, STEP_WAIT);
+    wait.reason = failover->wait.reason;
+    wait.started_ms = failover->wait.since_ms;
+    ledger_add(call->ledger, &wait);
+    failover->wait.reason = REASON_NONE;
+}
+
+/* Puts the leg that has just ended in the ledger. */
+static void record_leg(struct failover *failover, bool may_retry)
+{
+    const struct call *call = failover->stage.call;
+    struct leg *leg = failover->leg;
+    struct standing *standing = &failover->standings[leg->step.target];
+    leg->recorded = true;
+    if (leg->step.kind == STEP_SKIP) {
+        leg->step.started_ms = leg->step.ended_ms = call_now_ms(call);
+        standing->noted = leg->step.reason;
+        if (leg->step.reason == REASON_UNABLE)
+            standing->unable = "it cannot take this request";
+        ledger_add(call->ledger, &leg->step);
+        return;
+    }
+    struct step *step = ledger_add(call->ledger, &leg->step);
+    leg->step.message = NULL;
+    step->delivered = leg->committed && step->verdict.class == CLASS_OK;
+    if (may_retry)
+        step->retry_delay_ms =
+            retry_delay_ms(call->ledger, &leg->target->policy.retry, &call->desk->random);
+    report_attempt(call->desk->reporter, call->ledger, step);
+}
+
+/* Frees a child that has ended, and keeps what it failed with. Never from one of its callbacks. */
+static void clear_child(struct failover *failover)
+{
+    struct leg *leg = failover->leg;
+    stage_free(failover->stage.child);
+    failover->stage.child = NULL;
+    failover->leg = NULL;
+    if (leg && leg->step.kind == STEP_ATTEMPT) {
+        held_free(&leg->body);
+        struct standing *standing = &failover->standings[leg->step.target];
+        leg_free(standing->failed);
+        standing->failed = leg;
+    } else {
+        leg_free(leg);
+    }
+}
+
+static void pass_deadline(struct failover *failover)
+{
+    struct stage *stage = &failover->stage;
+    const struct call *call = stage->call;
+    const char *conclusion = "the deadline passed";
+    if (stage->child && stage->child->state == STAGE_RUNNING) {
+        stage_cancel(stage->child,
+                     call->client_set_deadline ? CANCEL_CLIENT_DEADLINE : CANCEL_ROUTE_DEADLINE);
+        record_leg(failover, false);
+    }
+    struct leg *leg = failover->leg;
+    if (leg && leg->committed) {
+        bool whole = leg->step.verdict.class == CLASS_OK && !leg->step.translated;
+        call->ledger->conclusion = whole ? NULL : conclusion;
+        stage_emit_end(stage,
+                       &(struct answer_end){.kind = whole ? END_COMPLETE : END_FAILED, .leg = leg});
+        return;
+    }
+    /* A job on another thread may still be using the child. */
+    if (call->jobs == 0)
+        clear_child(failover);
+    struct target_view views[MAX_TARGETS];
+    struct situation situation = survey(failover, views);
+    give_up(failover, &situation, conclusion, true);
+}
+
+static void on_timer(struct timer *timer)
+{
+    struct failover *failover = CONTAINER_OF(timer, struct failover, timer);
+    const struct call *call = failover->stage.call;
+    record_wait(failover);
+    if (call_now_ms(call) >= call->ledger->deadline_ms) {
+        pass_deadline(failover);
+        return;
+    }
+    clear_child(failover);
+    decide(failover);
+}
+
+static void start(struct stage *stage)
+{
+    struct failover *failover = failover_of(stage);
+    struct call *call = stage->call;
+    for (size_t i = 0; i < call->route->target_count; i++)
+        failover->standings[i].unable = fitness_obstacle(call, &call->route->targets[i]);
+    if (call->facts.names_state)
+        keep_to_holder(failover, call->facts.state_id);
+    else if (call->route->target_count > 1 && !pins_are_empty(call->desk->commons->pins))
+        search_for_state(failover);
+    decide(failover);
+}
+
+static void on_head(struct stage *stage, const struct answer_head *head)
+{
+    struct call *call = stage->call;
+    struct leg *leg = failover_of(stage)->leg;
+    leg->committed = true;
+    call->ledger->fallback = leg->step.target > 0;
+    bool gives_out_state = call->facts.endpoint == ENDPOINT_STATE ||
+                           (leg->dialect == DIALECT_RESPONSES && !leg->step.translated);
+    if (call->ledger->fallback && gives_out_state && leg->answer_id[0])
+        pins_remember(call->desk->commons->pins, bytes_of(leg->answer_id), leg->target->upstream);
+    stage_emit_head(stage, head);
+}
+
+static void on_end(struct stage *stage, const struct answer_end *end)
+{
+    struct failover *failover = failover_of(stage);
+    struct leg *leg = failover->leg;
+    record_leg(failover, !leg->committed);
+    if (!leg->committed) {
+        timer_soon(call_clock(stage->call), &failover->timer);
+        return;
+    }
+    timer_stop(call_clock(stage->call), &failover->timer);
+    if (end->kind != END_COMPLETE)
+        stage->call->ledger->conclusion = "part of the answer had reached the client";
+    stage_emit_end(stage, &(struct answer_end){.kind = end->kind, .leg = leg});
+}
+
+static void cancel(struct stage *stage, enum cancel_cause cause)
+{
+    (void)cause;
+    struct failover *failover = failover_of(stage);
+    timer_stop(call_clock(stage->call), &failover->timer);
+    record_wait(failover);
+    if (failover->leg && !failover->leg->recorded)
+        record_leg(failover, false);
+}
+
+static void release(struct stage *stage)
+{
+    struct failover *failover = failover_of(stage);
+    leg_free(failover->leg);
+    for (size_t i = 0; i < stage->call->route->target_count; i++)
+        leg_free(failover->standings[i].failed);
+}
+
+struct stage *failover_new(struct call *call)
+{
+    static const struct stage_ops ops = {
+        .start = start, .cancel = cancel, .on_head = on_head, .on_end = on_end, .release = release};
+    size_t size = sizeof(struct failover) + call->route->target_count * sizeof(struct standing);
+    struct failover *failover = stage_new(size, &ops, call);
+    failover->timer.fire = on_timer;
+    return &failover->stage;
+}

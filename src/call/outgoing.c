@@ -1,0 +1,130 @@
+#include "call/outgoing.h"
+
+#include "call/address.h"
+#include "call/credentials.h"
+
+static bool is_configured(const struct upstream *upstream, struct bytes name)
+{
+    for (size_t i = 0; i < upstream->headers.count; i++)
+        if (bytes_is_caseless(name, upstream->headers.items[i].name))
+            return true;
+    for (size_t i = 0; i < upstream->drop_headers.count; i++)
+        if (bytes_is_caseless(name, upstream->drop_headers.items[i]))
+            return true;
+    return false;
+}
+
+static bool describes_body(struct bytes name)
+{
+    return bytes_is_caseless(name, "content-md5") || bytes_is_caseless(name, "digest") ||
+           bytes_is_caseless(name, "content-digest") || bytes_is_caseless(name, "repr-digest");
+}
+
+/* Sent with another account's key, these earn a 401. */
+static bool names_account(struct bytes name)
+{
+    return bytes_is_caseless(name, "openai-organization") ||
+           bytes_is_caseless(name, "openai-project") ||
+           bytes_is_caseless(name, "x-goog-user-project");
+}
+
+static bool client_header_goes(const struct call *call, const struct leg *leg, struct bytes name)
+{
+    const struct upstream *upstream = leg->target->upstream;
+    if (bytes_is_caseless(name, "host") || bytes_is_caseless(name, "content-length") ||
+        bytes_is_caseless(name, "expect") || bytes_starts_with_caseless(name, "breakwater-") ||
+        header_is_hop_by_hop(&call_request(call)->headers, name) || is_configured(upstream, name))
+        return false;
+    if (config_is_credential_header(call->config, name))
+        return credentials_forwarded(call, leg->target);
+    if (leg->step.kind == STEP_PROBE)
+        return bytes_is_caseless(name, "anthropic-version") ||
+               bytes_is_caseless(name, "user-agent");
+    if (leg->own_body && describes_body(name))
+        return false;
+    if (upstream != call->route->targets[0].upstream && names_account(name))
+        return credentials_forwarded(call, leg->target);
+    if (leg->dialect == call->facts.dialect)
+        return true;
+    struct translation_order order = leg_translation_order(call, leg);
+    return !translate_drops_header(&order, name);
+}
+
+/* NULL when the key goes in the query. */
+static const char *key_header_of(const struct call *call, const struct upstream *upstream)
+{
+    bool compatible_endpoint = upstream->api == API_GEMINI && call->family != FAMILY_GEMINI;
+    if (compatible_endpoint && bytes_is_caseless(bytes_of(upstream->key_header), "x-goog-api-key"))
+        return "Authorization";
+    return upstream->key_header;
+}
+
+/* key_value keeps the text of the key's header. */
+static void collect_headers(const struct call *call, const struct leg *leg, struct headers *headers,
+                            struct buffer *key_value)
+{
+    const struct upstream *upstream = leg->target->upstream;
+    struct bytes key = credentials_key_to_send(call, leg);
+    struct bytes key_header = key.len > 0 ? bytes_of(key_header_of(call, upstream)) : NO_BYTES;
+
+    const struct headers *given = &call_request(call)->headers;
+    for (size_t i = 0; i < given->count; i++) {
+        const struct header *header = &given->items[i];
+        if (!bytes_equal_caseless(header->name, key_header) &&
+            client_header_goes(call, leg, header->name))
+            headers_add(headers, header->name, header->value);
+    }
+    for (size_t i = 0; i < upstream->headers.count; i++)
+        headers_add(headers, bytes_of(upstream->headers.items[i].name),
+                    bytes_of(upstream->headers.items[i].value));
+    if (key_header.len > 0) {
+        /* A key that holds a space names its own scheme: "Basic ...", "Token ...". */
+        if (bytes_is_caseless(key_header, "authorization") && !bytes_find(key, BYTES(" ")))
+            buffer_append_text(key_value, "Bearer ");
+        buffer_append(key_value, key);
+        headers_add(headers, key_header, buffer_bytes(key_value));
+    }
+    if (leg->dialect == call->facts.dialect)
+        return;
+    size_t kept = headers->count;
+    struct translation_order order = leg_translation_order(call, leg);
+    translate_add_headers(&order, headers);
+    for (size_t i = kept; i < headers->count; i++)
+        if (!is_configured(upstream, headers->items[i].name))
+            headers->items[kept++] = headers->items[i];
+    headers->count = kept;
+}
+
+struct transfer *outgoing_send(const struct call *call, const struct leg *leg,
+                               const struct transfer_listener *listener, void *owner)
+{
+    const struct upstream *upstream = leg->target->upstream;
+    struct buffer url = {0};
+    struct buffer key_value = {0};
+    struct headers headers = {0};
+    address_write(call, leg, &url);
+    collect_headers(call, leg, &headers, &key_value);
+
+    /* An answer is decoded where we must read it: to judge a model's, or to scrub our key. */
+    bool must_read = !call->route->is_tool || upstream_has_own_key(upstream);
+    struct transfer_request request = {
+        .upstream = upstream,
+        .method = BYTES("GET"),
+        .url = buffer_text(&url),
+        .headers = &headers,
+        .connect_timeout_ms = leg->target->policy.timeouts.connect_ms,
+        .fresh_connection = leg->fresh_connection,
+        .decode = must_read && !headers_get(&headers, "range").data,
+    };
+    if (leg->step.kind != STEP_PROBE) {
+        request.method = call_request(call)->method;
+        request.body = held_bytes(leg->own_body ? &leg->body : &call->body);
+        request.has_body = call_request(call)->has_body;
+    }
+    struct transport *transport = call->desk->runtime.transport;
+    struct transfer *transfer = transport->start(transport, &request, listener, owner);
+    headers_free(&headers);
+    buffer_free(&key_value);
+    buffer_free(&url);
+    return transfer;
+}

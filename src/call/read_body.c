@@ -1,0 +1,216 @@
+/* Reads the answers that are not a model's event stream. Each is held for as long as that is
+ * reasonable, since one that breaks while held can be retried unseen. */
+#include "base/scan.h"
+#include "call/attempt.h"
+#include "state/pins.h"
+
+enum {
+    MODEL_ERROR_MAX = 1024 * 1024,
+    ERROR_BODY_WAIT_MS = 5000,
+    MODEL_ANSWER_MAX = 64 * 1024 * 1024, /* or limits.body, if that is more */
+    OTHER_ANSWER_HOLD_MAX = 8 * 1024 * 1024,
+    UNSIZED_ANSWER_HOLD_MS = 250,
+};
+
+static bool exceeds(const struct attempt *attempt, struct bytes more, int64_t limit)
+{
+    /* One upstream that never stops must not take the memory that its fallback needs. */
+    limit = earlier(limit, attempt->stage.call->config->limits.memory / 2);
+    return attempt->length > limit || (int64_t)(attempt->body.len + more.len) > limit;
+}
+
+static bool is_head_request(const struct attempt *attempt)
+{
+    return bytes_is(call_request(attempt->stage.call)->method, "HEAD");
+}
+
+/* Errors. The status is a verdict already, so whatever happens to the body, it stands. */
+
+static void close_error(struct attempt *attempt, enum fault fault)
+{
+    attempt_fail_reported(attempt, held_bytes(&attempt->body), fault == FAULT_NONE);
+}
+
+static void on_error_data(struct attempt *attempt, struct bytes data)
+{
+    bool is_tool = attempt->stage.call->route->is_tool;
+    if (exceeds(attempt, data, is_tool ? OTHER_ANSWER_HOLD_MAX : MODEL_ERROR_MAX) ||
+        !held_append(&attempt->body, data))
+        close_error(attempt, FAULT_ANSWER_TOO_LARGE);
+}
+
+static struct alarm error_alarm(const struct attempt *attempt)
+{
+    struct alarm alarm = attempt->leg->step.streamed ? attempt_first_token_alarm(attempt)
+                                                     : attempt_response_alarm(attempt);
+    alarm.at_ms = earlier(alarm.at_ms, attempt->head_ms + ERROR_BODY_WAIT_MS);
+    return alarm;
+}
+
+void read_error(struct attempt *attempt)
+{
+    static const struct reading reading = {on_error_data, close_error, error_alarm, NULL};
+    attempt->reading = &reading;
+}
+
+/* A model's whole answer. */
+
+static void deliver_held(struct attempt *attempt, enum answer_form form)
+{
+    struct leg *leg = attempt->leg;
+    bool bodiless = is_head_request(attempt) || leg->status == 304;
+    memcpy(leg->answer_id, attempt->facts.id, sizeof leg->answer_id);
+    attempt_emit_head(attempt, form, FRAMING_WHOLE,
+                      bodiless ? attempt->length : (int64_t)attempt->body.len);
+    stage_emit_held(&attempt->stage, &attempt->body, 0);
+    attempt_succeed(attempt);
+}
+
+static void on_whole_data(struct attempt *attempt, struct bytes data)
+{
+    /* Text that cannot become an answer is refused now, in case it never ends. */
+    struct bytes start = attempt->body_began ? NO_BYTES : bytes_trim(data);
+    attempt->body_began |= start.len > 0;
+    if (start.len > 0 && start.data[0] != '{' && start.data[0] != '[' && start.data[0] != '\xEF')
+        attempt_fail(attempt, FAULT_NOT_AN_ANSWER);
+    else if (exceeds(attempt, data,
+                     later(MODEL_ANSWER_MAX, attempt->stage.call->config->limits.body)))
+        attempt_fail(attempt, FAULT_ANSWER_TOO_LARGE);
+    else if (!held_append(&attempt->body, data))
+        attempt_fail(attempt, FAULT_NO_MEMORY);
+}
+
+static void close_whole(struct attempt *attempt, enum fault fault)
+{
+    if (fault != FAULT_NONE) {
+        attempt_fail(attempt, fault);
+        return;
+    }
+    struct bytes body = held_bytes(&attempt->body);
+    enum endpoint endpoint = attempt->stage.call->facts.endpoint;
+    switch (answer_read(endpoint, attempt->leg->dialect, body, &attempt->facts)) {
+    case ANSWER_GOOD:
+        deliver_held(attempt, FORM_WHOLE);
+        break;
+    case ANSWER_ERROR:
+        attempt_fail_reported(attempt, body, true);
+        break;
+    case ANSWER_INVALID:
+        attempt_fail(attempt, FAULT_NOT_AN_ANSWER);
+        break;
+    }
+}
+
+void read_whole_answer(struct attempt *attempt)
+{
+    static const struct reading reading = {on_whole_data, close_whole, attempt_response_alarm,
+                                           NULL};
+    attempt->reading = &reading;
+}
+
+/* Anything else, relayed as it comes. */
+
+static void on_relay_data(struct attempt *attempt, struct bytes data)
+{
+    stage_emit_event(&attempt->stage,
+                     &(struct answer_event){.event = {.kind = EVENT_CONTENT, .raw = data}});
+}
+
+static void close_relay(struct attempt *attempt, enum fault fault)
+{
+    if (fault == FAULT_NONE)
+        attempt_succeed(attempt);
+    else
+        attempt_fail(attempt, fault);
+}
+
+/* A subscription may have nothing to say for a long time at first. */
+static struct alarm live_alarm(const struct attempt *attempt)
+{
+    return attempt->heard_ms ? attempt_idle_alarm(attempt) : (struct alarm){.at_ms = NEVER_MS};
+}
+
+static void begin_relay(struct attempt *attempt, bool live)
+{
+    static const struct reading large = {on_relay_data, close_relay, attempt_response_alarm, NULL};
+    static const struct reading stream = {on_relay_data, close_relay, live_alarm, NULL};
+    attempt->reading = live ? &stream : &large;
+    attempt->leg->step.streamed = live;
+    attempt_emit_head(attempt, FORM_BYTES, FRAMING_WHOLE, attempt->length);
+    stage_emit_held(&attempt->stage, &attempt->body, 0);
+}
+
+/* Anything else, while it is held. */
+
+static bool has_type(const struct attempt *attempt, const char *fragment)
+{
+    return bytes_find_caseless(headers_get(&attempt->leg->headers, "content-type"), fragment);
+}
+
+static void on_other_data(struct attempt *attempt, struct bytes data)
+{
+    if (!exceeds(attempt, data, OTHER_ANSWER_HOLD_MAX) && held_append(&attempt->body, data))
+        return;
+    begin_relay(attempt, false);
+    on_relay_data(attempt, data);
+}
+
+/* A batch's results are files that its upstream made, under ids that appear only here. */
+static void pin_batch_files(const struct attempt *attempt, struct bytes body)
+{
+    static const char *const names[] = {"output_file_id", "error_file_id"};
+    struct bytes ids[2];
+    scan_members(body, names, 2, ids);
+    for (size_t i = 0; i < 2; i++)
+        if (scan_string_raw(ids[i]).len > 0)
+            pins_remember(attempt->stage.call->desk->commons->pins, scan_string_raw(ids[i]),
+                          attempt->leg->target->upstream);
+}
+
+static void close_other(struct attempt *attempt, enum fault fault)
+{
+    const struct call *call = attempt->stage.call;
+    if (fault != FAULT_NONE) {
+        attempt_fail(attempt, fault);
+        return;
+    }
+    struct bytes body = held_bytes(&attempt->body);
+    enum endpoint endpoint = call->facts.endpoint;
+    if (!call->route->is_tool && attempt->leg->status < 300 && has_type(attempt, "json")) {
+        enum answer_kind kind = answer_read(endpoint, DIALECT_NONE, body, &attempt->facts);
+        /* A stored object may tell of an error, or of tokens, that are not this call's. */
+        bool is_stored = endpoint == ENDPOINT_STATE || endpoint == ENDPOINT_OTHER;
+        if (is_stored)
+            attempt->facts.usage = (struct usage){0};
+        if (kind == ANSWER_ERROR && !is_stored) {
+            attempt_fail_reported(attempt, body, true);
+            return;
+        }
+        if (endpoint == ENDPOINT_STATE && attempt->leg->step.target > 0)
+            pin_batch_files(attempt, body);
+    }
+    deliver_held(attempt, FORM_BYTES);
+}
+
+/* Half of a JSON value is of no use; half of a sound or a log is, so those do not wait long. */
+static struct alarm other_alarm(const struct attempt *attempt)
+{
+    struct alarm alarm = attempt_response_alarm(attempt);
+    int64_t live_at_ms = attempt->head_ms + UNSIZED_ANSWER_HOLD_MS;
+    bool may_be_live = attempt->length < 0 && attempt->body.len > 0 && !has_type(attempt, "json");
+    return may_be_live && live_at_ms < alarm.at_ms ? (struct alarm){.at_ms = live_at_ms} : alarm;
+}
+
+static void go_live(struct attempt *attempt)
+{
+    begin_relay(attempt, true);
+}
+
+void read_other_answer(struct attempt *attempt)
+{
+    static const struct reading reading = {on_other_data, close_other, other_alarm, go_live};
+    attempt->reading = &reading;
+    if (has_type(attempt, "event-stream") || has_type(attempt, "eventstream") ||
+        has_type(attempt, "ndjson") || has_type(attempt, "json-seq") || has_type(attempt, "jsonl"))
+        go_live(attempt);
+}

@@ -1,0 +1,30 @@
+/* reply.h: the heads and errors that a client gets. */
+#pragma once
+#include "api/envelope.h"
+#include "call/leg.h"
+
+/* Sends a head with Breakwater's own headers, and those of leg's answer if leg is not NULL. type,
+ * if not NULL, says that the body is not the upstream's, and replaces its Content-Type. */
+struct reply_head {
+    int status;
+    int64_t length;
+    const struct leg *leg;
+    const char *type;
+    const struct own_error *error; /* optional: the body is this error */
+    bool settled;                  /* the client should not retry on top of us */
+    bool provisional;              /* sent before any upstream has answered */
+};
+
+void reply_send_head(struct call *call, const struct reply_head *head);
+
+/* An error with its usual status, and the call's id and attempts. message is borrowed. */
+struct own_error reply_error_of(const struct call *call, enum error_code code,
+                                struct bytes message);
+
+/* Sends the error as the whole response. The caller ends the call. */
+void reply_send_error(struct call *call, const struct own_error *error);
+
+/* Answers and ends a call that goes to no upstream. why is static; message, if given, is what the
+ * client reads instead, and may hold its own text. */
+void reply_refuse(struct call *call, enum error_code code, int status, const char *why,
+                  const char *message);

@@ -1,0 +1,115 @@
+/* stage.h: a request goes down through stages, and its answer comes back up.
+ *
+ *   deliver    the only writer to the client
+ *   failover   which target next, and when; the stages below exist once for each attempt
+ *   commit     withholds an answer for as long as another could still take its place
+ *   admit      the lease on the target's health; the probe
+ *   adapt      changes the request and the answer for this target; built only when it has to
+ *   attempt    one exchange: sends, times, reads, classifies
+ *
+ * Upward come a head, events and exactly one end, or only the end; it may come from inside start.
+ * Nothing comes after a cancel, which a parent may call from inside any of them. No stage is freed
+ * while a callback is on the stack, so after emitting, a stage need only look at its own state. */
+#pragma once
+#include "api/stream.h"
+#include "call/call.h"
+
+enum answer_form {
+    FORM_WHOLE,  /* a model's complete answer, in one event */
+    FORM_EVENTS, /* a model's stream, an event at a time */
+    FORM_BYTES,  /* anything else, in any pieces */
+};
+
+struct answer_head {
+    const struct leg *leg; /* who answers, with which status and headers */
+    enum answer_form form;
+    enum framing framing; /* with FORM_EVENTS */
+    int64_t length;       /* or LENGTH_UNKNOWN */
+};
+
+struct answer_event {
+    struct stream_event event; /* FORM_WHOLE and FORM_BYTES come as EVENT_CONTENT */
+    struct held *storage;      /* optional: holds exactly event.raw, and may be taken */
+    int64_t next_sequence;     /* see stream_state */
+};
+
+enum end_kind {
+    END_COMPLETE,
+    END_FAILED,
+    END_SKIPPED, /* below failover only: nothing was sent */
+};
+
+struct answer_end {
+    enum end_kind kind;
+    /* From failover. When it gave up before any head: what to say, and the leg that is quoted, if
+     * any. Otherwise only the leg that answered. */
+    const struct ending *ending;
+    const struct leg *leg;
+};
+
+enum cancel_cause {
+    CANCEL_CLIENT_LEFT,
+    CANCEL_CLIENT_DEADLINE,
+    CANCEL_ROUTE_DEADLINE,
+    CANCEL_SHUTDOWN,
+    CANCEL_REJECTED, /* a stage above cannot use the answer, and has said so with leg_reject */
+};
+
+/* Only start is required. What a stage leaves out passes through it. */
+struct stage_ops {
+    void (*start)(struct stage *stage);
+    void (*cancel)(struct stage *stage, enum cancel_cause cause); /* after its child's */
+    void (*set_paused)(struct stage *stage, bool paused);
+    void (*on_head)(struct stage *stage, const struct answer_head *head);
+    void (*on_event)(struct stage *stage, const struct answer_event *event);
+    void (*on_end)(struct stage *stage, const struct answer_end *end);
+    void (*release)(struct stage *stage); /* what it owns, its child and itself aside */
+};
+
+enum stage_state { STAGE_NEW, STAGE_RUNNING, STAGE_ENDED };
+
+/* The first member of each stage's own struct. */
+struct stage {
+    const struct stage_ops *ops;
+    enum stage_state state;
+    struct call *call;
+    struct stage *parent;
+    struct stage *child;
+};
+
+/* size bytes, zeroed but for the struct stage that they begin with. */
+void *stage_new(size_t size, const struct stage_ops *ops, struct call *call);
+
+/* Makes child the child of parent, which must have none, and starts it. */
+void stage_start_child(struct stage *parent, struct stage *child);
+void stage_start(struct stage *stage);
+
+/* These three accept NULL, and the first two a stage that has ended. */
+void stage_cancel(struct stage *stage, enum cancel_cause cause);
+void stage_set_paused(struct stage *stage, bool paused);
+void stage_free(struct stage *stage);
+
+/* Each does nothing once from has ended. */
+void stage_emit_head(struct stage *from, const struct answer_head *head);
+void stage_emit_event(struct stage *from, const struct answer_event *event);
+void stage_emit_end(struct stage *from, const struct answer_end *end);
+
+static inline void stage_end(struct stage *from, enum end_kind kind)
+{
+    stage_emit_end(from, &(struct answer_end){.kind = kind});
+}
+
+/* Emits all of *content as one EVENT_CONTENT, and leaves it empty. */
+void stage_emit_held(struct stage *from, struct held *content, int64_t next_sequence);
+
+struct stage *deliver_new(struct call *call);
+struct stage *failover_new(struct call *call);
+struct stage *commit_new(struct call *call, struct leg *leg);
+struct stage *admit_new(struct call *call, struct leg *leg);
+struct stage *attempt_new(struct call *call, struct leg *leg);
+
+/* An attempt itself, when the request can go to this target as it is. */
+struct stage *adapt_new(struct call *call, struct leg *leg);
+
+/* Ends a call that is still under way when the daemon has to stop. */
+void deliver_shut_down(struct stage *deliver);
