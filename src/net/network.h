@@ -27,7 +27,6 @@ struct network_hooks {
     struct request_handler admin;
     void (*on_draining)(void *context);
     void (*on_hangup)(void *context);
-    void (*every_second)(void *context);
 };
 
 /* Loads TLS files, raises the limit on descriptors and binds both ports. Starts no thread and

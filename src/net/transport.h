@@ -18,6 +18,7 @@ struct transfer_request {
     int64_t connect_timeout_ms;
     bool fresh_connection; /* a pooled one may be dead, and then nobody knows what arrived */
     bool decode;           /* undo Content-Encoding */
+    bool streamed;         /* a hint: the answer will trickle in, so keep small buffers */
 };
 
 struct transfer_head {

@@ -1,0 +1,10 @@
+/* curl_transport.h: the transport that reaches real upstreams. */
+#pragma once
+#include "net/loop.h"
+#include "net/tls.h"
+#include "net/transport.h"
+
+struct transport *curl_transport_new(struct loop *loop, struct tls_profiles *profiles);
+
+/* Drops unfinished transfers without a callback. */
+void curl_transport_free(struct transport *transport);

@@ -1,0 +1,48 @@
+#include "net/loop.h"
+
+#include "base/alloc.h"
+
+static void on_alarm(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd;
+    (void)what;
+    struct loop *loop = context;
+    loop->alarm_ms = NEVER_MS;
+}
+
+void loop_init(struct loop *loop)
+{
+    struct event_config *settings = alloc_checked(event_config_new());
+    event_config_set_flag(settings, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    loop->base = alloc_checked(event_base_new_with_config(settings));
+    event_config_free(settings);
+    loop->clock = clock_system();
+    loop->alarm_ms = NEVER_MS;
+    event_assign(&loop->alarm, loop->base, -1, 0, on_alarm, loop);
+}
+
+void loop_free(struct loop *loop)
+{
+    event_del(&loop->alarm);
+    event_base_free(loop->base);
+    clock_free(&loop->clock);
+}
+
+/* An alarm that has become too early is left alone: one idle turn is cheaper than moving it. */
+static void set_alarm(struct loop *loop)
+{
+    int64_t due_ms = clock_next_due_ms(&loop->clock);
+    if (due_ms >= loop->alarm_ms)
+        return;
+    int64_t wait_ms = later(due_ms - loop_now_ms(loop), 0);
+    struct timeval wait = {wait_ms / 1000, wait_ms % 1000 * 1000};
+    event_add(&loop->alarm, &wait);
+    loop->alarm_ms = due_ms;
+}
+
+void loop_turn(struct loop *loop)
+{
+    set_alarm(loop);
+    event_base_loop(loop->base, EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY);
+    clock_run_due(&loop->clock);
+}

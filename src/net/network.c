@@ -1,0 +1,326 @@
+#include "net/network.h"
+
+#include "base/alloc.h"
+#include "net/listener.h"
+#include "net/process.h"
+#include "net/worker.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+enum {
+    REFUSED_AT_ONCE = 64, /* connections over a port's limit that are being told so */
+    MAX_OFFLOAD_THREADS = 4,
+    ADMIN_CONNECTIONS = 32,
+    ADMIN_HEADERS = 32 * 1024,
+    ADMIN_BODY = 64 * 1024,
+    ADMIN_MEMORY = 32 * 1024 * 1024,
+    ADMIN_TIMEOUT_MS = 10000,
+    CALL_FOOTPRINT = 32 * 1024, /* what an open call costs beside the bytes that it is charged */
+    FEWEST_BY_MEMORY = 8192,
+};
+
+static const int SIGNALS[] = {SIGTERM, SIGINT, SIGHUP};
+
+struct crew_member {
+    struct worker worker;
+    struct network *network;
+};
+
+struct network {
+    const struct config *config;
+    const struct network_hooks *hooks;
+    struct tls_profiles *profiles;
+    struct offload_pool *pool;
+    struct station station;
+    bool has_station;
+    struct event signals[COUNT_OF(SIGNALS)];
+    struct job preload;
+    struct timer drain_over;
+    enum { NETWORK_SERVING, NETWORK_DRAINING, NETWORK_STOPPING } state;
+
+    struct listener proxy;
+    struct port_rules proxy_rules;
+    struct crew_member *crew;
+    size_t worker_count;
+    size_t running;
+    size_t last_chosen;
+
+    struct listener admin;
+    struct port_rules admin_rules;
+    struct memory_budget admin_budget;
+    struct server admin_server;
+};
+
+static size_t proxy_open_count(const struct network *network)
+{
+    size_t open = 0;
+    for (size_t i = 0; i < network->worker_count; i++)
+        open += atomic_load(&network->crew[i].worker.server.open);
+    return open;
+}
+
+static bool proxy_has_room(struct listener *listener)
+{
+    const struct network *network = CONTAINER_OF(listener, struct network, proxy);
+    return proxy_open_count(network) < network->proxy_rules.max_connections + REFUSED_AT_ONCE;
+}
+
+/* The least busy; but when there is no room, the one with most idle connections to give up. */
+static struct worker *choose_worker(struct network *network, bool crowded)
+{
+    size_t first = network->last_chosen + 1;
+    size_t best = SIZE_MAX;
+    for (size_t step = 0; step < network->worker_count; step++) {
+        size_t index = (first + step) % network->worker_count;
+        const struct server *server = &network->crew[index].worker.server;
+        size_t cost =
+            crowded ? SIZE_MAX - 1 - atomic_load(&server->idle_count) : atomic_load(&server->open);
+        if (cost < best) {
+            best = cost;
+            network->last_chosen = index;
+        }
+    }
+    return &network->crew[network->last_chosen].worker;
+}
+
+static void on_proxy_accepted(struct listener *listener, int fd, bool starved)
+{
+    struct network *network = CONTAINER_OF(listener, struct network, proxy);
+    bool crowded = starved || proxy_open_count(network) >= network->proxy_rules.max_connections;
+    worker_give(choose_worker(network, crowded), fd, starved);
+}
+
+static bool admin_has_room(struct listener *listener)
+{
+    const struct network *network = CONTAINER_OF(listener, struct network, admin);
+    return atomic_load(&network->admin_server.open) < ADMIN_CONNECTIONS + REFUSED_AT_ONCE;
+}
+
+/* It needs no upstream, so a descriptor from its reserve serves as well as any. */
+static void on_admin_accepted(struct listener *listener, int fd, bool starved)
+{
+    struct server *server = &CONTAINER_OF(listener, struct network, admin)->admin_server;
+    if (starved)
+        server_give_up_idle(server);
+    atomic_fetch_add(&server->open, 1);
+    server_adopt(server, fd, false);
+}
+
+static void on_admin_descriptor_freed(struct server *server)
+{
+    listener_refill(&CONTAINER_OF(server, struct network, admin_server)->admin);
+}
+
+static void stop_workers(struct network *network)
+{
+    network->state = NETWORK_STOPPING;
+    timer_stop(&network->station.loop.clock, &network->drain_over);
+    for (size_t i = 0; i < network->worker_count; i++)
+        worker_stop(&network->crew[i].worker);
+}
+
+static void on_drain_over(struct timer *timer)
+{
+    stop_workers(CONTAINER_OF(timer, struct network, drain_over));
+}
+
+static void start_draining(struct network *network)
+{
+    struct loop *loop = &network->station.loop;
+    network->state = NETWORK_DRAINING;
+    if (network->hooks->on_draining)
+        network->hooks->on_draining(network->hooks->context);
+    listener_finish(&network->proxy);
+    for (size_t i = 0; i < network->worker_count; i++)
+        worker_drain(&network->crew[i].worker);
+    timer_set(&loop->clock, &network->drain_over, loop_now_ms(loop) + network->config->drain_ms);
+}
+
+static void on_signal(evutil_socket_t number, short what, void *context)
+{
+    (void)what;
+    struct network *network = context;
+    if (number == SIGHUP) {
+        if (network->hooks->on_hangup)
+            network->hooks->on_hangup(network->hooks->context);
+    } else if (network->state == NETWORK_SERVING) {
+        start_draining(network);
+    } else if (network->state == NETWORK_DRAINING) {
+        stop_workers(network);
+    }
+}
+
+static void on_worker_finished(struct letter *letter)
+{
+    struct crew_member *member = CONTAINER_OF(letter, struct crew_member, worker.finished);
+    worker_join(&member->worker);
+    member->network->running--;
+}
+
+static void preload_authorities(struct job *job)
+{
+    tls_profiles_preload(CONTAINER_OF(job, struct network, preload)->profiles);
+}
+
+static void after_preload(struct job *job)
+{
+    (void)job;
+}
+
+/* A call takes two descriptors, and pooled upstream connections outlive their calls. */
+static size_t automatic_connections(const struct config *config, size_t descriptors, size_t workers)
+{
+    int64_t fixed = 32 + 8 * (int64_t)workers + ADMIN_CONNECTIONS + REFUSED_AT_ONCE;
+    int64_t available = (int64_t)(descriptors < INT32_MAX ? descriptors : INT32_MAX);
+    int64_t by_descriptors = later(available - fixed, available / 4) * 2 / 5;
+    int64_t by_memory = later(config->limits.memory / CALL_FOOTPRINT, FEWEST_BY_MEMORY);
+    return (size_t)later(earlier(by_descriptors, by_memory), 1);
+}
+
+static void set_rules(struct network *network, struct memory_budget *budget, size_t workers)
+{
+    const struct limits *limits = &network->config->limits;
+    size_t descriptors = process_raise_descriptor_limit();
+    network->proxy_rules = (struct port_rules){
+        .limits = {(size_t)limits->headers, (size_t)limits->body, budget},
+        .client_timeout_ms = limits->client_timeout_ms,
+        .max_connections = limits->connections
+                               ? (size_t)limits->connections
+                               : automatic_connections(network->config, descriptors, workers),
+    };
+    network->admin_budget.limit = ADMIN_MEMORY;
+    network->admin_rules = (struct port_rules){
+        .limits = {ADMIN_HEADERS, ADMIN_BODY, &network->admin_budget},
+        .client_timeout_ms = earlier(limits->client_timeout_ms, ADMIN_TIMEOUT_MS),
+        .max_connections = ADMIN_CONNECTIONS,
+    };
+}
+
+static bool load_tls(struct network *network, struct buffer *errors)
+{
+    const struct tls_files *files = &network->config->tls;
+    network->profiles = tls_profiles_new(network->config, errors);
+    if (files->cert)
+        network->proxy_rules.tls = tls_server_context(files, errors);
+    return network->profiles && (!files->cert || network->proxy_rules.tls);
+}
+
+/* Signals are caught from here on, so one that comes before network_run is not fatal. */
+static bool make_station(struct network *network, struct buffer *errors)
+{
+    struct loop *loop = &network->station.loop;
+    network->has_station =
+        station_init(&network->station, network->profiles, network->pool, errors);
+    if (!network->has_station)
+        return false;
+    server_init(&network->admin_server, loop, &network->admin_rules);
+    network->admin_server.on_descriptor_freed = on_admin_descriptor_freed;
+    for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
+        evsignal_assign(&network->signals[i], loop->base, SIGNALS[i], on_signal, network);
+        event_add(&network->signals[i], NULL);
+    }
+    return true;
+}
+
+static bool open_ports(struct network *network, struct buffer *errors)
+{
+    struct loop *loop = &network->station.loop;
+    const struct config *config = network->config;
+    network->proxy =
+        (struct listener){.has_room = proxy_has_room, .on_accepted = on_proxy_accepted};
+    network->admin =
+        (struct listener){.has_room = admin_has_room, .on_accepted = on_admin_accepted};
+    bool proxy = listener_open(&network->proxy, loop, &config->listen, "listen", errors);
+    bool admin =
+        listener_open(&network->admin, loop, &config->admin.listen, "admin.listen", errors);
+    return proxy && admin;
+}
+
+static bool make_workers(struct network *network, size_t count, struct buffer *errors)
+{
+    network->crew = alloc_zeroed(count, sizeof *network->crew);
+    for (; network->worker_count < count; network->worker_count++) {
+        struct crew_member *member = &network->crew[network->worker_count];
+        member->network = network;
+        member->worker.index = network->worker_count;
+        member->worker.supervisor = &network->station.mailbox;
+        member->worker.finished.deliver = on_worker_finished;
+        if (!worker_init(&member->worker, &network->proxy_rules, network->profiles, network->pool,
+                         errors))
+            return false;
+    }
+    return true;
+}
+
+struct network *network_new(const struct config *config, struct memory_budget *budget,
+                            struct buffer *errors)
+{
+    process_prepare();
+    int64_t cores = (int64_t)process_usable_cores();
+    size_t workers = (size_t)(config->workers ? config->workers : earlier(cores, MAX_WORKERS));
+    struct network *network = alloc_zeroed(1, sizeof *network);
+    network->config = config;
+    network->pool = offload_pool_new((size_t)earlier(cores, MAX_OFFLOAD_THREADS));
+    network->preload = (struct job){.work = preload_authorities, .done = after_preload};
+    network->drain_over.fire = on_drain_over;
+    set_rules(network, budget, workers);
+    if (load_tls(network, errors) && make_station(network, errors) && open_ports(network, errors) &&
+        make_workers(network, workers, errors))
+        return network;
+    network_free(network);
+    return NULL;
+}
+
+void network_free(struct network *network)
+{
+    if (!network)
+        return;
+    offload_pool_free(network->pool);
+    for (size_t i = 0; i < network->worker_count; i++)
+        worker_free(&network->crew[i].worker);
+    listener_close(&network->proxy);
+    listener_close(&network->admin);
+    if (network->has_station) {
+        for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
+            event_del(&network->signals[i]);
+        server_free(&network->admin_server);
+        station_free(&network->station);
+    }
+    SSL_CTX_free(network->proxy_rules.tls);
+    tls_profiles_free(network->profiles);
+    free(network->crew);
+    free(network);
+}
+
+size_t network_worker_count(const struct network *network)
+{
+    return network->worker_count;
+}
+
+const char *network_proxy_address(const struct network *network)
+{
+    return network->proxy.address;
+}
+
+const char *network_admin_address(const struct network *network)
+{
+    return network->admin.address;
+}
+
+void network_run(struct network *network, const struct network_hooks *hooks)
+{
+    struct loop *loop = &network->station.loop;
+    struct offload *offload = network->station.runtime.offload;
+    network->hooks = hooks;
+    network->admin_server.handler = hooks->admin;
+    offload->submit(offload, &network->preload);
+    for (; network->running < network->worker_count; network->running++) {
+        network->crew[network->running].worker.hooks = hooks;
+        worker_start(&network->crew[network->running].worker);
+    }
+    while (network->running > 0)
+        loop_turn(loop);
+    timer_stop(&loop->clock, &network->drain_over);
+    station_settle(&network->station);
+}

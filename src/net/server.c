@@ -1,0 +1,70 @@
+#include "net/server.h"
+
+#include "base/alloc.h"
+#include "net/connection.h"
+
+#include <stdlib.h>
+
+void server_init(struct server *server, struct loop *loop, struct port_rules *rules)
+{
+    *server = (struct server){
+        .loop = loop, .rules = rules, .scratch = alloc_resize(NULL, SERVER_SCRATCH_SIZE, 1)};
+    TAILQ_INIT(&server->all);
+    TAILQ_INIT(&server->idle);
+}
+
+void server_free(struct server *server)
+{
+    for (struct connection *at = TAILQ_FIRST(&server->all), *next; at; at = next) {
+        next = TAILQ_NEXT(at, in_all);
+        connection_free(at);
+    }
+    free(server->scratch);
+}
+
+/* One whose next request has just arrived starts on it instead, and so leaves the list too. */
+bool server_give_up_idle(struct server *server)
+{
+    while (!TAILQ_EMPTY(&server->idle))
+        if (connection_close_if_idle(TAILQ_FIRST(&server->idle)))
+            return true;
+    return false;
+}
+
+static bool admit(struct server *server, bool starved)
+{
+    if (starved) {
+        /* One descriptor goes back to the listener's reserve, and one is for the upstream. */
+        if (!server_give_up_idle(server))
+            return false;
+        server_give_up_idle(server);
+    }
+    struct port_rules *rules = server->rules;
+    if (atomic_fetch_add(&rules->admitted, 1) < rules->max_connections ||
+        server_give_up_idle(server))
+        return true;
+    atomic_fetch_sub(&rules->admitted, 1);
+    return false;
+}
+
+void server_adopt(struct server *server, int fd, bool starved)
+{
+    const char *no_room = starved ? "There are no file descriptors left for another connection."
+                                  : "There are too many connections (limits.connections).";
+    connection_start(server, fd, admit(server, starved) ? NULL : no_room);
+}
+
+void server_drain(struct server *server)
+{
+    server->draining = true;
+    /* A closed connection stays in the list until the end of the turn. */
+    for (struct connection *at = TAILQ_FIRST(&server->all); at; at = TAILQ_NEXT(at, in_all))
+        connection_close_if_idle(at);
+}
+
+void server_stop_reading(struct server *server)
+{
+    for (struct connection *at = TAILQ_FIRST(&server->all); at; at = TAILQ_NEXT(at, in_all))
+        if (at->state == CONNECTION_READING)
+            connection_close(at);
+}

@@ -1,0 +1,251 @@
+#include "net/shards.h"
+
+#include "base/alloc.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    SHARD_TRANSFERS = 64,
+    SHARD_CONNECTIONS = 96,
+    /* libcurl closes old connections only while it has work, so an idle shard is closed whole. */
+    FIRST_SHARD_IDLE_MS = 120000,
+    LATER_SHARD_IDLE_MS = 10000,
+};
+
+struct shard {
+    struct shards *shards;
+    CURLM *multi; /* NULL while closed */
+    size_t transfers;
+    struct timer timeout;
+    struct timer idle;
+};
+
+struct socket_watch {
+    struct event ready;
+    struct shard *shard;
+    short wanted;
+    short watched;
+    bool pooled; /* close_socket will tell of its end, so it can stay watched between requests */
+};
+
+static void run(struct shard *shard, curl_socket_t fd, int events)
+{
+    int count;
+    curl_multi_socket_action(shard->multi, fd, events, &count);
+    for (CURLMsg *message; (message = curl_multi_info_read(shard->multi, &count));) {
+        CURLcode result = message->data.result;
+        char *private = NULL;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
+        struct shard_member *member = (void *)private;
+        shards_remove(member);
+        member->on_done(member, result);
+    }
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *context);
+
+static void set_watched(struct socket_watch *watch, int fd, short events)
+{
+    if (events == watch->watched)
+        return;
+    if (watch->watched)
+        event_del(&watch->ready);
+    watch->watched = events;
+    if (!events)
+        return;
+    event_assign(&watch->ready, watch->shard->shards->loop->base, fd, (short)(events | EV_PERSIST),
+                 on_ready, watch);
+    event_add(&watch->ready, NULL);
+}
+
+static bool is_readable(int fd)
+{
+    struct pollfd state = {.fd = fd, .events = POLLIN};
+    return poll(&state, 1, 0) > 0;
+}
+
+static void on_ready(evutil_socket_t fd, short what, void *context)
+{
+    struct socket_watch *watch = context;
+    if (!watch->wanted) {
+        set_watched(watch, fd, 0);
+        return;
+    }
+    /* An upstream may refuse an upload halfway and hang up. A write would then fail the transfer
+     * with the answer unread, so nothing is written while there is something to read. */
+    bool readable = (watch->wanted & EV_READ) && ((what & EV_READ) || is_readable(fd));
+    run(watch->shard, fd, readable ? CURL_CSELECT_IN : CURL_CSELECT_OUT);
+}
+
+static struct socket_watch **slot_of(struct socket_watches *watches, int fd)
+{
+    size_t index = (size_t)fd;
+    if (index >= watches->capacity) {
+        size_t capacity = index * 2 + 64;
+        watches->items = alloc_resize(watches->items, capacity, sizeof(struct socket_watch *));
+        memset(watches->items + watches->capacity, 0,
+               (capacity - watches->capacity) * sizeof(struct socket_watch *));
+        watches->capacity = capacity;
+    }
+    return &watches->items[index];
+}
+
+static void forget(struct socket_watch **slot, int fd)
+{
+    if (*slot)
+        set_watched(*slot, fd, 0);
+    free(*slot);
+    *slot = NULL;
+}
+
+static int close_socket(void *context, curl_socket_t fd)
+{
+    forget(slot_of(context, fd), fd);
+    return close(fd);
+}
+
+static bool is_connected(CURL *easy)
+{
+    char *private = NULL;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &private);
+    const struct shard_member *member = (void *)private;
+    return member && member->connected;
+}
+
+static int on_socket_change(CURL *easy, curl_socket_t fd, int what, void *context, void *unused)
+{
+    (void)unused;
+    struct shard *shard = context;
+    struct socket_watch **slot = slot_of(shard->shards->watches, fd);
+    if (what == CURL_POLL_REMOVE) {
+        if (*slot && (*slot)->pooled && (*slot)->watched == EV_READ)
+            (*slot)->wanted = 0;
+        else
+            forget(slot, fd);
+        return 0;
+    }
+    if (!*slot)
+        *slot = alloc_zeroed(1, sizeof **slot);
+    struct socket_watch *watch = *slot;
+    watch->shard = shard;
+    watch->pooled = is_connected(easy);
+    watch->wanted =
+        (short)((what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0));
+    set_watched(watch, fd, watch->wanted);
+    return 0;
+}
+
+static int on_timeout_change(CURLM *multi, long wait_ms, void *context)
+{
+    (void)multi;
+    struct shard *shard = context;
+    struct clock *clock = &shard->shards->loop->clock;
+    if (wait_ms < 0)
+        timer_stop(clock, &shard->timeout);
+    else if (wait_ms == 0)
+        timer_soon(clock, &shard->timeout);
+    else
+        timer_set(clock, &shard->timeout, clock_now_ms(clock) + wait_ms + 1);
+    return 0;
+}
+
+static void on_timeout(struct timer *timer)
+{
+    run(CONTAINER_OF(timer, struct shard, timeout), CURL_SOCKET_TIMEOUT, 0);
+}
+
+static void open_shard(struct shard *shard)
+{
+    shard->multi = alloc_checked(curl_multi_init());
+    curl_multi_setopt(shard->multi, CURLMOPT_SOCKETFUNCTION, on_socket_change);
+    curl_multi_setopt(shard->multi, CURLMOPT_SOCKETDATA, shard);
+    curl_multi_setopt(shard->multi, CURLMOPT_TIMERFUNCTION, on_timeout_change);
+    curl_multi_setopt(shard->multi, CURLMOPT_TIMERDATA, shard);
+    curl_multi_setopt(shard->multi, CURLMOPT_MAXCONNECTS, (long)SHARD_CONNECTIONS);
+    curl_multi_setopt(shard->multi, CURLMOPT_PIPELINING, (long)CURLPIPE_NOTHING);
+}
+
+static void close_shard(struct shard *shard)
+{
+    if (shard->multi)
+        curl_multi_cleanup(shard->multi);
+    shard->multi = NULL;
+    timer_stop(&shard->shards->loop->clock, &shard->timeout);
+    timer_stop(&shard->shards->loop->clock, &shard->idle);
+}
+
+static void on_idle(struct timer *timer)
+{
+    close_shard(CONTAINER_OF(timer, struct shard, idle));
+}
+
+static struct shard *shard_with_room(struct shards *shards)
+{
+    for (size_t i = 0; i < shards->count; i++)
+        if (shards->items[i]->transfers < SHARD_TRANSFERS)
+            return shards->items[i];
+    struct shard *shard = alloc_zeroed(1, sizeof *shard);
+    *shard = (struct shard){.shards = shards, .timeout.fire = on_timeout, .idle.fire = on_idle};
+    shards->items = alloc_resize(shards->items, shards->count + 1, sizeof(struct shard *));
+    shards->items[shards->count++] = shard;
+    return shard;
+}
+
+void shards_prepare(struct shards *shards, struct shard_member *member)
+{
+    curl_easy_setopt(member->easy, CURLOPT_PRIVATE, member);
+    curl_easy_setopt(member->easy, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
+    curl_easy_setopt(member->easy, CURLOPT_CLOSESOCKETDATA, shards->watches);
+}
+
+void shards_add(struct shards *shards, struct shard_member *member)
+{
+    struct shard *shard = shard_with_room(shards);
+    if (!shard->multi)
+        open_shard(shard);
+    timer_stop(&shards->loop->clock, &shard->idle);
+    shard->transfers++;
+    member->shard = shard;
+    /* It can fail only for lack of memory. */
+    alloc_checked(curl_multi_add_handle(shard->multi, member->easy) == CURLM_OK ? shard : NULL);
+}
+
+void shards_remove(struct shard_member *member)
+{
+    struct shard *shard = member->shard;
+    if (!shard)
+        return;
+    curl_multi_remove_handle(shard->multi, member->easy);
+    member->shard = NULL;
+    if (--shard->transfers > 0)
+        return;
+    struct loop *loop = shard->shards->loop;
+    int64_t wait_ms = shard == shard->shards->items[0] ? FIRST_SHARD_IDLE_MS : LATER_SHARD_IDLE_MS;
+    timer_set(&loop->clock, &shard->idle, loop_now_ms(loop) + wait_ms);
+}
+
+void shards_release_idle(struct shards *shards)
+{
+    for (size_t i = 0; i < shards->count; i++)
+        if (timer_is_set(&shards->items[i]->idle))
+            timer_soon(&shards->loop->clock, &shards->items[i]->idle);
+}
+
+void shards_free(struct shards *shards)
+{
+    for (size_t i = 0; i < shards->count; i++) {
+        close_shard(shards->items[i]);
+        free(shards->items[i]);
+    }
+    free(shards->items);
+}
+
+void socket_watches_free(struct socket_watches *watches)
+{
+    for (size_t fd = 0; fd < watches->capacity; fd++)
+        forget(&watches->items[fd], (int)fd);
+    free(watches->items);
+}

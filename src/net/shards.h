@@ -1,0 +1,43 @@
+/* shards.h: runs libcurl's transfers on a loop. Each request costs libcurl time for every
+ * connection of its multi handle, so transfers are spread over many small ones. */
+#pragma once
+#include "net/loop.h"
+
+#include <curl/curl.h>
+
+/* One thread's upstream sockets, by descriptor. Zero it to start. */
+struct socket_watches {
+    struct socket_watch **items;
+    size_t capacity;
+};
+
+void socket_watches_free(struct socket_watches *watches);
+
+/* Multi handles whose connections may serve one another's requests. Set loop and watches, and zero
+ * the rest. */
+struct shards {
+    struct loop *loop;
+    struct socket_watches *watches;
+    struct shard **items;
+    size_t count;
+};
+
+/* Lives inside its owner. */
+struct shard_member {
+    CURL *easy;
+    /* Called outside libcurl, when the member has been removed. */
+    void (*on_done)(struct shard_member *member, CURLcode result);
+    bool connected;      /* the owner sets it, and opens no other socket from then on */
+    struct shard *shard; /* NULL unless it is running */
+};
+
+/* Once for each easy handle. */
+void shards_prepare(struct shards *shards, struct shard_member *member);
+
+/* None of these may be called from inside a libcurl callback. */
+void shards_add(struct shards *shards, struct shard_member *member);
+void shards_remove(struct shard_member *member);
+void shards_free(struct shards *shards);
+
+/* Closes, at the end of the turn, the pooled connections of shards that have no transfer. */
+void shards_release_idle(struct shards *shards);
