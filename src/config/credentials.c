@@ -1,0 +1,120 @@
+#include "config/credentials.h"
+
+#include "base/alloc.h"
+#include "base/url.h"
+
+#include <ctype.h>
+
+/* Scrubbing anything shorter would riddle ordinary words. */
+enum { SECRET_MIN = 4 };
+
+static const char *usual_key_header(enum upstream_api api)
+{
+    if (api == API_ANTHROPIC)
+        return "x-api-key";
+    return api == API_GEMINI ? "x-goog-api-key" : "Authorization";
+}
+
+static void read_key_file(const struct section *section, struct upstream *upstream)
+{
+    struct input input = section_input(section, "key_file");
+    const char *problem = NULL;
+    char *key = config_read_key_file(upstream->key_file, &problem);
+    if (key)
+        upstream->key = storage_adopt(section->loader->storage, key);
+    else
+        input_refuse(&input, "%s %s (relative names start at %s/)", input_shown(&input).text,
+                     problem, section->loader->folder);
+}
+
+static void refuse_both(const struct section *section, const char *one, const char *other)
+{
+    struct input input = section_input(section, other);
+    if (input.node && section_line(section, one))
+        input_refuse(&input, "cannot stand beside %s; keep one", one);
+}
+
+/* By its last word, as in X-Auth-Token, subscription-key and client_secret. */
+static bool sounds_secret(struct bytes name)
+{
+    static const char *const words[] = {"auth",      "authorization", "apikey",     "code",
+                                        "key",       "password",      "secret",     "sig",
+                                        "signature", "token",         "credential", "credentials"};
+    size_t start = name.len;
+    while (start > 0 && isalnum((unsigned char)name.data[start - 1]))
+        start--;
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (bytes_is_caseless(bytes_skip(name, start), words[i]))
+            return start == 0 || strcmp(words[i], "code") != 0;
+    return false;
+}
+
+static void add_secret(struct loader *loader, struct upstream *upstream, struct bytes secret)
+{
+    upstream->has_credentials |= secret.len > 0;
+    if (secret.len >= SECRET_MIN)
+        upstream->secrets.items[upstream->secrets.count++] = storage_copy(loader->storage, secret);
+}
+
+static void find_header_secrets(const struct section *section, struct upstream *upstream)
+{
+    for (size_t i = 0; i < upstream->headers.count; i++) {
+        struct bytes name = bytes_of(upstream->headers.items[i].name);
+        const char *value = upstream->headers.items[i].value;
+        bool carries_key = upstream->key_header && bytes_is_caseless(name, upstream->key_header);
+        if (carries_key && upstream->key) {
+            struct input input = section_input(section, "headers");
+            input_refuse(&input, "%s is where the key goes; remove one of the two",
+                         upstream->key_header);
+        }
+        if (!carries_key && !config_is_credential_header(section->loader->config, name) &&
+            !sounds_secret(name))
+            continue;
+        add_secret(section->loader, upstream, bytes_of(value));
+        /* An error may echo the token without its scheme. */
+        const char *space = strrchr(value, ' ');
+        if (space)
+            add_secret(section->loader, upstream, bytes_of(space + 1));
+    }
+}
+
+static void find_query_secrets(const struct section *section, struct upstream *upstream)
+{
+    struct buffer decoded = {0};
+    for (struct bytes rest = bytes_of(upstream->query); rest.len > 0;) {
+        struct bytes value = bytes_split(&rest, '&');
+        struct bytes name = bytes_split(&value, '=');
+        bool carries_key = upstream->key_query && bytes_is(name, upstream->key_query);
+        if (carries_key && upstream->key) {
+            struct input input = section_input(section, "key_query");
+            input_refuse(&input, "the url already has this parameter; remove it there");
+        }
+        if (!carries_key && !sounds_secret(name))
+            continue;
+        add_secret(section->loader, upstream, value);
+        decoded.len = 0;
+        url_decode(&decoded, value);
+        if (decoded.len != value.len)
+            add_secret(section->loader, upstream, bytes_of(buffer_text(&decoded)));
+    }
+    buffer_free(&decoded);
+}
+
+void credentials_resolve(const struct section *section, struct upstream *upstream)
+{
+    refuse_both(section, "key", "key_file");
+    refuse_both(section, "key_header", "key_query");
+    if (upstream->key_file && !upstream->key)
+        read_key_file(section, upstream);
+    if (!upstream->key_header && !upstream->key_query)
+        upstream->key_header = usual_key_header(upstream->api);
+    upstream->has_credentials =
+        section_line(section, "key") || section_line(section, "key_file") || upstream->tls.cert;
+
+    size_t places = upstream->headers.count;
+    for (const char *at = upstream->query; *at; at++)
+        places += *at == '=';
+    upstream->secrets.items = storage_alloc(section->loader->storage, 2 * places, sizeof(char *));
+    find_header_secrets(section, upstream);
+    find_query_secrets(section, upstream);
+}

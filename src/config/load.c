@@ -1,0 +1,133 @@
+/* From a file to a config: the order of the steps, and the checks on the top level. */
+#include "base/alloc.h"
+#include "config/address.h"
+#include "config/environment.h"
+#include "config/files.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Links are not followed: a mounted volume replaces what they point to. */
+static const char *folder_of(struct loader *loader, const char *file)
+{
+    const char *slash = strrchr(file, '/');
+    struct bytes folder = {file, slash ? (size_t)(slash - file) : 0};
+    if (file[0] == '/')
+        return storage_copy(&loader->scratch, folder);
+    const char *current = storage_adopt(&loader->scratch, getcwd(NULL, 0));
+    return storage_printf(&loader->scratch, "%s%s%.*s", current ? current : ".", slash ? "/" : "",
+                          BYTES_ARG(folder));
+}
+
+/* NULL after a problem. */
+static const struct node *read_document(struct loader *loader, const char *file)
+{
+    struct buffer text = {0};
+    const struct node *root = NULL;
+    int error = file ? file_read(file, DOCUMENT_MAX_BYTES, &text) : 0;
+    if (error == EFBIG)
+        problem_add(&loader->problems, 0, "is larger than %d MiB, the limit for a config",
+                    DOCUMENT_MAX_BYTES >> 20);
+    else if (error)
+        problem_add(&loader->problems, 0, "cannot be read: %s", strerror(error));
+    else
+        root = document_read(buffer_bytes(&text), &loader->scratch, &loader->problems);
+    buffer_free(&text);
+    return root;
+}
+
+static void check_exposure(const struct section *top, const struct config *config)
+{
+    struct input listen = section_input(top, "listen");
+    struct input admin = section_input(top, "admin.listen");
+    bool open = !config->listen.loopback && !config->allow_anonymous;
+    for (size_t i = 0; open && i < config->upstream_count; i++) {
+        if (config->upstreams[i].has_credentials) {
+            input_refuse(&listen,
+                         "anyone who can reach %s could spend the key of upstream %s; listen on "
+                         "127.0.0.1, or set allow_anonymous: true if the network is trusted",
+                         config->listen.text, shown(config->upstreams[i].name).text);
+            break;
+        }
+    }
+    if (!config->admin.listen.loopback && !section_line(top, "admin.token"))
+        input_refuse(&admin, "%s is open to other machines; set admin.token, or use 127.0.0.1",
+                     config->admin.listen.text);
+    if (addresses_clash(&config->listen, &config->admin.listen))
+        input_refuse(admin.node ? &admin : &listen,
+                     "listen (%s) and admin.listen (%s) need different ports", config->listen.text,
+                     config->admin.listen.text);
+}
+
+static void read_everything(struct loader *loader, const struct node *root)
+{
+    struct section top = {.level = LEVEL_TOP, .record = loader->config};
+    if (!section_read(loader, &top, root, root->line))
+        return;
+    tls_files_check(&top, &loader->config->tls);
+
+    struct section defaults = {.level = LEVEL_DEFAULTS};
+    struct input given = section_input(&top, "defaults");
+    section_read(loader, &defaults, given.node, given.line);
+    loader->defaults = policy_stock();
+    section_apply_policy(&defaults, &loader->defaults);
+
+    const struct node *upstreams = section_input(&top, "upstreams").node;
+    loader->upstreams_unknown = !upstreams && top.misspelt;
+    upstreams_read(loader, upstreams);
+    routes_read(loader, section_input(&top, "routes").node);
+    check_exposure(&top, loader->config);
+}
+
+static void read_admin_only(struct loader *loader, const struct node *root)
+{
+    problems_free(&loader->problems);
+    struct node only = *root;
+    if (root->kind == NODE_MAP)
+        only.count = 0;
+    for (size_t i = 0; root->kind == NODE_MAP && i < root->count; i++)
+        if (strcmp(root->members[i].key, "admin") == 0)
+            only = (struct node){.kind = NODE_MAP, .members = &root->members[i], .count = 1};
+    struct section top = {.level = LEVEL_TOP, .record = loader->config};
+    section_read(loader, &top, &only, root->line);
+}
+
+static struct config *load(const char *file, char *const *environment, struct buffer *errors,
+                           void (*read_root)(struct loader *loader, const struct node *root))
+{
+    struct config *config = alloc_zeroed(1, sizeof *config);
+    atomic_init(&config->references, 1);
+    config->storage = alloc_zeroed(1, sizeof *config->storage);
+    struct loader loader = {.config = config, .storage = config->storage};
+    if (file) {
+        config->file = storage_copy(config->storage, bytes_of(file));
+        loader.folder = folder_of(&loader, file);
+    }
+    environment_index(&loader, environment);
+    const struct node *root = read_document(&loader, file);
+    if (root)
+        read_root(&loader, root);
+
+    if (loader.problems.count > 0) {
+        problems_write(&loader.problems, file, errors);
+        config_release(config);
+        config = NULL;
+    }
+    problems_free(&loader.problems);
+    names_free(&loader.variables);
+    names_free(&loader.upstreams);
+    names_free(&loader.checked_pem);
+    storage_free(&loader.scratch);
+    return config;
+}
+
+struct config *config_load(const char *file, char *const *environment, struct buffer *errors)
+{
+    return load(file, environment, errors, read_everything);
+}
+
+struct config *config_load_admin(const char *file, char *const *environment, struct buffer *errors)
+{
+    return load(file, environment, errors, read_admin_only);
+}

@@ -1,0 +1,183 @@
+#include "config/presets.h"
+#include "config/section.h"
+
+#include <stdlib.h>
+
+/* Each suggestion looks at every upstream, so a file full of faults gets only so many. */
+enum { SUGGESTIONS_MAX = 100 };
+
+static void explain_dangling(const struct input *input)
+{
+    const struct config *config = input->loader->config;
+    struct nearest nearest = {.typed = input->text};
+    bool suggest = input->loader->problems.count < SUGGESTIONS_MAX;
+    for (size_t i = 0; suggest && i < config->upstream_count; i++)
+        nearest_offer(&nearest, bytes_of(config->upstreams[i].name));
+    if (preset_named(input->text))
+        input_refuse(input, "%s is a preset, but is not listed; add \"%s:\" under upstreams",
+                     input_shown(input).text, preset_named(input->text)->name);
+    else if (nearest_is_close(&nearest))
+        input_refuse(input, "there is no upstream %s; did you mean %s?", input_shown(input).text,
+                     shown(nearest.best.data).text);
+    else
+        input_refuse(
+            input, "there is no upstream %s; add it under upstreams%s", input_shown(input).text,
+            strpbrk(input->text, "/: ") ? ", or write {upstream: NAME, model: MODEL}" : "");
+}
+
+static const struct upstream *find_upstream(struct input *name)
+{
+    struct loader *loader = name->loader;
+    if (!name->node || !input_expand_item(name) || loader->upstreams_unknown)
+        return NULL;
+    const struct upstream *upstream =
+        names_get(&loader->upstreams, storage_copy_lower(&loader->scratch, bytes_of(name->text)));
+    if (!upstream)
+        explain_dangling(name);
+    return upstream;
+}
+
+static void check_endpoint(struct loader *loader, const struct target *target)
+{
+    const struct upstream_note *note = &loader->notes[target->upstream->index];
+    if (note->endpoint && note->api_known && !target->path)
+        problem_add(&loader->problems, note->url_line,
+                    "url: ends in %s, but each request's own path is added to it; remove that part",
+                    note->endpoint);
+}
+
+static void check_tool_keys(const struct section *section, const struct upstream *upstream)
+{
+    for (size_t row = 0; row < setting_count; row++)
+        if (section->given[row] && settings[row].models_only)
+            problem_add(&section->loader->problems, section->given[row]->line,
+                        "%s: is for model APIs, and upstream %s has api: http; remove it",
+                        settings[row].name, shown(upstream->name).text);
+}
+
+static void read_target(const struct section *route, struct input *item, struct target *target)
+{
+    struct loader *loader = route->loader;
+    struct section section = {.level = LEVEL_TARGET, .record = target, .loader = loader};
+    struct input name = *item;
+    if (item->node->kind == NODE_MAP) {
+        section_read(loader, &section, item->node, item->line);
+        name = section_input(&section, "upstream");
+    }
+    target->upstream = find_upstream(&name);
+    if (!target->upstream)
+        return;
+    target->policy = target->upstream->policy;
+    section_apply_policy(route, &target->policy);
+    section_apply_policy(&section, &target->policy);
+    check_endpoint(loader, target);
+    if (target->upstream->api == API_HTTP)
+        check_tool_keys(&section, target->upstream);
+}
+
+static void check_one_kind(const struct input *to, struct route *route)
+{
+    const struct upstream *tool = NULL;
+    const struct upstream *model = NULL;
+    for (size_t i = 0; i < route->target_count; i++) {
+        const struct upstream *upstream = route->targets[i].upstream;
+        if (upstream && to->loader->notes[upstream->index].api_known)
+            *(upstream->api == API_HTTP ? &tool : &model) = upstream;
+    }
+    route->is_tool = tool != NULL;
+    if (tool && model)
+        input_refuse(to, "%s is a tool (api: http) and %s a model API; give each its own route",
+                     shown(tool->name).text, shown(model->name).text);
+}
+
+static void read_targets(const struct section *section, struct route *route)
+{
+    struct input to = section_input(section, "to");
+    if (!to.node)
+        return;
+    size_t count = input_item_count(&to);
+    if (count == 0 || count > MAX_TARGETS) {
+        input_refuse(&to, "has %zu targets; give 1 to %d", count, MAX_TARGETS);
+        return;
+    }
+    route->targets = storage_alloc(section->loader->storage, count, sizeof *route->targets);
+    route->target_count = count;
+    for (size_t i = 0; i < count; i++) {
+        struct input item = input_item(&to, i);
+        read_target(section, &item, &route->targets[i]);
+    }
+    check_one_kind(&to, route);
+}
+
+static void read_route(struct loader *loader, const struct input *item, struct route *route)
+{
+    struct section section = {.level = LEVEL_ROUTE, .record = route};
+    if (!section_read(loader, &section, item->node, item->line))
+        return;
+    read_targets(&section, route);
+    /* What it matches is in doubt, so it cannot be said to hide another route. */
+    if (section.faulty)
+        route->path = NULL;
+}
+
+static void make_implicit_route(struct loader *loader, const struct upstream *upstream,
+                                struct route *route)
+{
+    struct section section = {.level = LEVEL_ROUTE, .record = route};
+    section_fill_defaults(loader, &section);
+    route->path = storage_printf(loader->storage, "/%s", upstream->name);
+    route->targets = storage_alloc(loader->storage, 1, sizeof *route->targets);
+    route->targets[0] = (struct target){.upstream = upstream, .policy = upstream->policy};
+    route->target_count = 1;
+    route->is_tool = upstream->api == API_HTTP;
+    route->implicit = true;
+    check_endpoint(loader, route->targets);
+}
+
+struct ranked {
+    size_t path_length;
+    size_t place;
+};
+
+static int compare_ranked(const void *left, const void *right)
+{
+    const struct ranked *a = left;
+    const struct ranked *b = right;
+    if (a->path_length != b->path_length)
+        return a->path_length > b->path_length ? -1 : 1;
+    return (a->place > b->place) - (a->place < b->place);
+}
+
+static void sort_routes(struct loader *loader)
+{
+    struct config *config = loader->config;
+    struct ranked *order = storage_alloc(&loader->scratch, config->route_count, sizeof *order);
+    struct route *sorted = storage_alloc(loader->storage, config->route_count, sizeof *sorted);
+    for (size_t i = 0; i < config->route_count; i++)
+        order[i] = (struct ranked){bytes_of(config->routes[i].path).len, i};
+    qsort(order, config->route_count, sizeof *order, compare_ranked);
+    for (size_t i = 0; i < config->route_count; i++)
+        sorted[i] = config->routes[order[i].place];
+    config->routes = sorted;
+}
+
+void routes_read(struct loader *loader, const struct node *routes)
+{
+    struct config *config = loader->config;
+    struct input list = {.loader = loader, .node = routes, .line = routes ? routes->line : 0};
+    size_t listed = routes ? input_item_count(&list) : 0;
+    config->route_count = listed ? listed : config->upstream_count;
+    config->routes = storage_alloc(&loader->scratch, config->route_count, sizeof *config->routes);
+    int *lines = storage_alloc(&loader->scratch, config->route_count, sizeof *lines);
+    for (size_t i = 0; i < listed; i++) {
+        struct input item = input_item(&list, i);
+        lines[i] = item.line;
+        read_route(loader, &item, &config->routes[i]);
+    }
+    for (size_t i = listed; i < config->route_count; i++)
+        make_implicit_route(loader, &config->upstreams[i], &config->routes[i]);
+    routes_name(loader, lines);
+    if (listed)
+        routes_check_reachable(loader, lines);
+    sort_routes(loader);
+}

@@ -1,0 +1,245 @@
+#include "config/settings.h"
+
+#include "base/alloc.h"
+#include "config/values.h"
+
+#include <assert.h>
+
+#define FIELD(record, member) offsetof(record, member), sizeof(((record *)0)->member)
+#define TOP(member) LEVEL_TOP, FIELD(struct config, member)
+#define UPSTREAM(member) LEVEL_UPSTREAM, FIELD(struct upstream, member)
+#define ROUTE(member) LEVEL_ROUTE, FIELD(struct route, member)
+#define TARGET(member) LEVEL_TARGET, FIELD(struct target, member)
+#define PRICE(member) LEVEL_PRICE, FIELD(struct price, member)
+#define HEALTH_POLICY(member) LEVEL_DEFAULTS | LEVEL_UPSTREAM, FIELD(struct policy, member)
+#define POLICY(member) LEVEL_ROUTE | LEVEL_TARGET | HEALTH_POLICY(member)
+#define NO_FIELD(level) level, 0, 0
+
+#define RANGE(low, high) .min = (low), .max = (high)
+#define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+#define MONTH_MS (30 * 24 * 3600e3)
+#define POSITIVE_TIME RANGE(1, MONTH_MS)
+#define ANY_TIME RANGE(0, MONTH_MS)
+#define KIB 1024.0
+#define MIB (1024 * KIB)
+#define GIB (1024 * MIB)
+
+// clang-format off
+const struct setting settings[] = {
+    {"listen", &type_address, TOP(listen), "127.0.0.1:8400",
+     .help = "Where clients connect. Port 0 lets the system choose."},
+    {"tls.cert", &type_file, TOP(tls.cert),
+     .help = "PEM certificate chain; with `tls.key`, clients are served over HTTPS."},
+    {"tls.key", &type_file, TOP(tls.key),
+     .help = "PEM private key of `tls.cert`, not encrypted."},
+    {"allow_anonymous", &type_bool, TOP(allow_anonymous), "false",
+     .help = "Let anyone who reaches a `listen` beyond loopback spend the configured keys."},
+    {"origins", &type_origins, TOP(origins),
+     .help = "Web pages that may call from a browser."},
+    {"credential_headers", &type_header_names, TOP(credential_headers),
+     .help = "More request headers to treat as the client's credentials."},
+    {"session_headers", &type_header_names, TOP(session_headers),
+     .help = "Request headers to read as `Breakwater-Session`."},
+    {"admin.listen", &type_address, TOP(admin.listen), "127.0.0.1:8401",
+     .help = "Where status, metrics and recent calls are served."},
+    {"admin.token", &type_secret, TOP(admin.token),
+     .help = "Bearer token for the admin port; required beyond loopback."},
+    {"workers", &type_count, TOP(workers), "auto", RANGE(1, MAX_WORKERS), .automatic = true,
+     .help = "Threads that serve calls; `auto` is one for each usable core."},
+    {"drain", &type_duration, TOP(drain_ms), "30s", ANY_TIME,
+     .help = "How long calls may go on after SIGTERM."},
+    {"log.level", &type_choice, TOP(log_level), "info", CHOICES("info", "warn"),
+     .help = "`info` logs every call, `warn` only those that met a failure."},
+    {"limits.body", &type_size, TOP(limits.body), "64MiB", RANGE(1, 4 * GIB),
+     .help = "Largest request body."},
+    {"limits.headers", &type_size, TOP(limits.headers), "64KiB", RANGE(256, 16 * MIB),
+     .help = "Largest request line and headers, together."},
+    {"limits.event", &type_size, TOP(limits.event), "16MiB", RANGE(256, GIB),
+     .help = "Largest single event in a stream."},
+    {"limits.memory", &type_size, TOP(limits.memory), "1GiB", RANGE(64 * KIB, 1024 * GIB),
+     .help = "Bodies, events and unsent output held at once, over all calls."},
+    {"limits.connections", &type_count, TOP(limits.connections), "auto", RANGE(1, 1e7),
+     .automatic = true,
+     .help = "Open client connections; `auto` follows the limit on file descriptors."},
+    {"limits.client_timeout", &type_duration, TOP(limits.client_timeout_ms), "60s", POSITIVE_TIME,
+     .help = "How long a client may stall while it sends or reads."},
+    {"defaults", &type_mapping, NO_FIELD(LEVEL_TOP),
+     .help = "Policy for every upstream."},
+    {"upstreams", &type_mapping, NO_FIELD(LEVEL_TOP),
+     .help = "Upstreams by name. With none, every preset, keyless."},
+    {"routes", &type_list, NO_FIELD(LEVEL_TOP),
+     .help = "Which calls go where. With none, each upstream is served at `/NAME`."},
+
+    {"timeouts.connect", &type_duration, POLICY(timeouts.connect_ms), "5s", POSITIVE_TIME,
+     .help = "To resolve the name, connect and finish the TLS handshake."},
+    {"timeouts.first_token", &type_duration, POLICY(timeouts.first_token_ms), "3m", POSITIVE_TIME,
+     .help = "Until a stream's first real content; keep-alives do not count."},
+    {"timeouts.idle", &type_duration, POLICY(timeouts.idle_ms), "2m", POSITIVE_TIME,
+     .help = "Silence in a stream after its first content."},
+    {"timeouts.response", &type_duration, POLICY(timeouts.response_ms), POSITIVE_TIME,
+     .help = "For a whole answer that is not streamed. Unset: 4m while another target is "
+             "available, else 10m; 60s for tools."},
+    {"retry.attempts", &type_count, POLICY(retry.attempts), "3", RANGE(1, MAX_ATTEMPTS),
+     .help = "For each target, the first included."},
+    {"retry.base_delay", &type_duration, POLICY(retry.base_delay_ms), "1s", ANY_TIME,
+     .help = "The wait before the first retry."},
+    {"retry.multiplier", &type_number, POLICY(retry.multiplier), "2", RANGE(1, 100),
+     .help = "How much each wait grows over the last."},
+    {"retry.max_delay", &type_duration, POLICY(retry.max_delay_ms), "30s", ANY_TIME,
+     .help = "Where that growth stops."},
+    {"retry.jitter", &type_choice, POLICY(retry.jitter), "full",
+     CHOICES("full", "equal", "decorrelated", "none"),
+     .help = "How waits are randomised, so that clients do not retry in step."},
+    {"retry.max_retry_after", &type_duration, POLICY(retry.max_retry_after_ms), "60s", ANY_TIME,
+     .help = "The longest retry hint that a call waits out."},
+    {"retry.failover_wait", &type_duration, POLICY(retry.failover_wait_ms), "3s", ANY_TIME,
+     .help = "How long a call stays with a failing target before it prefers the next."},
+    {"retry.budget", &type_percentage, POLICY(retry.budget), "20%", RANGE(0, 20),
+     .help = "Retries as a share of recent calls; 10 a second are always allowed."},
+    {"retry.statuses", &type_statuses, POLICY(retry.statuses), CHOICES("retry", "failover", "stop"),
+     .help = "What to do on a status from 400 to 599, whatever its class: `{409: retry}`."},
+    {"breaker.failures", &type_count, HEALTH_POLICY(breaker.failures), "5", RANGE(1, 1e9),
+     .help = "Failures in a row that open it, and the fewest that can open it by rate."},
+    {"breaker.failure_rate", &type_percentage, HEALTH_POLICY(breaker.failure_rate), "50%",
+     RANGE(0.001, 1),
+     .help = "The share of failed attempts in `window` that opens it."},
+    {"breaker.window", &type_duration, HEALTH_POLICY(breaker.window_ms), "60s", POSITIVE_TIME,
+     .help = "How far back `failure_rate` looks."},
+    {"breaker.cooldown", &type_duration, HEALTH_POLICY(breaker.cooldown_ms), "30s", POSITIVE_TIME,
+     .help = "How long it stays open before a trial call."},
+    {"breaker.successes", &type_count, HEALTH_POLICY(breaker.successes), "2", RANGE(1, 1e6),
+     .help = "Good trial calls that close it."},
+    {"breaker.scope", &type_choice, HEALTH_POLICY(breaker.scope), "model",
+     CHOICES("model", "upstream"),
+     .help = "One breaker for each model of an upstream, or one for all of it."},
+    {"breaker.probe", &type_probe_path, HEALTH_POLICY(breaker.probe),
+     .help = "A GET that must succeed before a real call is risked as a trial."},
+    {"stream.head_wait", &type_duration, POLICY(stream.head_wait_ms), "20s", ANY_TIME,
+     .help = "How long the response head is held back for real content."},
+    {"stream.buffer", &type_bool, POLICY(stream.buffer), "false",
+     .help = "Deliver only complete streams, so that a cut anywhere is retried unseen."},
+
+    {"url", &type_url, NO_FIELD(LEVEL_UPSTREAM),
+     .help = "The base URL. A query in it goes with every request. Required without a preset."},
+    {"api", &type_choice, UPSTREAM(api),
+     CHOICES("openai", "openai-chat", "anthropic", "gemini", "http"),
+     .help = "What it speaks; `openai-chat` has no Responses API. Required without a preset."},
+    {"preset", &type_preset, UPSTREAM(preset),
+     .help = "Take `url` and `api` from this preset. Unset: the upstream's name, if it is one."},
+    {"key", &type_secret, UPSTREAM(key),
+     .help = "The API key, sent in place of the client's credentials."},
+    {"key_file", &type_file, UPSTREAM(key_file),
+     .help = "A file that holds the key; read again when it changes."},
+    {"key_header", &type_header_name, UPSTREAM(key_header),
+     .help = "The header for the key. Unset: the API's own. `Authorization` adds `Bearer`."},
+    {"key_query", &type_parameter, UPSTREAM(key_query),
+     .help = "A query parameter for the key, instead of a header."},
+    {"forward_credentials", &type_forwarding, UPSTREAM(forward_credentials),
+     .help = "Whether it gets the client's credentials. Unset: only as a keyless first target "
+             "of the client's own API."},
+    {"headers", &type_headers, UPSTREAM(headers),
+     .help = "Headers to set on every request."},
+    {"drop_headers", &type_header_names, UPSTREAM(drop_headers),
+     .help = "Client headers that it does not get."},
+    {"prices", &type_prices, UPSTREAM(prices),
+     .help = "A price for each model pattern; the first match counts."},
+    {"tls.ca", &type_file, UPSTREAM(tls.ca),
+     .help = "PEM certificates to trust for this upstream."},
+    {"tls.cert", &type_file, UPSTREAM(tls.cert),
+     .help = "PEM client certificate."},
+    {"tls.key", &type_file, UPSTREAM(tls.key),
+     .help = "PEM private key of `tls.cert`, not encrypted."},
+    {"proxy", &type_proxy, UPSTREAM(proxy),
+     .help = "An HTTP or SOCKS proxy. Unset: the proxy variables decide."},
+
+    {"input", &type_number, PRICE(input), RANGE(0, 1e9), .required = true,
+     .help = "For a million prompt tokens."},
+    {"cached_input", &type_number, PRICE(cached_input), RANGE(0, 1e9),
+     .help = "For a million read from the prompt cache. Unset: as `input`."},
+    {"cache_write", &type_number, PRICE(cache_write), RANGE(0, 1e9),
+     .help = "For a million written to the prompt cache. Unset: as `input`."},
+    {"output", &type_number, PRICE(output), "0", RANGE(0, 1e9),
+     .help = "For a million generated tokens, reasoning included."},
+
+    {"path", &type_route_path, ROUTE(path), .required = true,
+     .help = "The start of the request's path, in whole segments."},
+    {"name", &type_route_name, ROUTE(name),
+     .help = "In logs and metrics. Unset: the path, numbered where routes share one."},
+    {"host", &type_host, ROUTE(host),
+     .help = "Match only requests to this host name."},
+    {"apis", &type_choice_set, ROUTE(apis), CHOICES("openai", "anthropic", "gemini", "http"),
+     .help = "Match only clients that speak one of these."},
+    {"models", &type_texts, ROUTE(models),
+     .help = "Match only these models; `*` and `?` are wildcards."},
+    {"to", &type_list, NO_FIELD(LEVEL_ROUTE), .required = true,
+     .help = "The targets, best first: each an upstream's name or a mapping."},
+    {"deadline", &type_duration, ROUTE(deadline_ms), "1h", POSITIVE_TIME,
+     .help = "For the whole call, with every attempt and wait."},
+
+    {"upstream", &type_reference, NO_FIELD(LEVEL_TARGET), .required = true,
+     .help = "The upstream's name."},
+    {"model", &type_text, TARGET(model), .models_only = true,
+     .help = "The model to ask for. Unset: the client's."},
+    {"path", &type_target_path, TARGET(path),
+     .help = "Follows the upstream's `url` in place of the request's path; may hold `{model}` "
+             "and a query."},
+    {"stream_path", &type_target_path, TARGET(stream_path),
+     .help = "The same, for streamed requests. Unset: `path`."},
+    {"note", &type_prose, TARGET(note), .models_only = true,
+     .help = "Added to the system prompt."},
+    {"set", &type_json_fields, TARGET(set),
+     .help = "Top-level body fields to add or replace, after translation."},
+    {"drop", &type_field_names, TARGET(drop),
+     .help = "Top-level body fields to remove, after translation."},
+    {"drop_tools", &type_texts, TARGET(drop_tools), .models_only = true,
+     .help = "Hosted tools that this target may go without."},
+    {"max_input_tokens", &type_count, TARGET(max_input_tokens), RANGE(1, 1e9), .models_only = true,
+     .help = "Skip this target for prompts estimated to be larger."},
+    {"same_vectors", &type_bool, TARGET(same_vectors), "false", .models_only = true,
+     .help = "It may serve embeddings under another model name."},
+};
+// clang-format on
+
+const size_t setting_count = COUNT_OF(settings);
+static_assert(COUNT_OF(settings) <= SETTINGS_MAX, "raise SETTINGS_MAX");
+
+void list_write_separator(size_t index, bool last, struct buffer *out)
+{
+    if (index > 0)
+        buffer_append_text(out, last ? " or " : ", ");
+}
+
+void setting_write_value(const struct setting *setting, const void *record, struct buffer *out)
+{
+    if (setting->type->write)
+        setting->type->write(setting, (const char *)record + setting->offset, out);
+}
+
+void setting_write_range(const struct setting *setting, struct buffer *out)
+{
+    for (size_t i = 0; setting->choices && setting->choices[i]; i++) {
+        list_write_separator(i, !setting->choices[i + 1], out);
+        buffer_append_text(out, setting->choices[i]);
+    }
+    if (setting->type->write_number) {
+        setting->type->write_number(setting->min, out);
+        buffer_append_text(out, " to ");
+        setting->type->write_number(setting->max, out);
+    }
+    if (setting->automatic)
+        buffer_append_text(out, ", or auto");
+}
+
+void levels_write(unsigned levels, struct buffer *out)
+{
+    static const char *const places[] = {
+        "the top level", "defaults", "an upstream", "a route", "a target", "a price",
+    };
+    size_t written = 0;
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        if (levels & (1U << i)) {
+            list_write_separator(written++, levels >> i == 1, out);
+            buffer_append_text(out, places[i]);
+        }
+    }
+}

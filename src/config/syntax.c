@@ -1,0 +1,74 @@
+#include "config/syntax.h"
+
+static int line_at(struct bytes source, size_t offset)
+{
+    int line = 1;
+    for (size_t i = 0; i < offset && i < source.len; i++)
+        line += source.data[i] == '\n';
+    return line;
+}
+
+/* Hints look for ASCII only, which UTF-16 shows too once its zero bytes are left out. */
+static void copy_line(struct bytes source, size_t index, struct buffer *out)
+{
+    for (; index > 0; index--)
+        bytes_split(&source, '\n');
+    struct bytes line = bytes_split(&source, '\n');
+    for (size_t i = 0; i < line.len; i++)
+        if (line.data[i])
+            buffer_append_char(out, line.data[i]);
+}
+
+static const char *likely_fix(const yaml_parser_t *parser, const char *line)
+{
+    const char *context = parser->context ? parser->context : "";
+    bool in_flow = parser->flow_level > 0 || strstr(context, "flow");
+    const char *variable = strstr(line, "${");
+    if (memchr(line, '\t', strspn(line, " \t-")) && !in_flow)
+        return "indent with spaces, not tabs";
+    if (strstr(line, "\xC2\xA0"))
+        return "this line has a no-break space; type a plain one";
+    if (strstr(context, "quoted scalar"))
+        return strstr(parser->problem, "escape") || strstr(parser->problem, "hex")
+                   ? "put text with backslashes in single quotes"
+                   : "close the quote";
+    if (variable && in_flow && (variable == line || !strchr("\"'", variable[-1])))
+        return "inside {...} or [...], put a value with a variable in quotes: \"${NAME}\"";
+    if (strstr(line, "{model}") && in_flow)
+        return "inside {...} or [...], put a path with {model} in quotes";
+    if (strstr(line, "]:") && strstr(line, "listen"))
+        return "put an IPv6 address in quotes: \"[::1]:8400\"";
+    if (strstr(context, "alias"))
+        return "put text that starts with * in quotes";
+    if (in_flow)
+        return "check the commas and the closing bracket, and put text with : , [ ] { } in quotes";
+    if (strstr(context, "simple key"))
+        return "write it as name: value, with a space after the colon";
+    if (strstr(parser->problem, "cannot start any token"))
+        return "put text that starts with @, % or ` in quotes, and use spaces for tabs";
+    return "check the indentation and the colons here and on the line above, and put text that "
+           "holds \": \" in quotes";
+}
+
+void syntax_explain(const yaml_parser_t *parser, struct bytes source, struct problems *problems)
+{
+    if (parser->error == YAML_READER_ERROR || !parser->problem) {
+        problem_add(problems, line_at(source, parser->problem_offset),
+                    "not readable as text (%s); save the file as UTF-8",
+                    parser->problem ? parser->problem : "out of memory");
+        return;
+    }
+    /* What was left open is noticed late, often at the end of the file. */
+    const char *context = parser->context ? parser->context : "";
+    bool left_open = strstr(context, "simple key") || strstr(parser->problem, "end of stream");
+    size_t index = left_open ? parser->context_mark.line : parser->problem_mark.line;
+    struct buffer line = {0};
+    struct buffer since = {0};
+    copy_line(source, index, &line);
+    if (strstr(context, "flow") && parser->context_mark.line != index)
+        buffer_printf(&since, " for the bracket on line %zu", parser->context_mark.line + 1);
+    problem_add(problems, (int)index + 1, "not valid YAML (%s%s); %s", parser->problem,
+                buffer_text(&since), likely_fix(parser, buffer_text(&line)));
+    buffer_free(&line);
+    buffer_free(&since);
+}

@@ -1,0 +1,8 @@
+/* syntax.h: turns libyaml's complaints into the fix that is most likely. */
+#pragma once
+#include "config/problems.h"
+
+#include <yaml.h>
+
+/* Adds one problem for a parser that has failed on source. Never quotes the source. */
+void syntax_explain(const yaml_parser_t *parser, struct bytes source, struct problems *problems);
