@@ -46,6 +46,7 @@ enum quirk {
     REASONS_UNASKED = 1 << 21,
     HIDES_THINKING = 1 << 22,      /* unless asked for a summary */
     TAKES_OPENAI_EXTRAS = 1 << 23, /* the developer role, cache keys, verbosity */
+    ONE_CHOICE = 1 << 24,
 };
 
 struct quirks {

@@ -1,0 +1,190 @@
+#include "translate/job.h"
+
+#include "base/alloc.h"
+#include "base/hash.h"
+
+#include <stdio.h>
+
+enum { LONGEST_QUOTED_WORD = 48 };
+
+void job_start(struct job *job, const struct translation_order *order)
+{
+    const struct upstream *upstream = order->target->upstream;
+    *job = (struct job){
+        .order = order,
+        .quirks = quirks_of(upstream, order->model),
+        .seed = hash_bytes((uint64_t)order->wall_ms, bytes_of(order->request_id)),
+        .arena = {.budget = order->budget},
+        .result = TRANSLATE_DONE,
+    };
+    job->maker = maker_of(upstream, &job->quirks, order->to);
+    job->buffers_charged = order->body.len + order->body.len / 8 + 1024;
+    arena_charge(&job->arena, job->buffers_charged);
+    if (job_goes_on(job))
+        buffer_reserve(&job->out, job->buffers_charged);
+}
+
+bool job_goes_on(struct job *job)
+{
+    size_t held = job->out.capacity + job->scratch.capacity;
+    if (held > job->buffers_charged) {
+        arena_charge(&job->arena, held - job->buffers_charged);
+        job->buffers_charged = held;
+    }
+    if (job->arena.refused && job->result == TRANSLATE_DONE)
+        job->result = TRANSLATE_NO_MEMORY;
+    return job->result == TRANSLATE_DONE;
+}
+
+enum translate_result job_finish(struct job *job, struct translated_request *out)
+{
+    if (job_goes_on(job)) {
+        /* The text changes hands with its share of the arena's charge. */
+        size_t len = job->out.len;
+        out->body = (struct held){job->order->budget, alloc_resize(job->out.data, len, 1), len, len};
+        job->arena.charged -= len;
+        job->out = (struct buffer){0};
+    }
+    memcpy(out->problem, job->problem, sizeof out->problem);
+    buffer_free(&job->out);
+    buffer_free(&job->scratch);
+    arena_free(&job->arena);
+    return job->result;
+}
+
+static void report(struct job *job, enum translate_result result, struct bytes field,
+                   const char *why)
+{
+    if (job->result != TRANSLATE_DONE)
+        return;
+    job->result = result;
+    struct buffer text = {0};
+    buffer_append_text(&text, job->at.object);
+    if (job->at.list)
+        buffer_printf(&text, "%s[%u]", job->at.list, job->at.index);
+    if (job->at.inner_list)
+        buffer_printf(&text, ".%s[%u]", job->at.inner_list, job->at.inner_index);
+    buffer_printf(&text, "%s%.*s: %s", text.len && field.len ? "." : "", BYTES_ARG(field), why);
+    bytes_store(job->problem, sizeof job->problem, buffer_bytes(&text));
+    buffer_free(&text);
+}
+
+void job_unable(struct job *job, const char *field, const char *why)
+{
+    report(job, TRANSLATE_UNABLE, bytes_of(field), why);
+}
+
+void job_malformed(struct job *job, const char *field, const char *why)
+{
+    report(job, TRANSLATE_MALFORMED, bytes_of(field), why);
+}
+
+static struct bytes plain_word(struct bytes string, struct bytes otherwise)
+{
+    struct bytes word = scan_string_raw(string);
+    bool plain = word.len > 0 && word.len <= LONGEST_QUOTED_WORD && text_is_word(word, "_-.");
+    return plain ? word : otherwise;
+}
+
+void job_unable_type(struct job *job, struct bytes type)
+{
+    if (!job_require(job, "type", type, SCAN_STRING))
+        return;
+    char why[DETAIL_SIZE];
+    struct bytes word = plain_word(type, BYTES("this type"));
+    snprintf(why, sizeof why, "%.*s cannot be translated", BYTES_ARG(word));
+    job_unable(job, "type", why);
+}
+
+void job_unable_field(struct job *job, struct bytes key, const char *why)
+{
+    report(job, TRANSLATE_UNABLE, plain_word(key, BYTES("a top-level field")), why);
+}
+
+bool job_require(struct job *job, const char *field, struct bytes value, enum scan_kind kind)
+{
+    static const char *const musts[] = {
+        [SCAN_BOOL] = "must be true or false", [SCAN_NUMBER] = "must be a number",
+        [SCAN_STRING] = "must be a string",    [SCAN_ARRAY] = "must be an array",
+        [SCAN_OBJECT] = "must be an object",
+    };
+    if (scan_kind(value) == kind)
+        return true;
+    job_malformed(job, field, value.len > 0 ? musts[kind] : "is missing");
+    return false;
+}
+
+bool job_optional(struct job *job, const char *field, struct bytes value, enum scan_kind kind)
+{
+    return is_given(value) && job_require(job, field, value, kind);
+}
+
+struct bytes job_span(struct job *job, const char *field, struct bytes value)
+{
+    job_require(job, field, value, SCAN_STRING);
+    return scan_string_raw(value);
+}
+
+struct bytes job_name(struct job *job, const char *field, struct bytes value)
+{
+    struct bytes span = job_span(job, field, value);
+    if (!bytes_find(span, BYTES("\\")))
+        return span;
+    job->scratch.len = 0;
+    scan_string_decode(value, &job->scratch);
+    return arena_copy(&job->arena, buffer_bytes(&job->scratch));
+}
+
+int64_t job_count(struct job *job, const char *field, struct bytes value)
+{
+    int64_t count = 0;
+    if (!is_given(value) || (scan_int(value, &count) && count > 0))
+        return count;
+    job_malformed(job, field, "must be a positive integer");
+    return 0;
+}
+
+struct items job_items(struct job *job, const char *name, struct bytes array)
+{
+    job_optional(job, name, array, SCAN_ARRAY);
+    return (struct items){.cursor = scan_array(array), .around = job->at, .name = name};
+}
+
+bool job_next(struct job *job, struct items *items, struct bytes *item)
+{
+    job->at = items->around;
+    if (!job_goes_on(job) || !scan_next_item(&items->cursor, item))
+        return false;
+    if (!job->at.list) {
+        job->at.list = items->name;
+        job->at.index = items->count;
+    } else if (!job->at.inner_list) {
+        job->at.inner_list = items->name;
+        job->at.inner_index = items->count;
+    }
+    items->count++;
+    return job_require(job, NULL, *item, SCAN_OBJECT);
+}
+
+bool job_drops_tool(const struct job *job, struct bytes type_or_name)
+{
+    const struct string_list *dropped = &job->order->target->drop_tools;
+    struct bytes name = scan_string_raw(type_or_name);
+    for (size_t i = 0; name.len > 0 && i < dropped->count; i++) {
+        const char *entry = dropped->items[i];
+        if (bytes_match_glob(name, entry) ||
+            (bytes_starts_with(name, entry) &&
+             bytes_starts_with(bytes_skip(name, strlen(entry)), "_")))
+            return true;
+    }
+    return false;
+}
+
+struct bytes job_set_value(const struct job *job, const char *field)
+{
+    const struct pair_list *set = &job->order->target->set;
+    for (size_t i = 0; i < set->count; i++)
+        if (strcmp(set->items[i].name, field) == 0)
+            return bytes_of(set->items[i].value);
+    return NO_BYTES;
+}

@@ -1,0 +1,28 @@
+/* writing.h: what the request writers share. All write to the job's output. */
+#pragma once
+#include "translate/conversation.h"
+
+#define NO_ARGUMENTS_SCHEMA "{\"type\":\"object\",\"properties\":{}}"
+
+/* Only Anthropic has a field for a tool's failure; the others are told in words. */
+#define FAILURE_PREFIX "Error: "
+
+/* One string of all the text among parts, after prefix, which is a span. */
+void write_joined_text(struct job *job, const char *key, const char *prefix,
+                       const struct parts *parts);
+
+bool parts_have(const struct parts *parts, enum part_kind kind);
+const char *role_name(enum role role);
+
+/* The rest is for the two APIs of OpenAI. */
+void write_media_url(struct job *job, const char *key, const struct media *media);
+void write_file_data(struct job *job, const struct media *media);
+void write_arguments_string(struct job *job, const struct part *call);
+
+/* The members that describe a function or an output schema, without braces. Returns whether the
+ * function may be called strict. */
+bool write_function_members(struct job *job, const struct tool *tool);
+void write_format_members(struct job *job, const struct output_format *format);
+
+/* Everything at the top level that chat and Responses spell alike. */
+void write_openai_settings(const struct conversation *conversation);
