@@ -25,7 +25,7 @@ static void write_breaker(struct buffer *out, const struct breaker_report *break
 }
 
 static void write_latency(struct buffer *out, const char *key, const struct latency_report *latency,
-                          int64_t timeout_ms, int64_t timeouts)
+                          int64_t timeout_ms)
 {
     emit_open(out, key, '{');
     emit_int(out, "samples", latency->samples);
@@ -36,12 +36,12 @@ static void write_latency(struct buffer *out, const char *key, const struct late
     }
     if (timeout_ms > 0)
         emit_int(out, "timeout_ms", timeout_ms);
-    emit_int(out, "timeouts", timeouts);
+    emit_int(out, "timeouts", latency->timeouts);
     struct timeout_advice advice = timeout_advise(&(struct timeout_evidence){
         .timeout_ms = timeout_ms,
         .samples = latency->samples,
         .p99_ms = latency->p99_ms,
-        .timeouts = timeouts,
+        .timeouts = latency->timeouts,
     });
     emit_text(out, "advice", timeout_finding_name(advice.finding));
     if (advice.suggested_ms > 0)
@@ -53,11 +53,8 @@ static void write_model(struct buffer *out, const struct model_report *model)
 {
     open_named(out, model->model);
     write_breaker(out, &model->breaker);
-    /* Timeouts can be laid at one limit's door only while the other is not in use. */
-    write_latency(out, "first_token", &model->first_token, model->first_token_timeout_ms,
-                  model->response_timeout_ms ? 0 : model->timeouts);
-    write_latency(out, "response", &model->response, model->response_timeout_ms,
-                  model->first_token_timeout_ms ? 0 : model->timeouts);
+    write_latency(out, "first_token", &model->first_token, model->first_token_timeout_ms);
+    write_latency(out, "response", &model->response, model->response_timeout_ms);
     emit_close(out, '}');
 }
 
