@@ -1,0 +1,165 @@
+/* `breakwater check`: loads a config as start-up would, and shows what it amounts to. */
+#include "cli/check_live.h"
+#include "cli/check_warnings.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+#include "config/settings.h"
+#include "policy/worst_case.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static const char *plural(size_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+/* Appends "name value" to a list of such, unless the setting has no value to show. */
+static void list_setting(const struct setting *setting, const void *record, const char *separator,
+                         struct buffer *list)
+{
+    struct buffer value = {0};
+    setting_write_value(setting, record, &value);
+    const char *dot = strchr(setting->name, '.');
+    bool mere_default = !setting_is_policy(setting) && bytes_is(buffer_bytes(&value), "false");
+    if (value.len > 0 && !mere_default)
+        say(list, "%s%s %s", list->len ? separator : "", dot ? dot + 1 : setting->name,
+            buffer_text(&value));
+    buffer_free(&value);
+}
+
+/* The settings that only a route, or only a target, has. */
+static void list_own_settings(enum level level, const void *record, struct buffer *list)
+{
+    for (size_t row = 0; row < setting_count; row++)
+        if (settings[row].levels == level)
+            list_setting(&settings[row], record, "; ", list);
+}
+
+static void list_policy(const struct route *route, size_t index, const char *group,
+                        struct buffer *list)
+{
+    const struct target *target = &route->targets[index];
+    for (size_t row = 0; row < setting_count; row++)
+        if (setting_is_policy(&settings[row]) &&
+            bytes_starts_with(bytes_of(settings[row].name), group))
+            list_setting(&settings[row], &target->policy, ", ", list);
+    if (strcmp(group, "timeouts") != 0 || target->policy.timeouts.response_ms > 0)
+        return;
+    int64_t alone_ms = response_timeout_ms(target, false);
+    int64_t usual_ms = response_timeout_ms(target, route->target_count > 1);
+    say(list, ", response %s", duration_text(usual_ms).text);
+    if (usual_ms != alone_ms)
+        say(list, " (%s with no other target left)", duration_text(alone_ms).text);
+}
+
+/* In full for the first target; for the others, what differs from it. */
+static void print_policy(const struct route *route, size_t index, struct buffer *out)
+{
+    static const char *const groups[] = {"timeouts", "retry", "breaker", "stream", NULL};
+    size_t shown = 0;
+    size_t same = 0;
+    for (const char *const *group = groups; *group; group++) {
+        struct buffer own = {0};
+        struct buffer first = {0};
+        list_policy(route, index, *group, &own);
+        list_policy(route, 0, *group, &first);
+        if (index > 0 && bytes_equal(buffer_bytes(&own), buffer_bytes(&first))) {
+            same++;
+        } else {
+            buffer_printf(out, "     %-9s %s\n", *group, buffer_text(&own));
+            shown++;
+        }
+        buffer_free(&own);
+        buffer_free(&first);
+    }
+    if (same > 0)
+        buffer_printf(out, "     %spolicy as target 1\n", shown ? "other " : "");
+}
+
+static void print_target(const struct route *route, size_t index, struct buffer *out)
+{
+    const struct target *target = &route->targets[index];
+    const struct upstream *upstream = target->upstream;
+    /* A webhook's path is often its secret. */
+    const char *path = route->is_tool && *upstream->base_path ? "/..." : upstream->base_path;
+    say(out, "  %zu. %s: %s at %s%s, %s%s", index + 1, upstream->name,
+        upstream_api_name(upstream->api), upstream->origin, path,
+        upstream->has_credentials ? "with its own credentials" : "with no key of its own",
+        *upstream->proxy ? ", through a proxy" : "");
+    say_end(out);
+    struct buffer own = {0};
+    list_own_settings(LEVEL_TARGET, target, &own);
+    if (own.len > 0)
+        buffer_printf(out, "     %s\n", buffer_text(&own));
+    buffer_free(&own);
+    print_policy(route, index, out);
+}
+
+static void print_worst_case(const struct route *route, bool streamed, struct buffer *out)
+{
+    struct worst_case worst = worst_case_of(route, streamed);
+    say(out, "  Worst case%s: an error after %s and %d attempt%s%s", streamed ? ", streamed" : "",
+        duration_text(worst.total_ms).text, worst.attempts, plural((size_t)worst.attempts),
+        worst.cut_by_deadline ? ", at the deadline" : "");
+    if (route->target_count > 1 && worst.reached_ms[1] >= 0)
+        say(out, "; target 2 is tried after %s", duration_text(worst.reached_ms[1]).text);
+    say_end(out);
+}
+
+static void print_route(const struct route *route, struct buffer *out)
+{
+    struct buffer match = {0};
+    say(&match, "path %s", *route->path ? route->path : "/");
+    if (route->host)
+        say(&match, "; host %s", route->host);
+    list_own_settings(LEVEL_ROUTE, route, &match);
+    buffer_printf(out, "\nRoute %s: %s\n", route->name, buffer_text(&match));
+    buffer_free(&match);
+    for (size_t i = 0; i < route->target_count; i++)
+        print_target(route, i, out);
+    print_worst_case(route, false, out);
+    if (!route->is_tool)
+        print_worst_case(route, true, out);
+}
+
+static void flush(struct buffer *text, FILE *stream)
+{
+    fputs(buffer_text(text), stream);
+    fflush(stream);
+    buffer_free(text);
+}
+
+static void print_config(const struct config *config)
+{
+    struct buffer out = {0};
+    say(&out, "%s is valid: %zu upstream%s, %zu route%s, on %s://%s (admin http://%s)",
+        config->file ? config->file : "The built-in config", config->upstream_count,
+        plural(config->upstream_count), config->route_count, plural(config->route_count),
+        config->tls.cert ? "https" : "http", config->listen.text, config->admin.listen.text);
+    say_end(&out);
+    for (size_t i = 0; i < config->route_count; i++) {
+        print_route(&config->routes[i], &out);
+        flush(&out, stdout);
+    }
+    buffer_append_text(&out, "\nIn the worst case every target hangs. Retry hints and a slowly "
+                             "flowing stream can add to it, up to the deadline.\n");
+    flush(&out, stdout);
+    for (size_t i = 0; i < config->route_count; i++) {
+        check_warn(&config->routes[i], &out);
+        flush(&out, stderr);
+    }
+}
+
+int command_check(const struct options *options)
+{
+    struct buffer errors = {0};
+    const struct config *config = config_load(options->config_file, environ, &errors);
+    flush(&errors, stderr);
+    if (!config)
+        return EXIT_USAGE;
+    print_config(config);
+    int status = options->live ? check_live(config) : EXIT_FINE;
+    config_release(config);
+    return status;
+}

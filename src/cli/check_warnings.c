@@ -1,0 +1,76 @@
+#include "cli/check_warnings.h"
+
+#include "cli/terminal.h"
+#include "policy/worst_case.h"
+
+struct limit {
+    const char *name;
+    int64_t ms;
+};
+
+static void begin(const struct route *route, size_t target, struct buffer *out)
+{
+    say(out, "warning: route %s, target %zu (%s): ", route->name, target + 1,
+        route->targets[target].upstream->name);
+}
+
+static void warn_unless_fits(const struct route *route, size_t target, struct limit inner,
+                             struct limit outer, struct buffer *out)
+{
+    if (inner.ms <= outer.ms)
+        return;
+    begin(route, target, out);
+    say(out, "%s (%s) cannot fit in %s (%s); lower the first or raise the second", inner.name,
+        duration_text(inner.ms).text, outer.name, duration_text(outer.ms).text);
+    say_end(out);
+}
+
+static void warn_of_nesting(const struct route *route, size_t index, struct buffer *out)
+{
+    const struct target *target = &route->targets[index];
+    const struct timeout_policy *timeouts = &target->policy.timeouts;
+    const struct retry_policy *retry = &target->policy.retry;
+    struct limit deadline = {"the deadline", route->deadline_ms};
+    struct limit connect = {"timeouts.connect", timeouts->connect_ms};
+    struct limit first_token = {"timeouts.first_token", timeouts->first_token_ms};
+    struct limit idle = {"timeouts.idle", timeouts->idle_ms};
+    struct limit response = {"timeouts.response",
+                             response_timeout_ms(target, index + 1 < route->target_count)};
+    struct limit base_delay = {"retry.base_delay", retry->base_delay_ms};
+    struct limit max_delay = {"retry.max_delay", retry->max_delay_ms};
+
+    warn_unless_fits(route, index, connect, response, out);
+    warn_unless_fits(route, index, response, deadline, out);
+    if (!route->is_tool) {
+        warn_unless_fits(route, index, connect, first_token, out);
+        warn_unless_fits(route, index, first_token, deadline, out);
+        warn_unless_fits(route, index, idle, deadline, out);
+    }
+    if (retry->attempts > 1)
+        warn_unless_fits(route, index, base_delay, max_delay, out);
+}
+
+/* Timeouts that each fit in the deadline can still use it up together. */
+static void warn_of_unreached(const struct route *route, bool streamed, struct buffer *out)
+{
+    struct worst_case worst = worst_case_of(route, streamed);
+    size_t index = 0;
+    while (index < route->target_count && worst.reached_ms[index] >= 0)
+        index++;
+    if (index == route->target_count)
+        return;
+    begin(route, index, out);
+    say(out, "the deadline (%s) passes before it is tried, if those above it hang; lower their %s",
+        duration_text(route->deadline_ms).text,
+        streamed ? "timeouts.first_token" : "timeouts.response");
+    say_end(out);
+}
+
+void check_warn(const struct route *route, struct buffer *out)
+{
+    for (size_t i = 0; i < route->target_count; i++)
+        warn_of_nesting(route, i, out);
+    warn_of_unreached(route, false, out);
+    if (!route->is_tool)
+        warn_of_unreached(route, true, out);
+}
