@@ -9,6 +9,12 @@ bool is_truthy(struct bytes value)
            !(scan_is_empty(value) || bytes_is(value, "0"));
 }
 
+bool is_error_status(struct bytes code)
+{
+    int64_t status = 0;
+    return scan_int(code, &status) && status >= 400 && status <= 599;
+}
+
 bool string_is_any(struct bytes value, const char *const *texts)
 {
     for (; *texts; texts++)
@@ -19,9 +25,12 @@ bool string_is_any(struct bytes value, const char *const *texts)
 
 void store_id(char id[STATE_ID_SIZE], struct bytes value)
 {
-    struct bytes text = scan_string_raw(value);
-    if (text.len > 0 && text.len < STATE_ID_SIZE)
-        bytes_store(id, STATE_ID_SIZE, text);
+    if (text_length(value) == 0 || text_length(value) >= STATE_ID_SIZE)
+        return;
+    struct buffer text = {0};
+    scan_string_decode(value, &text);
+    bytes_store(id, STATE_ID_SIZE, buffer_bytes(&text));
+    buffer_free(&text);
 }
 
 void copy_members(struct buffer *out, struct bytes object, const char *const *except)

@@ -12,6 +12,9 @@ static inline size_t text_length(struct bytes value)
 /* As JavaScript sees it, which is how the SDKs test for an error: {} and [] are true. */
 bool is_truthy(struct bytes value);
 
+/* A number from 400 to 599. */
+bool is_error_status(struct bytes code);
+
 /* texts ends with NULL. */
 bool string_is_any(struct bytes value, const char *const *texts);
 

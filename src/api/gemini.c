@@ -74,12 +74,6 @@ static struct findings read_chunk(struct bytes json, struct answer_facts *facts,
     return found;
 }
 
-static bool is_error_status(struct bytes code)
-{
-    int64_t status = 0;
-    return scan_int(code, &status) && status >= 400 && status <= 599;
-}
-
 /* The SDK raises only on an event that starts with its data and has a status as its code. */
 static enum error_reach reach_of(const struct frame *frame, struct bytes error)
 {

@@ -22,10 +22,10 @@ struct request_facts {
     enum dialect dialect;
     enum api_family
         family;           /* from the endpoint, else the headers; FAMILY_HTTP when they are mute */
-    enum framing framing; /* of the answer that it asks for */
+    enum framing framing; /* of the answer that it asks for; a stream only with a dialect */
     enum repeat repeat;
     bool json;           /* the body is an uncompressed JSON object, so it can be changed */
-    bool model_in_path;  /* Gemini */
+    bool model_in_path;  /* Gemini, and ENDPOINT_MODEL_INFO */
     struct buffer model; /* decoded: from the path, the JSON or a multipart field; may be empty */
     int64_t choices;     /* how many answers it asks for; at least 1 */
     /* It reads or continues something that one provider holds, as its path or a top-level field

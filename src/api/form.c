@@ -1,0 +1,88 @@
+#include "api/form.h"
+
+#include <stdio.h>
+
+bool body_is_compressed(const struct headers *headers)
+{
+    struct bytes coding = headers_get(headers, "content-encoding");
+    return coding.len > 0 && !bytes_is_caseless(coding, "identity");
+}
+
+/* A parameter of a header's value, without its quotes. */
+static struct bytes parameter_of(struct bytes rest, const char *wanted)
+{
+    bytes_split(&rest, ';');
+    while (rest.len > 0) {
+        struct bytes name = bytes_trim(bytes_split(&rest, '='));
+        rest = bytes_trim(rest);
+        bool quoted = bytes_starts_with(rest, "\"");
+        rest = bytes_skip(rest, quoted);
+        struct bytes value = bytes_split(&rest, quoted ? '"' : ';');
+        if (bytes_is_caseless(name, wanted))
+            return quoted ? value : bytes_trim(value);
+        if (quoted)
+            bytes_split(&rest, ';');
+    }
+    return NO_BYTES;
+}
+
+/* Whether what follows a boundary makes it a delimiter, and not the start of other text. */
+static bool ends_delimiter(struct bytes after)
+{
+    if (bytes_starts_with(after, "--"))
+        return true;
+    while (after.len > 0 && (after.data[0] == ' ' || after.data[0] == '\t'))
+        after = bytes_skip(after, 1);
+    return bytes_starts_with(after, "\r\n") || bytes_starts_with(after, "\n");
+}
+
+/* text from the dashes of its first delimiter that follows a line end; empty when it has none. */
+static struct bytes from_delimiter(const struct form *form, struct bytes text)
+{
+    struct bytes delimiter = bytes_of(form->delimiter);
+    for (const char *found; (found = bytes_find(text, delimiter));) {
+        text = bytes_skip(text, (size_t)(found - text.data) + 1);
+        if (ends_delimiter(bytes_skip(text, delimiter.len - 1)))
+            return text;
+    }
+    return NO_BYTES;
+}
+
+bool form_open(const struct headers *headers, struct bytes body, struct form *form)
+{
+    struct bytes type = headers_get(headers, "content-type");
+    if (!bytes_starts_with_caseless(type, "multipart/form-data") || body_is_compressed(headers))
+        return false;
+    struct bytes boundary = parameter_of(type, "boundary");
+    if (boundary.len == 0 || boundary.len > BOUNDARY_MAX)
+        return false;
+    snprintf(form->delimiter, sizeof form->delimiter, "\n--%.*s", BYTES_ARG(boundary));
+    bool at_start = bytes_starts_with(body, form->delimiter + 1) &&
+                    ends_delimiter(bytes_skip(body, boundary.len + 2));
+    form->rest = at_start ? body : from_delimiter(form, body);
+    form->closed = false;
+    return true;
+}
+
+bool form_next(struct form *form, struct form_part *part)
+{
+    struct bytes start = form->rest;
+    form->closed = bytes_starts_with(bytes_skip(start, strlen(form->delimiter + 1)), "--");
+    if (form->closed)
+        return false;
+    form->rest = from_delimiter(form, start);
+    if (form->rest.len == 0)
+        return false;
+
+    *part = (struct form_part){.whole = bytes_take(start, start.len - form->rest.len)};
+    struct bytes rest = part->whole;
+    bool crlf = bytes_ends_with(bytes_split(&rest, '\n'), "\r");
+    for (struct bytes line; (line = bytes_trim(bytes_split(&rest, '\n'))).len > 0;)
+        if (bytes_starts_with_caseless(line, "content-disposition:"))
+            part->name = parameter_of(line, "name");
+    /* The line end before a delimiter belongs to it. */
+    size_t line_end = crlf && bytes_ends_with(rest, "\r\n") ? 2 : 1;
+    if (rest.len >= line_end)
+        part->value = bytes_take(rest, rest.len - line_end);
+    return true;
+}

@@ -1,0 +1,25 @@
+/* form.h: walks the parts of a multipart/form-data body in place. Private to api/. */
+#pragma once
+#include "base/headers.h"
+
+enum { BOUNDARY_MAX = 200 }; /* the standard says 70 */
+
+struct form {
+    char delimiter[BOUNDARY_MAX + 4]; /* a line feed, two dashes and the boundary */
+    struct bytes rest;                /* from the dashes that begin the next part, or the end */
+    bool closed;                      /* the walk has reached the closing delimiter */
+};
+
+struct form_part {
+    struct bytes whole; /* from its delimiter up to the next one */
+    struct bytes name;
+    struct bytes value;
+};
+
+/* False when the request is not such an upload, or is compressed. */
+bool form_open(const struct headers *headers, struct bytes body, struct form *form);
+
+/* False at the end, and for a part that has no end: form->closed tells which. */
+bool form_next(struct form *form, struct form_part *part);
+
+bool body_is_compressed(const struct headers *headers);
