@@ -103,11 +103,25 @@ void chat_read_request(struct conversation *conversation)
            EFFORT, VERBOSITY, CACHE_KEY, CACHE_RETENTION, STREAM_OPTIONS, CHOICES, MODALITIES,
            TOP_LOGPROBS, SEARCH, COUNT };
     /* clang-format on */
-    static const char *const carried[COUNT] = {
-        "messages", "tools", "tool_choice", "parallel_tool_calls", "max_tokens",
-        "max_completion_tokens", "temperature", "top_p", "stop", "response_format",
-        "reasoning_effort", "verbosity", "prompt_cache_key", "prompt_cache_retention",
-        "stream_options", "n", "modalities", "top_logprobs", "web_search_options"};
+    static const char *const carried[COUNT] = {"messages",
+                                               "tools",
+                                               "tool_choice",
+                                               "parallel_tool_calls",
+                                               "max_tokens",
+                                               "max_completion_tokens",
+                                               "temperature",
+                                               "top_p",
+                                               "stop",
+                                               "response_format",
+                                               "reasoning_effort",
+                                               "verbosity",
+                                               "prompt_cache_key",
+                                               "prompt_cache_retention",
+                                               "stream_options",
+                                               "n",
+                                               "modalities",
+                                               "top_logprobs",
+                                               "web_search_options"};
     static const struct field_rules rules = {
         carried, COUNT,
         .harmless = "model stream metadata store user safety_identifier service_tier seed "

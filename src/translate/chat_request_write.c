@@ -47,12 +47,6 @@ static void write_plain_turn(struct job *job, const struct turn *turn)
     emit_close(out, '}');
 }
 
-void chat_write_stand_in_signature(struct buffer *out)
-{
-    emit_raw(out, "extra_content",
-             BYTES("{\"google\":{\"thought_signature\":\"" STAND_IN_SIGNATURE "\"}}"));
-}
-
 static void write_calls(struct job *job, const struct turn *turn)
 {
     struct buffer *out = &job->out;
@@ -73,7 +67,7 @@ static void write_calls(struct job *job, const struct turn *turn)
         emit_close(out, '}');
         emit_raw(out, "extra_content", extra);
         if (first && extra.len == 0 && job_has(job, NEEDS_THOUGHT_SIGNATURE))
-            chat_write_stand_in_signature(out);
+            emit_raw(out, "extra_content", BYTES(STAND_IN_EXTRA_CONTENT));
         emit_close(out, '}');
         extra = NO_BYTES;
         first = false;
@@ -182,7 +176,8 @@ static void write_messages(struct conversation *conversation)
 {
     struct job *job = conversation->job;
     const struct turn *turn = conversation->last;
-    if (turn->role == ROLE_ASSISTANT && !turn->results.first && job_has(job, NO_LAST_ASSISTANT_TURN))
+    if (turn->role == ROLE_ASSISTANT && !turn->results.first &&
+        job_has(job, NO_LAST_ASSISTANT_TURN))
         conversation_ask_to_continue(conversation);
     emit_open(&job->out, "messages", '[');
     for (turn = conversation->first; turn && job_goes_on(job); turn = turn->next) {
@@ -200,7 +195,8 @@ static void write_tools(const struct conversation *conversation)
     struct job *job = conversation->job;
     struct buffer *out = &job->out;
     emit_open(out, "tools", '[');
-    for (const struct tool *tool = conversation->tools; tool && job_goes_on(job); tool = tool->next) {
+    for (const struct tool *tool = conversation->tools; tool && job_goes_on(job);
+         tool = tool->next) {
         emit_open(out, NULL, '{');
         emit_text(out, "type", "function");
         emit_open(out, "function", '{');

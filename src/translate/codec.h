@@ -44,7 +44,7 @@ bool chat_shows_other_targets(const struct translation_order *order);
 /* For turns that the target did not make. Gemini documents its value; DeepSeek wants any text. */
 #define STAND_IN_SIGNATURE "skip_thought_signature_validator"
 #define STAND_IN_REASONING " "
-void chat_write_stand_in_signature(struct buffer *out);
+#define STAND_IN_EXTRA_CONTENT "{\"google\":{\"thought_signature\":\"" STAND_IN_SIGNATURE "\"}}"
 
 /* As quirks_fit_effort, allowing for models that take tools in chat only without reasoning. */
 enum effort chat_fit_effort(struct job *job, enum effort effort, bool has_tools);
@@ -71,6 +71,9 @@ void messages_read_event(struct translation *translation, struct bytes data);
 extern const struct answer_writer messages_writer;
 void messages_mend(struct mending *mending);
 bool messages_shows_other_targets(const struct translation_order *order);
+
+/* Whether a block, by its type and name, is the work of a tool in the target's drop_tools. */
+bool messages_drops_block(const struct job *job, struct bytes type, struct bytes name);
 
 /* How the ids of Anthropic's own tool calls begin. */
 #define ANTHROPIC_CALL_PREFIX "toolu_"

@@ -88,10 +88,7 @@ struct part *conversation_add_media(struct conversation *conversation, enum part
     struct job *job = conversation->job;
     if (conversation->role != ROLE_USER)
         job_unable(job, NULL, "images and documents are carried in user turns and results only");
-    if (kind == PART_IMAGE && job_has(job, NO_IMAGES))
-        job_unable(job, NULL, "the target takes no images");
-    if (kind == PART_DOCUMENT && job_has(job, NO_DOCUMENTS))
-        job_unable(job, NULL, "the target takes no documents");
+    job_check_media(job, kind == PART_IMAGE, kind == PART_DOCUMENT);
     if (media.url.len == 0 && media.data.len == 0)
         job_malformed(job, NULL, "has neither a URL nor data");
     split_data_url(job, &media);

@@ -15,9 +15,9 @@ struct parts {
 };
 
 struct media {
-    struct bytes url;  /* span; may be a data URL; empty when the client gave only data */
-    struct bytes type; /* of data */
-    struct bytes data; /* span, base64; empty for a remote URL */
+    struct bytes url;   /* span; may be a data URL; empty when the client gave only data */
+    struct bytes type;  /* of data */
+    struct bytes data;  /* span, base64; empty for a remote URL */
     struct bytes label; /* span: a document's file name, or an image's detail */
 };
 

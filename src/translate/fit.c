@@ -54,14 +54,11 @@ static void fit_tools(struct conversation *conversation)
 {
     struct job *job = conversation->job;
     bool forced = conversation->choice >= CHOICE_REQUIRED;
-    if (forced && job_has(job, NO_FORCED_TOOL))
-        job_unable(job, "tool_choice", "this model refuses a forced tool call");
+    job_check_tools(job, conversation->tool_count, forced);
     if ((forced && !conversation->tools) ||
         (conversation->choice == CHOICE_NAMED &&
          !table_get(&conversation->tools_by_name, conversation->chosen)))
         job_unable(job, "tool_choice", "asks for a tool that the target would not have");
-    if (job->quirks.max_tools && conversation->tool_count > job->quirks.max_tools)
-        job_unable(job, "tools", "more than the target takes");
     if (!conversation->tools) {
         conversation->choice = CHOICE_UNSET;
         conversation->one_call = false;
@@ -71,10 +68,10 @@ static void fit_tools(struct conversation *conversation)
 static void fit_settings(struct conversation *conversation)
 {
     struct job *job = conversation->job;
-    if (conversation->stop.len > 0 && job_has(job, NO_STOP))
-        job_unable(job, conversation->stop_field, "this model takes no stop sequences");
-    if (conversation->format.kind == FORMAT_SCHEMA && job_has(job, NO_OUTPUT_SCHEMA))
-        job_unable(job, conversation->format.field, "this model cannot keep to a schema");
+    if (conversation->stop.len > 0)
+        job_check_stop(job, conversation->stop_field);
+    if (conversation->format.kind == FORMAT_SCHEMA)
+        job_check_schema(job, conversation->format.field);
     if (!quirks_take_sampling(&job->quirks, conversation->effort))
         conversation->temperature = conversation->top_p = NO_BYTES;
     if (conversation->temperature.len > 0 && job_has(job, NO_TOP_P_WITH_TEMPERATURE))

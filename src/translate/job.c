@@ -18,10 +18,17 @@ void job_start(struct job *job, const struct translation_order *order)
         .result = TRANSLATE_DONE,
     };
     job->maker = maker_of(upstream, &job->quirks, order->to);
-    job->buffers_charged = order->body.len + order->body.len / 8 + 1024;
-    arena_charge(&job->arena, job->buffers_charged);
-    if (job_goes_on(job))
-        buffer_reserve(&job->out, job->buffers_charged);
+}
+
+bool job_reserve(struct job *job, size_t size)
+{
+    if (!job_goes_on(job))
+        return false;
+    job->buffers_charged += size;
+    arena_charge(&job->arena, size);
+    if (!job->arena.refused)
+        buffer_reserve(&job->out, size);
+    return job_goes_on(job);
 }
 
 bool job_goes_on(struct job *job)
@@ -41,7 +48,8 @@ enum translate_result job_finish(struct job *job, struct translated_request *out
     if (job_goes_on(job)) {
         /* The text changes hands with its share of the arena's charge. */
         size_t len = job->out.len;
-        out->body = (struct held){job->order->budget, alloc_resize(job->out.data, len, 1), len, len};
+        out->body =
+            (struct held){job->order->budget, alloc_resize(job->out.data, len, 1), len, len};
         job->arena.charged -= len;
         job->out = (struct buffer){0};
     }
@@ -150,7 +158,7 @@ struct items job_items(struct job *job, const char *name, struct bytes array)
     return (struct items){.cursor = scan_array(array), .around = job->at, .name = name};
 }
 
-bool job_next(struct job *job, struct items *items, struct bytes *item)
+bool job_next_of_any_kind(struct job *job, struct items *items, struct bytes *item)
 {
     job->at = items->around;
     if (!job_goes_on(job) || !scan_next_item(&items->cursor, item))
@@ -163,7 +171,21 @@ bool job_next(struct job *job, struct items *items, struct bytes *item)
         job->at.inner_index = items->count;
     }
     items->count++;
-    return job_require(job, NULL, *item, SCAN_OBJECT);
+    return true;
+}
+
+bool job_next(struct job *job, struct items *items, struct bytes *item)
+{
+    return job_next_of_any_kind(job, items, item) && job_require(job, NULL, *item, SCAN_OBJECT);
+}
+
+bool job_drops_field(const struct job *job, struct bytes key)
+{
+    const struct string_list *drop = &job->order->target->drop;
+    for (size_t i = 0; i < drop->count; i++)
+        if (scan_string_is(key, drop->items[i]))
+            return true;
+    return false;
 }
 
 bool job_drops_tool(const struct job *job, struct bytes type_or_name)
@@ -187,4 +209,32 @@ struct bytes job_set_value(const struct job *job, const char *field)
         if (strcmp(set->items[i].name, field) == 0)
             return bytes_of(set->items[i].value);
     return NO_BYTES;
+}
+
+void job_check_media(struct job *job, bool image, bool document)
+{
+    if (image && job_has(job, NO_IMAGES))
+        job_unable(job, NULL, "the target takes no images");
+    if (document && job_has(job, NO_DOCUMENTS))
+        job_unable(job, NULL, "the target takes no documents");
+}
+
+void job_check_tools(struct job *job, size_t count, bool forced)
+{
+    if (forced && job_has(job, NO_FORCED_TOOL))
+        job_unable(job, "tool_choice", "this model refuses a forced tool call");
+    if (job->quirks.max_tools && count > job->quirks.max_tools)
+        job_unable(job, "tools", "more than the target takes");
+}
+
+void job_check_stop(struct job *job, const char *field)
+{
+    if (job_has(job, NO_STOP))
+        job_unable(job, field, "this model takes no stop sequences");
+}
+
+void job_check_schema(struct job *job, const char *field)
+{
+    if (job_has(job, NO_OUTPUT_SCHEMA))
+        job_unable(job, field, "this model cannot keep to a schema");
 }

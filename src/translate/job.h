@@ -31,6 +31,9 @@ struct job {
 
 void job_start(struct job *job, const struct translation_order *order);
 
+/* Makes room for output of about this size, if the budget allows. Returns as job_goes_on. */
+bool job_reserve(struct job *job, size_t size);
+
 /* Frees all, and hands over the outcome. */
 enum translate_result job_finish(struct job *job, struct translated_request *out);
 
@@ -56,7 +59,8 @@ static inline struct table job_table(struct job *job)
     return (struct table){.arena = &job->arena, .seed = job->seed};
 }
 
-/* Whether value is of that kind. If not it is malformed, though job_optional allows null or none. */
+/* Whether value is of that kind. If not it is malformed, though job_optional allows null or none.
+ */
 bool job_require(struct job *job, const char *field, struct bytes value, enum scan_kind kind);
 bool job_optional(struct job *job, const char *field, struct bytes value, enum scan_kind kind);
 
@@ -79,6 +83,10 @@ struct items job_items(struct job *job, const char *name, struct bytes array);
 
 /* False at the end, on a problem, and at an item that is no object, which is malformed. */
 bool job_next(struct job *job, struct items *items, struct bytes *item);
+bool job_next_of_any_kind(struct job *job, struct items *items, struct bytes *item);
+
+/* Whether the target's `drop` names this top-level key, a JSON string. */
+bool job_drops_field(const struct job *job, struct bytes key);
 
 /* Whether the target's drop_tools names this JSON string, or the family that it belongs to:
  * web_search covers web_search_20250305 and web_search_call. */
@@ -86,3 +94,9 @@ bool job_drops_tool(const struct job *job, struct bytes type_or_name);
 
 /* The value that the target's `set` gives a field, or nothing. */
 struct bytes job_set_value(const struct job *job, const char *field);
+
+/* Each is for something that the request has, and skips a target that cannot honour it. */
+void job_check_media(struct job *job, bool image, bool document);
+void job_check_tools(struct job *job, size_t count, bool forced);
+void job_check_stop(struct job *job, const char *field);
+void job_check_schema(struct job *job, const char *field);

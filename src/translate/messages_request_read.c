@@ -21,7 +21,8 @@ static void read_source(struct conversation *conversation, enum part_kind kind,
     struct bytes field[COUNT];
     job_require(job, "source", block[SOURCE], SCAN_OBJECT);
     SCAN_INTO(field, block[SOURCE], "type", "media_type", "data", "url", "content");
-    struct media media = {.label = kind == PART_DOCUMENT ? scan_string_raw(block[TITLE]) : NO_BYTES};
+    struct media media = {.label =
+                              kind == PART_DOCUMENT ? scan_string_raw(block[TITLE]) : NO_BYTES};
     if (scan_string_is(field[SOURCE_TYPE], "base64")) {
         media.type = job_span(job, "source.media_type", field[MEDIA_TYPE]);
         media.data = job_span(job, "source.data", field[DATA]);
@@ -62,6 +63,13 @@ static void read_result(struct conversation *conversation, const struct bytes *f
     conversation->filling = message;
 }
 
+bool messages_drops_block(const struct job *job, struct bytes type, struct bytes name)
+{
+    if (scan_string_is(type, "server_tool_use"))
+        return job_drops_tool(job, name);
+    return bytes_find(type, BYTES("_tool_")) && job_drops_tool(job, type);
+}
+
 /* False when the block is none of those that stand only in a message itself. */
 static bool read_message_block(struct conversation *conversation, const struct bytes *field)
 {
@@ -76,7 +84,7 @@ static bool read_message_block(struct conversation *conversation, const struct b
         conversation_add_reasoning(conversation, scan_string_raw(field[SIGNATURE]),
                                    scan_string_raw(field[THINKING]));
     } else {
-        return job_drops_tool(job, field[TYPE]) || job_drops_tool(job, field[NAME]);
+        return messages_drops_block(job, field[TYPE], field[NAME]);
     }
     return true;
 }
@@ -161,8 +169,10 @@ static void read_tools(struct conversation *conversation, struct bytes tools)
 
 static void read_choice(struct conversation *conversation, struct bytes choice)
 {
-    static const char *const types[] = {
-        [CHOICE_AUTO] = "auto", [CHOICE_NONE] = "none", [CHOICE_REQUIRED] = "any", [CHOICE_NAMED] = "tool"};
+    static const char *const types[] = {[CHOICE_AUTO] = "auto",
+                                        [CHOICE_NONE] = "none",
+                                        [CHOICE_REQUIRED] = "any",
+                                        [CHOICE_NAMED] = "tool"};
     struct job *job = conversation->job;
     if (!job_optional(job, "tool_choice", choice, SCAN_OBJECT))
         return;

@@ -156,7 +156,8 @@ static void write_media(struct job *job, const struct part *part)
     } else if (!image && bytes_starts_with(type, "text/")) {
         write_text_source(job, media);
     } else {
-        if (!text_among(type, image ? "image/jpeg image/png image/gif image/webp" : "application/pdf"))
+        if (!text_among(type,
+                        image ? "image/jpeg image/png image/gif image/webp" : "application/pdf"))
             job_unable(job, NULL, "the target does not take this media type");
         emit_text(out, "type", "base64");
         emit_string(out, "media_type", type);
@@ -261,7 +262,8 @@ static void write_tools(const struct conversation *conversation)
     bool enforced = job->quirks.provider && !job_has(job, NO_OUTPUT_SCHEMA) &&
                     conversation->tool_count <= MOST_STRICT_TOOLS;
     emit_open(out, "tools", '[');
-    for (const struct tool *tool = conversation->tools; tool && job_goes_on(job); tool = tool->next) {
+    for (const struct tool *tool = conversation->tools; tool && job_goes_on(job);
+         tool = tool->next) {
         job->at = tool->at;
         emit_open(out, NULL, '{');
         emit_string(out, "name", tool->name);
@@ -418,7 +420,8 @@ void messages_write_request(struct conversation *conversation)
     emit_string(out, "model", job->order->model);
     write_blocks(job, "system", &system);
     emit_open(out, "messages", '[');
-    for (const struct turn *turn = conversation->first; turn && job_goes_on(job); turn = turn->next) {
+    for (const struct turn *turn = conversation->first; turn && job_goes_on(job);
+         turn = turn->next) {
         emit_open(out, NULL, '{');
         emit_text(out, "role", role_name(turn->role));
         write_blocks(job, "content", &turn->parts);

@@ -1,7 +1,7 @@
 /* The parts of a request that chat and Responses spell alike. */
 #include "translate/reading.h"
 
-#define FREE_TEXT_SCHEMA                                                              \
+#define FREE_TEXT_SCHEMA                                                                      \
     "{\"type\":\"object\",\"properties\":{\"" FREE_TEXT_ARGUMENT "\":{\"type\":\"string\"}}," \
     "\"required\":[\"" FREE_TEXT_ARGUMENT "\"],\"additionalProperties\":false}"
 
@@ -91,7 +91,8 @@ static struct bytes name_in_choice(struct conversation *conversation, struct byt
     struct bytes type = scan_member(choice, "type");
     if (!string_among(type, "function custom"))
         return NO_BYTES;
-    struct bytes details = details_of(choice, scan_string_is(type, "custom") ? "custom" : "function");
+    struct bytes details =
+        details_of(choice, scan_string_is(type, "custom") ? "custom" : "function");
     return conversation_tool_name(conversation, scan_member(details, "namespace"),
                                   scan_member(details, "name"));
 }

@@ -1,14 +1,5 @@
 #include "translate/reading.h"
 
-static bool target_drops(const struct job *job, struct bytes key)
-{
-    const struct string_list *drop = &job->order->target->drop;
-    for (size_t i = 0; i < drop->count; i++)
-        if (scan_string_is(key, drop->items[i]))
-            return true;
-    return false;
-}
-
 static void judge_other_field(struct job *job, const struct field_rules *rules, struct bytes key,
                               struct bytes value)
 {
@@ -30,7 +21,7 @@ void read_fields(struct job *job, const struct field_rules *rules, struct bytes 
     struct bytes value;
     struct scan_cursor walk = scan_object(job->order->body);
     while (job_goes_on(job) && scan_next_member(&walk, &key, &value)) {
-        if (!is_given(value) || target_drops(job, key))
+        if (!is_given(value) || job_drops_field(job, key))
             continue;
         size_t i = 0;
         while (i < rules->carried_count && !scan_string_is(key, rules->carried[i]))

@@ -19,8 +19,7 @@ static void mend(struct job *job)
     struct mending mending;
     mending_start(&mending, job);
     codec_of(job->order->from)->mend(&mending);
-    if (job_goes_on(job) && !mending.changed)
-        job->result = TRANSLATE_UNCHANGED;
+    mending_finish(&mending);
 }
 
 static struct translation *translate(struct job *job)
@@ -36,7 +35,7 @@ static struct translation *translate(struct job *job)
     from->read_request(&conversation);
     if (job_goes_on(job))
         conversation_fit(&conversation);
-    if (job_goes_on(job))
+    if (job_reserve(job, job->order->body.len + job->order->body.len / 8))
         to->write_request(&conversation);
     return job_goes_on(job) ? translation_new(&conversation) : NULL;
 }
@@ -51,7 +50,7 @@ enum translate_result translate_request(const struct translation_order *order,
     job_start(&job, order);
     if (order->from != order->to)
         out->answer = translate(&job);
-    else if (job_goes_on(&job))
+    else
         mend(&job);
     return job_finish(&job, out);
 }

@@ -109,10 +109,21 @@ void responses_read_request(struct conversation *conversation)
     enum { ITEMS, INSTRUCTIONS, TOOLS, CHOICE, PARALLEL, LIMIT, TEMPERATURE, TOP_P, TEXT, REASONING,
            CACHE_KEY, CACHE_RETENTION, STORE, INCLUDE, TOP_LOGPROBS, COUNT };
     /* clang-format on */
-    static const char *const carried[COUNT] = {
-        "input", "instructions", "tools", "tool_choice", "parallel_tool_calls", "max_output_tokens",
-        "temperature", "top_p", "text", "reasoning", "prompt_cache_key", "prompt_cache_retention",
-        "store", "include", "top_logprobs"};
+    static const char *const carried[COUNT] = {"input",
+                                               "instructions",
+                                               "tools",
+                                               "tool_choice",
+                                               "parallel_tool_calls",
+                                               "max_output_tokens",
+                                               "temperature",
+                                               "top_p",
+                                               "text",
+                                               "reasoning",
+                                               "prompt_cache_key",
+                                               "prompt_cache_retention",
+                                               "store",
+                                               "include",
+                                               "top_logprobs"};
     static const struct field_rules rules = {
         carried, COUNT,
         .harmless = "model stream stream_options metadata client_metadata user safety_identifier "

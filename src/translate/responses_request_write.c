@@ -133,7 +133,8 @@ static void write_tools(const struct conversation *conversation)
     struct job *job = conversation->job;
     struct buffer *out = &job->out;
     emit_open(out, "tools", '[');
-    for (const struct tool *tool = conversation->tools; tool && job_goes_on(job); tool = tool->next) {
+    for (const struct tool *tool = conversation->tools; tool && job_goes_on(job);
+         tool = tool->next) {
         emit_open(out, NULL, '{');
         emit_text(out, "type", "function");
         bool strict = write_function_members(job, tool);

@@ -28,7 +28,8 @@ static bool is_beyond_anthropic(struct bytes key, struct bytes value)
     if (scan_string_is(key, "minItems"))
         return !text_among(value, "0 1");
     if (scan_string_is(key, "format"))
-        return !string_among(value, "date-time time date duration email hostname uri ipv4 ipv6 uuid");
+        return !string_among(value,
+                             "date-time time date duration email hostname uri ipv4 ipv6 uuid");
     return string_among(key, "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf "
                              "minLength maxLength maxItems uniqueItems minProperties maxProperties "
                              "propertyNames contains not if then else");
@@ -169,7 +170,8 @@ static void rewrite_children(struct buffer *out, struct bytes container)
     emit_open(out, NULL, is_list ? '[' : '{');
     struct bytes name = NO_BYTES;
     struct bytes child;
-    for (struct scan_cursor walk = walk_children(container); scan_next_member(&walk, &name, &child);) {
+    for (struct scan_cursor walk = walk_children(container);
+         scan_next_member(&walk, &name, &child);) {
         if (!is_list)
             emit_member(out, name, NO_BYTES);
         schema_rewrite_for_anthropic(out, child);

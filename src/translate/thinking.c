@@ -5,8 +5,12 @@
 enum { SMALLEST_BUDGET = 1024 };
 
 static const int64_t budgets[] = {
-    [EFFORT_MINIMAL] = SMALLEST_BUDGET, [EFFORT_LOW] = 2048,    [EFFORT_MEDIUM] = 8192,
-    [EFFORT_HIGH] = 16384,              [EFFORT_XHIGH] = 24000, [EFFORT_MAX] = 24000,
+    [EFFORT_MINIMAL] = SMALLEST_BUDGET,
+    [EFFORT_LOW] = 2048,
+    [EFFORT_MEDIUM] = 8192,
+    [EFFORT_HIGH] = 16384,
+    [EFFORT_XHIGH] = 24000,
+    [EFFORT_MAX] = 24000,
 };
 
 enum effort effort_of_budget(int64_t tokens)

@@ -67,6 +67,19 @@ struct translated_request {
 enum translate_result translate_request(const struct translation_order *order,
                                         struct translated_request *out);
 
+/* An answer in the client's own API passes untouched, so its signed reasoning does not say who made
+ * it. When that is not the provider of the route's first such target, a watch remembers it. */
+struct watch {
+    struct reasoning_store *store; /* NULL: there is nothing to watch for */
+    enum dialect dialect;
+    char maker[32];
+};
+
+struct watch translate_watch_for(const struct translation_order *order);
+
+/* answer is a whole body, or whole events. */
+void translate_watch(const struct watch *watch, struct bytes answer);
+
 void translation_free(struct translation *translation);
 
 enum translation_status {

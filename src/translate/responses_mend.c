@@ -1,0 +1,126 @@
+#include "translate/codec.h"
+#include "translate/mending.h"
+
+enum item_field { TYPE, ID, ROLE, CALL_ID, ENCRYPTED, CONTENT, ITEM_FIELDS };
+
+bool responses_shows_other_targets(const struct translation_order *order)
+{
+    return shows_marks(order);
+}
+
+static bool is_ours(struct bytes id)
+{
+    return translate_made_up(scan_string_raw(id));
+}
+
+/* No provider holds an item that we made, so it goes in full, and without our id. */
+static void spell_out(struct mending *mending, struct bytes reference, struct bytes id)
+{
+    struct job *job = mending->job;
+    struct bytes item = responses_resolve(job, id);
+    if (item.len == 0 || scan_string_is(scan_member(item, "type"), "reasoning")) {
+        mending_remove(mending, reference);
+        return;
+    }
+    struct buffer *json = &job->scratch;
+    json->len = 0;
+    emit_open(json, NULL, '{');
+    struct bytes key;
+    struct bytes value;
+    for (struct scan_cursor walk = scan_object(item); scan_next_member(&walk, &key, &value);)
+        if (!scan_string_is(key, "id"))
+            emit_member(json, key, value);
+    emit_close(json, '}');
+    mending_replace(mending, reference, buffer_bytes(json));
+}
+
+static bool keeps_reasoning(struct mending *mending, const struct bytes *field)
+{
+    struct job *job = mending->job;
+    if (is_ours(field[ID]) || (mending->moved && job_has(job, NO_REASONING)))
+        return false;
+    if (!scan_is_empty(field[ENCRYPTED]))
+        return mending_keeps_reasoning(mending, field[ENCRYPTED]);
+    /* It is known by its id alone, and only where it was stored. */
+    return !job->order->strip_reasoning && mending->home.upstream == job->order->target->upstream;
+}
+
+static void mend_input(struct mending *mending, struct bytes input)
+{
+    struct job *job = mending->job;
+    bool elsewhere = mending->home.upstream != job->order->target->upstream;
+    /* An item with its id is refused without the reasoning that led to it. */
+    bool lost_reasoning = false;
+    struct bytes item;
+    struct items items = mending_items(mending, "input", input);
+    while (mending_next(mending, &items, &item)) {
+        struct bytes field[ITEM_FIELDS];
+        SCAN_INTO(field, item, "type", "id", "role", "call_id", "encrypted_content", "content");
+        if (responses_is_reference(field[TYPE], field[ID], field[ROLE])) {
+            if (is_ours(field[ID]))
+                spell_out(mending, item, field[ID]);
+        } else if (scan_string_is(field[TYPE], "reasoning")) {
+            lost_reasoning = !keeps_reasoning(mending, field);
+            if (lost_reasoning)
+                mending_remove(mending, item);
+        } else if (is_given(field[ROLE]) ||
+                   string_among(field[TYPE], "function_call custom_tool_call")) {
+            if (lost_reasoning || is_ours(field[ID]))
+                mending_remove(mending, field[ID]);
+            mending_call_id(mending, field[CALL_ID]);
+        } else if (string_among(field[TYPE], "function_call_output custom_tool_call_output")) {
+            mending_result_id(mending, field[CALL_ID]);
+        } else if (job_drops_tool(job, field[TYPE])) {
+            mending_remove(mending, item);
+        } else if (elsewhere && scan_string_is(field[TYPE], "compaction") &&
+                   !mending_keeps_reasoning(mending, field[ENCRYPTED])) {
+            job_unable(job, NULL, "a compacted history can be read only by its own provider");
+        }
+        struct bytes part;
+        struct items parts = mending_items(mending, "content", field[CONTENT]);
+        while (mending->moved && mending_next(mending, &parts, &part))
+            mending_check_media(mending, scan_member(part, "type"));
+    }
+}
+
+static void mend_include(struct mending *mending, struct bytes include)
+{
+    struct job *job = mending->job;
+    bool no_reasoning = mending->moved && job_has(job, NO_REASONING);
+    struct bytes item;
+    struct items items = mending_items(mending, "include", include);
+    while (mending_next(mending, &items, &item))
+        if (job_drops_tool(job, item) ||
+            (no_reasoning && scan_string_is(item, "reasoning.encrypted_content")))
+            mending_remove(mending, item);
+}
+
+void responses_mend(struct mending *mending)
+{
+    struct job *job = mending->job;
+    /* clang-format off */
+    enum { INPUT, INSTRUCTIONS, TOOLS, CHOICE, PARALLEL, INCLUDE, LIMIT, TEMPERATURE, TOP_P, TEXT,
+           REASONING, COUNT };
+    /* clang-format on */
+    struct bytes field[COUNT];
+    MENDING_FIELDS(mending, field, "input", "instructions", "tools", "tool_choice",
+                   "parallel_tool_calls", "include", "max_output_tokens", "temperature", "top_p",
+                   "text", "reasoning");
+    mend_input(mending, field[INPUT]);
+    mending_add_note(mending, mending->body, "instructions", field[INSTRUCTIONS]);
+    mending_tools(mending, field[TOOLS], field[CHOICE], field[PARALLEL]);
+    mend_include(mending, field[INCLUDE]);
+    if (!mending->moved)
+        return;
+    if (scan_string_is(scan_member(scan_member(field[TEXT], "format"), "type"), "json_schema"))
+        job_check_schema(job, "text.format");
+    struct bytes level = scan_member(field[REASONING], "effort");
+    enum effort effort = effort_read(level);
+    mending_effort(mending, level, quirks_fit_effort(&job->quirks, effort));
+    if (job_has(job, NO_REASONING)) {
+        mending_remove(mending, field[REASONING]);
+        mending_remove(mending, scan_member(field[TEXT], "verbosity"));
+    }
+    mending_limit(mending, field[LIMIT]);
+    mending_sampling(mending, effort, field[TEMPERATURE], field[TOP_P]);
+}
