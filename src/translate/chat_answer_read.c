@@ -1,0 +1,205 @@
+/* Reads chat answers, as OpenAI and the many servers that imitate it send them. */
+#include "api/facts.h"
+#include "translate/answer_reading.h"
+
+/* A piece of a tool call, or all of one. */
+struct piece {
+    struct bytes index;
+    struct bytes id;
+    struct bytes name;
+    struct bytes arguments;
+    struct bytes extra;
+};
+
+static bool string_means(struct bytes value, struct bytes text)
+{
+    struct buffer decoded = {0};
+    scan_string_decode(value, &decoded);
+    bool equal = bytes_equal(buffer_bytes(&decoded), text);
+    buffer_free(&decoded);
+    return equal;
+}
+
+/* Gemini leaves out the index, or gives each call 0, and its ids may be empty. */
+static bool is_another_call(const struct call_block *call, const struct piece *piece)
+{
+    if (scan_is_empty(piece->name) || call->target_name.len == 0)
+        return false;
+    bool has_ids = !scan_is_empty(piece->id) && call->target_id.len > 0;
+    if (has_ids && !string_means(piece->id, call->target_id))
+        return true;
+    if (is_given(piece->index) && has_ids)
+        return false;
+    if (call->arguments.state == ARGUMENTS_BALANCED)
+        return !scan_string_is(piece->arguments, "") && is_given(piece->arguments);
+    return call->arguments.state == ARGUMENTS_BLANK &&
+           !string_means(piece->name, call->target_name) && !is_given(piece->index);
+}
+
+/* NULL for the first piece of a call. */
+static struct block *find_call(const struct translation *translation, const struct piece *piece)
+{
+    struct block *named = table_get(&translation->by_id, scan_string_raw(piece->id));
+    struct block *block = named ? named : translation->last_call;
+    if (is_given(piece->index)) {
+        block = table_get(&translation->by_index, piece->index);
+        if (block && named && !bytes_equal(block->call.target_id, named->call.target_id))
+            block = named;
+    }
+    return block && !is_another_call(&block->call, piece) ? block : NULL;
+}
+
+static void read_call(struct translation *translation, struct bytes item, struct bytes function,
+                      bool whole)
+{
+    enum { INDEX, ID, EXTRA, FUNCTION, COUNT };
+    struct bytes field[COUNT];
+    SCAN_INTO(field, item, "index", "id", "extra_content", "function");
+    struct bytes detail[2];
+    SCAN_INTO(detail, function.len > 0 ? function : field[FUNCTION], "name", "arguments");
+    struct piece piece = {field[INDEX], field[ID], detail[0], detail[1], field[EXTRA]};
+    struct block *block = whole ? NULL : find_call(translation, &piece);
+    if (!block) {
+        if (!whole && scan_is_empty(piece.id) && scan_is_empty(piece.name) &&
+            scan_is_empty(piece.arguments))
+            return;
+        /* Gemini's thought signature. The next request puts it on the call that follows it. */
+        if (scan_kind(piece.extra) == SCAN_OBJECT && !scan_is_empty(piece.extra))
+            blocks_end_reasoning(translation,
+                                 wrap_state(translation, "extra_content", piece.extra));
+        block = blocks_begin_call(translation);
+    }
+    if (is_given(piece.index))
+        remember(&translation->by_index, piece.index, block);
+    if (block->call.target_id.len == 0)
+        remember(&translation->by_id, scan_string_raw(piece.id), block);
+    blocks_name_call(translation, block, piece.id, piece.name);
+    blocks_add_arguments(translation, block, piece.arguments);
+    block->ended |= whole;
+}
+
+/* A signature covers all the text of its detail, which came in pieces. */
+static void seal_signed_detail(struct translation *translation, struct bytes detail)
+{
+    struct buffer joined = {0};
+    emit_open(&joined, NULL, '{');
+    struct bytes key;
+    struct bytes value;
+    for (struct scan_cursor walk = scan_object(detail); scan_next_member(&walk, &key, &value);)
+        if (!scan_string_is(key, "text"))
+            emit_member(&joined, key, value);
+    emit_span(&joined, "text", blocks_reasoning_text(translation));
+    emit_close(&joined, '}');
+    blocks_end_reasoning(translation,
+                         wrap_state(translation, "reasoning_detail", buffer_bytes(&joined)));
+    buffer_free(&joined);
+}
+
+/* OpenRouter sends its reasoning twice: as plain text, and in details that may be signed. */
+static void read_reasoning(struct translation *translation, struct bytes span, struct bytes details)
+{
+    enum { TEXT, SUMMARY, SIGNATURE, DATA, COUNT };
+    struct bytes field[COUNT];
+    struct bytes detail;
+    for (struct scan_cursor walk = scan_array(details); scan_next_item(&walk, &detail);) {
+        SCAN_INTO(field, detail, "text", "summary", "signature", "data");
+        if (scan_string_raw(field[TEXT]).len + scan_string_raw(field[SUMMARY]).len > 0)
+            span = NO_BYTES;
+    }
+    blocks_add_text(translation, BLOCK_REASONING, span);
+    for (struct scan_cursor walk = scan_array(details); scan_next_item(&walk, &detail);) {
+        SCAN_INTO(field, detail, "text", "summary", "signature", "data");
+        blocks_add_text(translation, BLOCK_REASONING, scan_string_raw(field[TEXT]));
+        blocks_add_text(translation, BLOCK_REASONING, scan_string_raw(field[SUMMARY]));
+        if (!scan_is_empty(field[DATA]))
+            blocks_end_reasoning(translation, wrap_state(translation, "reasoning_detail", detail));
+        else if (!scan_is_empty(field[SIGNATURE]))
+            seal_signed_detail(translation, detail);
+    }
+}
+
+/* Mistral sends parts: text, or thinking that is content again. */
+static void read_content(struct translation *translation, enum block_kind kind,
+                         struct bytes content)
+{
+    blocks_add_text(translation, kind, scan_string_raw(content));
+    struct bytes part;
+    for (struct scan_cursor walk = scan_array(content); scan_next_item(&walk, &part);) {
+        enum { TEXT, THINKING, REFUSAL, IMAGE, COUNT };
+        struct bytes field[COUNT];
+        SCAN_INTO(field, part, "text", "thinking", "refusal", "image_url");
+        if (kind == BLOCK_TEXT)
+            read_content(translation, BLOCK_REASONING, field[THINKING]);
+        blocks_add_text(translation, kind, scan_string_raw(field[TEXT]));
+        blocks_add_text(translation, BLOCK_REFUSAL, scan_string_raw(field[REFUSAL]));
+        if (is_given(field[IMAGE]))
+            translation_break(translation, "images in an answer cannot be translated");
+    }
+}
+
+static void read_message(struct translation *translation, struct bytes message, bool whole)
+{
+    /* clang-format off */
+    enum { CONTENT, CALLS, REFUSAL, DETAILS, OLD_CALL, AUDIO, IMAGES, FIRST_REASONING,
+           COUNT = FIRST_REASONING + 4 };
+    /* clang-format on */
+    struct bytes field[COUNT];
+    SCAN_INTO(field, message, "content", "tool_calls", "refusal", "reasoning_details",
+              "function_call", "audio", "images", "reasoning_content", "reasoning",
+              "reasoning_text", "thinking");
+    if (!scan_is_empty(field[AUDIO]) || !scan_is_empty(field[IMAGES]))
+        translation_break(translation, "audio and images in an answer cannot be translated");
+    struct bytes reasoning = NO_BYTES; /* some servers send it under two names */
+    for (size_t i = FIRST_REASONING; i < COUNT && reasoning.len == 0; i++)
+        reasoning = scan_string_raw(field[i]);
+    read_reasoning(translation, reasoning, field[DETAILS]);
+    read_content(translation, BLOCK_TEXT, field[CONTENT]);
+    blocks_add_text(translation, BLOCK_REFUSAL, scan_string_raw(field[REFUSAL]));
+    struct bytes item;
+    for (struct scan_cursor walk = scan_array(field[CALLS]);
+         translation_goes_on(translation) && scan_next_item(&walk, &item);)
+        read_call(translation, item, NO_BYTES, whole);
+    if (!scan_is_empty(field[OLD_CALL]) && scan_is_empty(field[CALLS]))
+        read_call(translation, NO_BYTES, field[OLD_CALL], whole);
+}
+
+/* Returns the usage. */
+static struct bytes read_answer(struct translation *translation, struct bytes json, bool whole)
+{
+    enum { CHOICES, MODEL, USAGE, COUNT };
+    struct bytes top[COUNT];
+    SCAN_INTO(top, json, "choices", "model", "usage");
+    read_model(translation, top[MODEL]);
+    struct bytes choice;
+    for (struct scan_cursor walk = scan_array(top[CHOICES]); scan_next_item(&walk, &choice);) {
+        enum { INDEX, DELTA, MESSAGE, FINISH, TEXT, OWN_USAGE, CHOICE_COUNT };
+        struct bytes field[CHOICE_COUNT];
+        SCAN_INTO(field, choice, "index", "delta", "message", "finish_reason", "text", "usage");
+        if (is_given(field[INDEX]) && !bytes_is(field[INDEX], "0") && !whole)
+            continue;
+        bool in_pieces = !whole && is_given(field[DELTA]);
+        if (in_pieces || is_given(field[MESSAGE]))
+            read_message(translation, field[in_pieces ? DELTA : MESSAGE], !in_pieces);
+        else
+            blocks_add_text(translation, BLOCK_TEXT, scan_string_raw(field[TEXT]));
+        read_stop_reason(translation, field[FINISH], STOP_DONE);
+        if (scan_is_empty(top[USAGE]))
+            top[USAGE] = field[OWN_USAGE];
+        if (whole)
+            break;
+    }
+    read_reasoning_tokens(translation, top[USAGE]);
+    return top[USAGE];
+}
+
+void chat_read_whole(struct translation *translation, struct bytes body)
+{
+    struct answer_facts facts = {0};
+    facts_read_openai_usage(&facts, read_answer(translation, body, true));
+    translation->usage = facts.usage;
+}
+
+void chat_read_event(struct translation *translation, struct bytes data)
+{
+    read_answer(translation, data, false);
+}
