@@ -35,7 +35,7 @@ char *held_reserve(struct held *held, size_t extra)
         size_t needed = held->len + extra;
         /* Spare capacity is charged too, so large buffers grow in smaller steps. */
         size_t roomy = held->capacity + held->capacity / (held->capacity > MEMORY_SMALL ? 4 : 1);
-        if (!grow(held, needed > roomy ? needed : roomy))
+        if (!(roomy > needed && grow(held, roomy)) && !grow(held, needed))
             return NULL;
     }
     return held->data + held->len;

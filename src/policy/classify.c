@@ -302,10 +302,6 @@ struct verdict classify_error(const struct evidence *evidence)
     verdict.effect = was_plainly_refused(evidence, &verdict) ? EFFECT_NONE : EFFECT_UNKNOWN;
     if (verdict.class == CLASS_AUTH && !evidence->own_key)
         verdict.class = CLASS_BAD_REQUEST;
-    /* A wait means nothing beside a verdict on this one request, and must not hold back others. */
-    if (class_rule(verdict.class)->health == HEALTH_NONE && verdict.advice != ADVICE_RETRY &&
-        evidence->status != 409)
-        verdict.hint_ms = NO_HINT;
     return verdict;
 }
 

@@ -1,0 +1,76 @@
+/* The bounds on what clients can make the daemon remember. */
+#include "state/health.h"
+#include "state/holds.h"
+#include "state/pins.h"
+#include "support/unit.h"
+
+#include <stdio.h>
+
+static struct upstream upstreams[] = {
+    {.name = "a", .policy.breaker = {5, 0.5, 60000, 30000, 2, SCOPE_MODEL, NULL}},
+    {.name = "b", .index = 1},
+};
+static struct target targets[] = {{.upstream = &upstreams[0]}, {.upstream = &upstreams[1]}};
+static const struct config config = {.upstreams = upstreams, .upstream_count = 2};
+
+static void use_model(struct health *health, int number, struct verdict verdict)
+{
+    char name[16];
+    snprintf(name, sizeof name, "model-%d", number);
+    struct lease lease = {.destination = {.target = targets, .model = bytes_of(name)}};
+    struct transition transition;
+    assert_true(health_lease(health, &lease, LEASE_FIRST_ATTEMPT, 1000, &transition));
+    health_release(&lease, &(struct step){.verdict = verdict, .first_token_ms = -1}, 1, 1000);
+}
+
+static size_t models_known(struct health *health)
+{
+    struct upstream_report report = health_report(health, upstreams, 1000);
+    size_t count = report.model_count;
+    upstream_report_free(&report);
+    return count;
+}
+
+TEST(made_up_models_leave_no_entry_and_real_ones_are_capped)
+{
+    struct health *health = health_new(&config);
+    for (int i = 0; i < 1000; i++)
+        use_model(health, i, (struct verdict){.class = CLASS_NOT_FOUND});
+    assert_int_equal(models_known(health), 0);
+    for (int i = 0; i < 1000; i++)
+        use_model(health, i, (struct verdict){.class = CLASS_OK});
+    assert_int_equal(models_known(health), HEALTH_MAX_MODELS + 1);
+    health_free(health);
+}
+
+TEST(a_full_table_of_holds_gives_up_the_one_that_ends_first)
+{
+    struct holds holds = {0};
+    for (uint64_t id = 0; id <= HOLDS_MAX; id++)
+        holds_obtain(&holds, &(struct hold_key){.key_id = id}, false, 0)->until_ms =
+            id == 7 ? 10 : 1000;
+    assert_int_equal(holds.count, HOLDS_MAX);
+    assert_null(holds_find(&holds, &(struct hold_key){.key_id = 7}, 0));
+    assert_non_null(holds_find(&holds, &(struct hold_key){.key_id = 0}, 0));
+    assert_null(holds_find(&holds, &(struct hold_key){.key_id = 0}, 1000));
+    holds_free(&holds);
+}
+
+TEST(a_pin_in_use_outlives_any_number_of_others)
+{
+    const struct route route = {.targets = targets, .target_count = 2};
+    struct pins *pins = pins_new(1);
+    pins_remember(pins, BYTES("used"), &upstreams[1]);
+    pins_remember(pins, BYTES("idle"), &upstreams[1]);
+    for (int i = 0; i < 4 * PINS_MAX; i++) {
+        pins_remember(pins, (struct bytes){(const char *)&i, sizeof i}, upstreams);
+        if (i % 1000 == 0)
+            assert_ptr_equal(pins_find(pins, BYTES("used"), &route), &upstreams[1]);
+    }
+    assert_null(pins_find(pins, BYTES("idle"), &route));
+    pins_free(pins);
+}
+
+RUN_TESTS(cmocka_unit_test(made_up_models_leave_no_entry_and_real_ones_are_capped),
+          cmocka_unit_test(a_full_table_of_holds_gives_up_the_one_that_ends_first),
+          cmocka_unit_test(a_pin_in_use_outlives_any_number_of_others))
