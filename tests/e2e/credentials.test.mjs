@@ -110,7 +110,8 @@ test('a key that an upstream echoes in an error reaches neither client, log nor 
     a.script(step);
     const result = await proxy.call('chat', { stream: streamed });
     const seen = `${result.rawHeaders}\n${result.text}\n${JSON.stringify(await proxy.timeline(result.id))}`;
-    assert.match(result.text, /Trouble with .* today/);
+    // A refusal of the key may quote a part of it, so its words are left out altogether.
+    assert.match(result.text, /Trouble with \[redacted\] today|the key configured for it was refused/);
     assert.ok(result.complete && !seen.includes(key), seen);
   }
   for (const path of ['/status', '/metrics']) assert.ok(!(await proxy.admin(path)).text.includes(key));

@@ -14,7 +14,7 @@ function steady({ status, headers, text, id }) {
   const whole = JSON.stringify({ status, headers: Object.fromEntries(shown.sort()), body: JSON.parse(text) });
   return JSON.parse(whole.replaceAll(id, 'ID'), (key, value) => {
     if (/^(ms|retry_after_ms|retry-after(-ms)?|retryDelay)$/.test(key) && value !== null) return 'TIME';
-    return key === 'message' && value ? value.replace(/\b(\d[\d.]*(ms|s|m|h) ?)+\b/g, 'TIME') : value;
+    return key === 'message' && value ? value.replace(/\b(\d[\d.]*(ms|s|m|h))+\b/g, 'TIME') : value;
   });
 }
 
@@ -57,7 +57,7 @@ for (const [api, create] of [
 ]) {
   test(`the ${api} SDK raises the right class, and adds no retries of its own`, async (t) => {
     for (const [step, name, words] of [
-      [failure(503), 'InternalServerError', /first.*503.*second.*503/],
+      [failure(503), api === 'openai' ? 'InternalServerError' : 'ServiceUnavailableError', /first.*503.*second.*503/],
       [limited('600'), 'RateLimitError', /first.*second/],
       [failure(404), 'NotFoundError', /The mock says 404/],
     ]) {
