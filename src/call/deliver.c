@@ -1,5 +1,6 @@
 /* The deliver stage: the only writer to the client. It keeps a waiting stream's connection alive,
  * passes the client's pace down, and says every failure in a way that the client cannot miss. */
+#include "api/frame.h"
 #include "base/alloc.h"
 #include "call/reply.h"
 #include "call/stage.h"
@@ -10,16 +11,19 @@ enum {
     /* Well inside the 60 s after which balancers commonly drop a quiet connection. */
     KEEPALIVE_MS = 15000,
     KEEPALIVE_MIN_MS = 50,
+    /* A short head_wait must not put anything into the ordinary gaps of a healthy answer. */
+    KEEPALIVE_MIN_IN_ANSWER_MS = 3000,
 };
 
 struct deliver {
     struct stage stage;
     struct timer timer;
-    struct stream_position
-        position; /* its framing is FRAMING_WHOLE until a stream's head is sent */
+    /* Its framing is FRAMING_WHOLE until a stream's head is sent. */
+    struct stream_position position;
     int64_t wrote_ms;
     bool answering;  /* an upstream's head has come */
     bool converting; /* its whole answer is to go out as a stream */
+    bool joined;     /* it came after our own head */
     bool paused;
 };
 
@@ -58,8 +62,21 @@ static int64_t next_keepalive_ms(const struct deliver *deliver)
     int64_t head_wait_ms = deliver->stage.call->head_wait_ms;
     if (!is_streaming(deliver))
         return deliver->wrote_ms + head_wait_ms;
-    bool impatient = !deliver->answering && head_wait_ms > 0 && head_wait_ms < KEEPALIVE_MS;
-    return deliver->wrote_ms + (impatient ? later(head_wait_ms, KEEPALIVE_MIN_MS) : KEEPALIVE_MS);
+    int64_t gap_ms = head_wait_ms > 0 ? earlier(head_wait_ms, KEEPALIVE_MS) : KEEPALIVE_MS;
+    return deliver->wrote_ms +
+           later(gap_ms, deliver->answering ? KEEPALIVE_MIN_IN_ANSWER_MS : KEEPALIVE_MIN_MS);
+}
+
+/* Until the head is out, the call may move on to a target with a shorter head_wait. */
+static void set_timer(struct deliver *deliver)
+{
+    struct call *call = deliver->stage.call;
+    int64_t at_ms = next_keepalive_ms(deliver);
+    for (size_t i = 0; !is_streaming(deliver) && i < call->route->target_count; i++) {
+        int64_t wait_ms = call->route->targets[i].policy.stream.head_wait_ms;
+        at_ms = earlier(at_ms, call_now_ms(call) + later(wait_ms, KEEPALIVE_MIN_MS));
+    }
+    timer_set(call_clock(call), &deliver->timer, at_ms);
 }
 
 static void on_timer(struct timer *timer)
@@ -81,7 +98,7 @@ static void on_timer(struct timer *timer)
         send_text(deliver, &text);
         deliver->wrote_ms = now_ms;
     }
-    timer_set(call_clock(call), timer, next_keepalive_ms(deliver));
+    set_timer(deliver);
 }
 
 /* Ends a stream that cannot be completed, with an error body that fits the client's API. */
@@ -134,7 +151,8 @@ static void fail_as(struct deliver *deliver, const struct ending *ending, const 
 static void fail_midway(struct deliver *deliver, const struct leg *leg)
 {
     struct call *call = deliver->stage.call;
-    if (leg && leg->error_event.len > 0) {
+    /* A refusal of our key tends to quote part of it. */
+    if (leg && leg->error_event.len > 0 && leg->step.verdict.class != CLASS_AUTH) {
         call->exchange->ops->send(call->exchange, held_bytes(&leg->error_event));
         deliver->position.next_sequence++;
         if (leg->error_raises) {
@@ -196,6 +214,9 @@ static void join_open_stream(struct deliver *deliver, const struct answer_head *
         fail_with(deliver, &error);
         return;
     }
+    deliver->joined = true;
+    if (head->form == FORM_EVENTS)
+        deliver->position.framing = head->framing;
     struct buffer words = {0};
     struct buffer comment = {0};
     buffer_printf(&words, "breakwater upstream=%s%s", head->leg->step.upstream,
@@ -220,7 +241,8 @@ static void on_head(struct stage *stage, const struct answer_head *head)
     }
     struct reply_head reply = {
         .status = head->leg->status, .length = head->length, .leg = head->leg};
-    if (deliver->converting || (head->leg->step.translated && head->form == FORM_EVENTS))
+    if (deliver->converting || head->leg->reframed ||
+        (head->leg->step.translated && head->form == FORM_EVENTS))
         reply.type = stream_type(call);
     else if (head->leg->step.translated && head->form == FORM_WHOLE)
         reply.type = "application/json";
@@ -231,7 +253,7 @@ static void on_head(struct stage *stage, const struct answer_head *head)
     deliver->position.framing = deliver->converting ? call->facts.framing : head->framing;
     deliver->wrote_ms = call_now_ms(call);
     if (is_streaming(deliver))
-        timer_set(call_clock(call), &deliver->timer, next_keepalive_ms(deliver));
+        set_timer(deliver);
     else
         timer_stop(call_clock(call), &deliver->timer);
 }
@@ -243,11 +265,14 @@ static void on_event(struct stage *stage, const struct answer_event *event)
     struct bytes raw = event->event.raw;
     if (raw.len == 0)
         return;
+    /* Anywhere but at the very start, a byte order mark hides the event that it precedes. */
+    if (deliver->joined && !deliver->position.opened)
+        raw = without_byte_order_mark(raw);
     if (deliver->converting) {
         struct buffer stream = {0};
         answer_as_stream(deliver->position.dialect, deliver->position.framing, raw, &stream);
         send_text(deliver, &stream);
-    } else if (event->storage && raw.len > MEMORY_SMALL / 16) {
+    } else if (event->storage && event->storage->len == raw.len && raw.len > MEMORY_SMALL / 16) {
         exchange->ops->send_held(exchange, event->storage);
     } else {
         exchange->ops->send(exchange, raw);
@@ -331,7 +356,7 @@ static void start(struct stage *stage)
     deliver->wrote_ms = call->ledger->started_ms;
     stage_start_child(stage, failover_new(call));
     if (stage->state == STAGE_RUNNING && call_wants_stream(call))
-        timer_set(call_clock(call), &deliver->timer, next_keepalive_ms(deliver));
+        set_timer(deliver);
 }
 
 struct stage *deliver_new(struct call *call)

@@ -1,4 +1,5 @@
 /* Reads a model's event stream, and decides whether it was a whole answer. */
+#include "api/sse.h"
 #include "call/attempt.h"
 #include "call/credentials.h"
 
@@ -18,16 +19,27 @@ static bool is_whole(const struct attempt *attempt)
     return state->ended || (state->complete && !stream_reader_inside_event(attempt->reader));
 }
 
-static enum fault early_end_of(const struct attempt *attempt)
+/* cause is what ended the body, or FAULT_NONE. */
+static enum fault early_end_of(const struct attempt *attempt, enum fault cause)
 {
+    if (cause != FAULT_NONE)
+        return cause;
     return state_of(attempt)->has_content ? FAULT_CUT_STREAM : FAULT_EMPTY_STREAM;
+}
+
+static void succeed(struct attempt *attempt)
+{
+    if (attempt->leg->reframed && attempt->stage.call->facts.framing == FRAMING_ARRAY)
+        stage_emit_event(&attempt->stage, &(struct answer_event){
+                                              .event = {.kind = EVENT_FINISH, .raw = BYTES("]")}});
+    attempt_succeed(attempt);
 }
 
 /* What follows the API's last event reaches no SDK, so it cannot spoil the answer. */
 static void fail_unless_ended(struct attempt *attempt, enum fault fault)
 {
     if (state_of(attempt)->ended)
-        attempt_succeed(attempt);
+        succeed(attempt);
     else
         attempt_fail(attempt, fault);
 }
@@ -35,35 +47,72 @@ static void fail_unless_ended(struct attempt *attempt, enum fault fault)
 static void on_error_event(struct attempt *attempt, const struct stream_event *event)
 {
     struct leg *leg = attempt->leg;
-    if (event->reach != ERROR_UNFIT && !leg->step.translated &&
+    if (event->reach != ERROR_UNFIT && !leg->step.translated && !leg->reframed &&
         scrub_own_keys(leg, event->raw, &leg->error_event))
         leg->error_raises = event->reach == ERROR_RAISES;
     attempt_fail_reported(attempt, event->data, true);
+}
+
+/* Gemini has two framings. The wrong one from the first target is what the client would get without
+ * us; from a fallback, or under a head of ours, it would be our doing. */
+static bool needs_reframing(const struct attempt *attempt)
+{
+    const struct call *call = attempt->stage.call;
+    return call_wants_stream(call) && state_of(attempt)->framing != call->facts.framing &&
+           (attempt->leg->step.target > 0 || call->ledger->status != 0);
+}
+
+static void emit(struct attempt *attempt, const struct stream_event *event, enum framing framing)
+{
+    if (!attempt->head_emitted)
+        attempt_emit_head(attempt, FORM_EVENTS, framing, LENGTH_UNKNOWN);
+    stage_emit_event(
+        &attempt->stage,
+        &(struct answer_event){.event = *event, .next_sequence = state_of(attempt)->next_sequence});
+}
+
+static void emit_reframed(struct attempt *attempt, struct stream_event event)
+{
+    if (event.kind == EVENT_KEEPALIVE || !bytes_starts_with(event.data, "{"))
+        return;
+    enum framing framing = attempt->stage.call->facts.framing;
+    struct buffer text = {0};
+    if (framing == FRAMING_ARRAY) {
+        buffer_append_char(&text, attempt->head_emitted ? ',' : '[');
+        buffer_append(&text, event.data);
+    } else {
+        sse_write(&text, NULL, event.data);
+    }
+    event.raw = buffer_bytes(&text);
+    emit(attempt, &event, framing);
+    buffer_free(&text);
 }
 
 static void on_event(struct attempt *attempt, const struct stream_event *event, bool had_ended)
 {
     const struct stream_state *state = state_of(attempt);
     struct leg *leg = attempt->leg;
+    if (!attempt->head_emitted)
+        leg->reframed = needs_reframing(attempt);
     if (event->kind == EVENT_ERROR || event->kind == EVENT_GARBLED) {
         if (had_ended)
-            attempt_succeed(attempt);
+            succeed(attempt);
         else if (event->kind == EVENT_ERROR)
             on_error_event(attempt, event);
         else
             attempt_fail(attempt, FAULT_GARBLED_EVENT);
         return;
     }
-    if (event->kind != EVENT_KEEPALIVE && event->kind != EVENT_STRUCTURE)
+    if (event->kind != EVENT_KEEPALIVE && event->kind != EVENT_STRUCTURE && !had_ended)
         attempt->progressed_ms = attempt->heard_ms;
     if (event->kind == EVENT_CONTENT && leg->step.first_token_ms < 0)
         leg->step.first_token_ms = attempt->heard_ms - leg->step.started_ms;
     if (!leg->answer_id[0] && state->facts.id[0])
         memcpy(leg->answer_id, state->facts.id, sizeof leg->answer_id);
-    if (!attempt->head_emitted)
-        attempt_emit_head(attempt, FORM_EVENTS, state->framing, LENGTH_UNKNOWN);
-    stage_emit_event(&attempt->stage, &(struct answer_event){
-                                          .event = *event, .next_sequence = state->next_sequence});
+    if (leg->reframed)
+        emit_reframed(attempt, *event);
+    else
+        emit(attempt, event, state->framing);
 }
 
 /* The server ignored the request for a stream. so_far is the reader's own memory. */
@@ -77,7 +126,7 @@ static void switch_to_whole(struct attempt *attempt, struct bytes so_far)
     stream_reader_free(reader);
 }
 
-static void read_events(struct attempt *attempt)
+static void read_events(struct attempt *attempt, enum fault cause)
 {
     while (attempt->stage.state == STAGE_RUNNING) {
         struct stream_event event;
@@ -92,7 +141,7 @@ static void read_events(struct attempt *attempt)
             switch_to_whole(attempt, event.raw);
             return;
         case STREAM_TRUNCATED:
-            fail_unless_ended(attempt, early_end_of(attempt));
+            fail_unless_ended(attempt, early_end_of(attempt, cause));
             return;
         case STREAM_EVENT_TOO_LARGE:
             fail_unless_ended(attempt, FAULT_EVENT_TOO_LARGE);
@@ -107,25 +156,25 @@ static void read_events(struct attempt *attempt)
 static void on_data(struct attempt *attempt, struct bytes data)
 {
     stream_reader_feed(attempt->reader, data);
-    read_events(attempt);
+    read_events(attempt, FAULT_NONE);
 }
 
 static void on_close(struct attempt *attempt, enum fault fault)
 {
-    if (fault == FAULT_NONE) {
+    /* A last event that lacks only its blank line may be the end, or an error that says why. But
+     * were it the first content of a broken stream, it would only stand in the way of a retry. */
+    if (fault == FAULT_NONE || state_of(attempt)->has_content) {
         stream_reader_close(attempt->reader);
-        read_events(attempt);
+        read_events(attempt, fault);
     }
     if (attempt->stage.state != STAGE_RUNNING)
         return;
     if (!attempt->reader)
         attempt->reading->on_close(attempt, fault);
     else if (is_whole(attempt))
-        attempt_succeed(attempt);
-    else if (fault != FAULT_NONE)
-        attempt_fail(attempt, fault);
+        succeed(attempt);
     else
-        attempt_fail(attempt, early_end_of(attempt));
+        attempt_fail(attempt, early_end_of(attempt, fault));
 }
 
 static struct alarm alarm_of(const struct attempt *attempt)

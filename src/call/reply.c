@@ -139,8 +139,11 @@ void reply_send_head(struct call *call, const struct reply_head *head)
     bool cors = browser_origin_is_listed(call->config, call_request(call));
     if (head->type)
         add(&draft, "Content-Type", bytes_of(head->type));
-    if (head->provisional)
+    if (head->provisional) {
         add(&draft, "Cache-Control", BYTES("no-cache"));
+        /* An nginx in front would otherwise hold the keep-alives back. */
+        add(&draft, "X-Accel-Buffering", BYTES("no"));
+    }
     if (head->leg)
         add_upstream_headers(call, head, cors, &draft);
     add_own_headers(call, head, &draft);
