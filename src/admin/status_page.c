@@ -3,6 +3,7 @@
 #include "base/version.h"
 #include "observe/describe.h"
 #include "observe/metrics.h"
+#include "observe/recent.h"
 #include "policy/timeout_advice.h"
 
 /* emit_open takes only keys that need no escaping. */
@@ -69,8 +70,41 @@ static void write_hold(struct buffer *out, const struct hold_report *hold)
     emit_close(out, '}');
 }
 
-static void write_upstream(struct buffer *out, const struct upstream *upstream,
-                           const struct upstream_report *report)
+/* A refused request or a client that left says nothing about the upstream. */
+static const struct step *last_failure_at(const struct ledger *ledger, const char *upstream)
+{
+    for (size_t i = ledger->step_count; i-- > 0;) {
+        const struct step *step = &ledger->steps[i];
+        enum health_effect effect = class_rule(step->verdict.class)->health;
+        bool was_sent = step->kind == STEP_ATTEMPT || step->kind == STEP_PROBE;
+        if (was_sent && effect != HEALTH_NONE && effect != HEALTH_SUCCESS &&
+            strcmp(step->upstream, upstream) == 0)
+            return step;
+    }
+    return NULL;
+}
+
+static bool failed_at(const struct ledger *ledger, const void *upstream)
+{
+    return last_failure_at(ledger, upstream) != NULL;
+}
+
+static void write_last_failure(struct buffer *out, const struct admin *admin, const char *upstream)
+{
+    struct ledger *ledger = NULL;
+    if (!recent_select(observer_recent(admin->observer), failed_at, upstream, &ledger, 1))
+        return;
+    const struct step *step = last_failure_at(ledger, upstream);
+    emit_open(out, "last_failure", '{');
+    emit_text(out, "request_id", ledger->request_id);
+    emit_int(out, "age_ms", later(clock_now_ms(admin->clock) - step->ended_ms, 0));
+    describe_attempt(out, step);
+    emit_close(out, '}');
+    ledger_free(ledger);
+}
+
+static void write_upstream(struct buffer *out, const struct admin *admin,
+                           const struct upstream *upstream, const struct upstream_report *report)
 {
     open_named(out, upstream->name);
     emit_text(out, "api", upstream_api_name(upstream->api));
@@ -82,6 +116,7 @@ static void write_upstream(struct buffer *out, const struct upstream *upstream,
     emit_int(out, "in_flight", report->in_flight);
     emit_int(out, "attempts", report->attempts);
     emit_int(out, "failures", report->failures);
+    write_last_failure(out, admin, upstream->name);
     emit_open(out, "holds", '[');
     for (size_t i = 0; i < report->hold_count; i++)
         write_hold(out, &report->holds[i]);
@@ -155,7 +190,7 @@ void page_status(struct admin *admin, const struct page_request *request, struct
     emit_open(out, "upstreams", '{');
     for (size_t i = 0; i < config->upstream_count; i++) {
         struct upstream_report report = health_report(admin->health, &config->upstreams[i], now_ms);
-        write_upstream(out, &config->upstreams[i], &report);
+        write_upstream(out, admin, &config->upstreams[i], &report);
         upstream_report_free(&report);
     }
     emit_close(out, '}');

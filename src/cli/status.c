@@ -1,6 +1,7 @@
 /* status.c: `breakwater status`, the admin port's /status as tables and advice. */
 #include "base/alloc.h"
 #include "cli/admin_client.h"
+#include "cli/step_words.h"
 #include "cli/terminal.h"
 #include "policy/timeout_advice.h"
 
@@ -10,6 +11,7 @@
 struct sections {
     struct grid upstreams;
     struct buffer trouble;
+    struct buffer failures;
     struct grid latency;
     struct buffer advice;
     bool wants_samples;
@@ -50,7 +52,19 @@ static void note_hold(struct buffer *out, const char *upstream, const json_t *ho
     say_place(out, (struct place){upstream, member_text(hold, "model")});
     say(out, "%s is %s for another %s (%s).", key,
         member_is(hold, "kind", "bench") ? "benched" : "on hold",
-        brief_duration(member_int(hold, "remaining_ms")).text, member_text(hold, "class"));
+        brief_duration(member_int(hold, "remaining_ms")).text,
+        class_words(member_text(hold, "class")));
+    say_end(out);
+}
+
+static void note_failure(struct buffer *out, const char *upstream, const json_t *failure)
+{
+    if (!failure)
+        return;
+    say_place(out, (struct place){upstream, member_text(failure, "model")});
+    say_result(out, failure);
+    say(out, ", %s ago, in call %s.", brief_duration(member_int(failure, "age_ms")).text,
+        member_text(failure, "request_id"));
     say_end(out);
 }
 
@@ -137,6 +151,7 @@ static void add_upstream(struct sections *sections, const char *name, const json
         add_latency(sections, place, "first_token", model);
         add_latency(sections, place, "response", model);
     }
+    note_failure(&sections->failures, name, json_object_get(upstream, "last_failure"));
     const json_t *holds = json_object_get(upstream, "holds");
     for (size_t i = 0; i < json_array_size(holds); i++)
         note_hold(&sections->trouble, name, json_array_get(holds, i));
@@ -227,6 +242,7 @@ static void say_status(struct buffer *out, const json_t *status)
     say_end(out);
     grid_finish(&sections.upstreams, out);
     say_section(out, "Breakers and holds", &sections.trouble);
+    say_section(out, "Latest failures", &sections.failures);
     say_routes(out, status);
     if (has_latency)
         say_end(out);

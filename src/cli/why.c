@@ -2,54 +2,11 @@
 #include "base/alloc.h"
 #include "base/url.h"
 #include "cli/admin_client.h"
+#include "cli/step_words.h"
 #include "cli/terminal.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-struct phrase {
-    const char *name;
-    const char *words;
-};
-
-static const struct phrase class_phrases[] = {
-    {"connect", "could not connect"},
-    {"dns", "name not resolved"},
-    {"tls", "TLS failed"},
-    {"timeout", "timed out"},
-    {"reset", "connection lost"},
-    {"server", "server error"},
-    {"invalid_answer", "invalid answer"},
-    {"rate_limit", "rate limited"},
-    {"quota", "quota spent"},
-    {"auth", "key refused"},
-    {"not_found", "not found"},
-    {"context", "prompt too large"},
-    {"filtered", "refused by a content filter"},
-    {"bad_request", "request refused"},
-    {"overloaded", "Breakwater was overloaded"},
-    {NULL, NULL},
-};
-
-static const struct phrase reason_phrases[] = {
-    {"backoff", "backing off before the retry"},
-    {"hold", "it had asked callers to wait"},
-    {"breaker_open", "its breaker was open"},
-    {"benched", "its key was spent or refused"},
-    {"retry_budget", "its retry budget was spent"},
-    {"deadline", "it would not be ready before the deadline"},
-    {"unable", "it cannot take this request"},
-    {NULL, NULL},
-};
-
-/* A name with no phrase speaks for itself. */
-static const char *words_for(const struct phrase *phrases, const char *name)
-{
-    for (; phrases->name; phrases++)
-        if (strcmp(phrases->name, name) == 0)
-            return phrases->words;
-    return name;
-}
 
 static bool has(const json_t *object, const char *name)
 {
@@ -105,21 +62,14 @@ static void say_ending(struct buffer *out, const json_t *call)
 
 static void say_attempt(struct buffer *out, const json_t *step)
 {
-    if (member_is(step, "class", "ok"))
-        say(out, "answered");
-    else
-        say(out, "%s", words_for(class_phrases, member_text(step, "class")));
-    if (has(step, "status"))
-        say(out, " (%" PRId64 "%s%s)", member_int(step, "status"), has(step, "code") ? " " : "",
-            member_text(step, "code"));
-    SAY_MEMBER(out, ": %s", step, "detail");
+    say_result(out, step);
     if (has(step, "first_token_ms"))
         say(out, "; first token after %s", member_duration(step, "first_token_ms").text);
     if (has(step, "retry_after_ms"))
         say(out, "; asked for a wait of %s", member_duration(step, "retry_after_ms").text);
     say(out, "%s", member_is_true(step, "translated") ? "; translated" : "");
     if (!member_is(step, "breaker", "closed"))
-        SAY_MEMBER(out, "; breaker %s", step, "breaker");
+        say(out, "; breaker %s", member_is(step, "breaker", "open") ? "open" : "half-open");
 }
 
 static void add_step(struct grid *grid, const json_t *step)
@@ -136,12 +86,10 @@ static void add_step(struct grid *grid, const json_t *step)
     SAY_MEMBER(&text, " (%s)", step, "model");
     grid_cell(grid, "%s", buffer_text(&text));
     text.len = 0;
-    if (has(step, "class")) {
+    if (has(step, "class"))
         say_attempt(&text, step);
-    } else {
-        say(&text, "%s", words_for(reason_phrases, member_text(step, "reason")));
-        SAY_MEMBER(&text, ": %s", step, "detail");
-    }
+    else
+        say_reason(&text, step);
     grid_cell(grid, "%s", buffer_text(&text));
     buffer_free(&text);
 }

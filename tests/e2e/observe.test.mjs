@@ -176,10 +176,13 @@ test('an open breaker shows everywhere, and so does the skip that it causes', as
   await until(async () => (await proxy.metric('breaker_open_seconds_total')) > 0);
 
   const call = await finishedCall(proxy);
-  assert.match(await output(proxy.cli('why', call.request_id)), /skip +a .* its breaker was open/);
+  assert.match(await output(proxy.cli('why', call.request_id)), /skip +a .* its breaker is open/);
   const text = await output(proxy.cli('status'));
   assert.match(text, /^a +open +0 +(\d+) +\1$/m);
   assert.match(text, /^ {2}a \(test-model\): breaker open; next trial in \d/m);
+  const [, failedId] = text.match(/^ {2}a \(test-model\): could not connect.* ago, in call (\w+)\.$/m);
+  assert.equal((await proxy.timeline(failedId)).attempts[0].class, 'connect');
+  assert.doesNotMatch(text, /^ {2}b .* ago/m);
   assert.match(text, /^main +0 +[1-9]\d* +0 +0 +0 +a > b$/m);
   const json = JSON.parse(await output(proxy.cli('status', '--json')));
   assert.equal(json.upstreams.a.models['test-model'].breaker.state, 'open');
@@ -251,7 +254,7 @@ test('promtool accepts the metrics, idle and after odd traffic', NEEDS_PROMTOOL,
 
 test("a client's text cannot steer the terminal", async (t) => {
   const { proxy } = await startChain(t, { a: answer() });
-  const model = 'm\u001b]0;x\u0007\u009b2J\nforged';
+  const model = 'm\u009b2J\u202e\u0085forged';
   const session = Buffer.from('s\u009b2J\u202e').toString('latin1');
   const call = await finishedCall(proxy, { model }, { headers: { 'breakwater-session': session } });
   for (const args of [['why', call.request_id], ['status'], ['status', '--json']]) {
@@ -306,7 +309,7 @@ test('calls and shutdown go on when nobody reads standard output', async (t) => 
   cleanUp(t, () => agent.destroy());
   proxy.child.stdout.pause();
   // Escapes make each line long, so that fewer calls fill the backlog.
-  const model = '\u0001'.repeat(120);
+  const model = '"'.repeat(120);
   const headers = { 'breakwater-session': '\xff'.repeat(128), 'breakwater-step': '\xff'.repeat(128) };
   const call = () => proxy.call('chat', { model }, { agent, headers });
   const burst = async () => {
