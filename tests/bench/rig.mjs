@@ -1,0 +1,225 @@
+// @ts-check
+// The mock, the proxies in front of it and the load, for one part of the benchmark.
+import { once } from 'node:events';
+import { closeSync, openSync, writeFileSync } from 'node:fs';
+import net from 'node:net';
+import { join, resolve } from 'node:path';
+import { BREAKWATER, ROOT, cleanUp, request, sleep, tempFolder } from '../e2e/support/index.mjs';
+import { CORE, Program } from './processes.mjs';
+
+const PROGRAMS = resolve(process.env.BENCH_BIN ?? join(ROOT, 'build/tests/bench'));
+
+/**
+ * @typedef {object} Exchange
+ * @property {string} path
+ * @property {string} body of the request
+ * @property {string | string[]} answer the mock's: JSON text, or the events of a stream
+ * @property {string} [expected] what the client must get instead, with NULs for bytes that vary
+ * @property {number} [upstreamLength] of the body that the mock must get, if it is translated
+ *
+ * @typedef {{request: string, expected: string}} Job the files that the client works from
+ * @typedef {{program: Program, port: number, url: string}} Proxy
+ * @typedef {{connections?: number, calls?: number, rampMs?: number}} Load
+ */
+
+/** @param {Exchange['answer']} answer */
+function httpResponse(answer) {
+  const head = 'HTTP/1.1 200 OK\r\nContent-Type:';
+  if (typeof answer === 'string')
+    return `${head} application/json\r\nContent-Length: ${Buffer.byteLength(answer)}\r\n\r\n${answer}`;
+  const chunks = [...answer, ''].map((text) => `${Buffer.byteLength(text).toString(16)}\r\n${text}\r\n`);
+  return `${head} text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n${chunks.join('')}`;
+}
+
+/** @param {string} path @param {string} body @param {Record<string, string | number>} headers */
+function httpRequest(path, body, headers) {
+  const lines = Object.entries({
+    Host: '127.0.0.1',
+    Authorization: 'Bearer dummy-client-key',
+    'Content-Type': 'application/json',
+    'Content-Length': Buffer.byteLength(body),
+    ...headers,
+  }).map(([name, value]) => `${name}: ${value}\r\n`);
+  return `POST ${path} HTTP/1.1\r\n${lines.join('')}\r\n${body}`;
+}
+
+async function freePort() {
+  const server = net.createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = /** @type {net.AddressInfo} */ (server.address());
+  await once(server.close(), 'close');
+  return port;
+}
+
+/** @param {number} port @param {number} upstreamPort */
+const nginxConfig = (port, upstreamPort) => `
+daemon off;
+master_process off;
+pid nginx-${port}.pid;
+error_log stderr warn;
+events { worker_connections 11000; }
+http {
+  access_log off;
+  keepalive_requests 100000000;
+  ${['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((use) => `${use}_temp_path temp;`).join(' ')}
+  upstream mock {
+    server 127.0.0.1:${upstreamPort};
+    keepalive 1024;
+    keepalive_requests 100000000;
+  }
+  server {
+    listen 127.0.0.1:${port} backlog=4096;
+    location / {
+      proxy_pass http://mock;
+      proxy_http_version 1.1;
+      proxy_set_header Connection "";
+      proxy_buffering off;
+      proxy_read_timeout 300s;
+    }
+  }
+}`;
+
+/** @param {number} port @param {number} upstreamPort */
+function breakwaterConfig(port, upstreamPort) {
+  const mock = { url: `http://127.0.0.1:${upstreamPort}/v1`, key: 'dummy-upstream-key' };
+  return {
+    listen: `127.0.0.1:${port}`,
+    admin: { listen: '127.0.0.1:0' },
+    workers: 1,
+    // A failed attempt must fail the benchmark, rather than be made good unseen.
+    defaults: { retry: { attempts: 1 } },
+    upstreams: {
+      chat: { ...mock, api: 'openai-chat' },
+      anthropic: { ...mock, api: 'anthropic' },
+      // Never called. With it, start-up and memory include what a real provider's TLS needs.
+      secure: { ...mock, api: 'openai', url: mock.url.replace('http', 'https') },
+    },
+    routes: [
+      { path: '/v1', to: ['chat'] },
+      { path: '/to-chat', to: [{ upstream: 'chat', model: 'test-model' }] },
+      { path: '/to-anthropic', to: [{ upstream: 'anthropic', model: 'test-model' }] },
+      { path: '/secure', to: ['secure'] },
+    ],
+  };
+}
+
+/** @param {Proxy} proxy */
+async function listening({ program, port }) {
+  while (!program.ended) {
+    const socket = net.connect(port, '127.0.0.1');
+    const connected = await once(socket, 'connect').catch(() => false);
+    socket.destroy();
+    if (connected) return;
+    await sleep(1);
+  }
+  throw new Error(`${program.name} did not start.`);
+}
+
+export class Rig {
+  /** @type {(() => unknown)[]} */
+  #endings = [];
+  /** @type {Program[]} */
+  #programs = [];
+  #jobCount = 0;
+  #mockPort = 0;
+  #folder = tempFolder(this);
+  #mock = this.#run(CORE.load, [join(PROGRAMS, 'mock'), this.#folder]);
+
+  /**
+   * Gives use a new rig, and ends all that it started.
+   * @template T
+   * @param {(rig: Rig) => Promise<T>} use
+   */
+  static async with(use) {
+    const rig = new Rig();
+    try {
+      rig.#mockPort = (await rig.#mock.line()).port;
+      return await use(rig);
+    } catch (error) {
+      for (const { stderr } of rig.#programs) process.stderr.write(stderr);
+      throw error;
+    } finally {
+      for (const ending of rig.#endings) await ending();
+    }
+  }
+
+  /** Lets the end-to-end harness take a rig for a test's context. @param {() => unknown} ending */
+  after(ending) {
+    this.#endings.push(ending);
+  }
+
+  /** @param {ConstructorParameters<typeof Program>} how */
+  #run(...how) {
+    const program = new Program(...how);
+    this.#programs.push(program);
+    cleanUp(this, () => program.stop());
+    return program;
+  }
+
+  /** @param {string} name @param {string} contents */
+  #write(name, contents) {
+    writeFileSync(join(this.#folder, name), contents);
+    return join(this.#folder, name);
+  }
+
+  /**
+   * Starts a proxy in front of the mock, or of another port. launchedAt is a performance.now().
+   * @param {'nginx' | 'breakwater'} kind
+   * @returns {Promise<Proxy & {launchedAt: number}>}
+   */
+  async start(kind, upstreamPort = this.#mockPort) {
+    const port = await freePort();
+    const isNginx = kind === 'nginx';
+    const config = this.#write(
+      `config-${port}`,
+      isNginx ? nginxConfig(port, upstreamPort) : JSON.stringify(breakwaterConfig(port, upstreamPort)),
+    );
+    const command = isNginx ? ['nginx', '-p', this.#folder, '-e', 'stderr'] : [BREAKWATER];
+    const log = openSync(join(this.#folder, `log-${port}`), 'w');
+    const launchedAt = performance.now();
+    const program = this.#run(CORE.proxy, [...command, '-c', config], log);
+    closeSync(log);
+    const proxy = { program, port, url: `http://127.0.0.1:${port}`, launchedAt };
+    await listening(proxy);
+    return proxy;
+  }
+
+  /**
+   * Writes an exchange's files. pace holds more of the headers that steer the mock.
+   * @param {Exchange} exchange
+   * @param {Record<string, number>} [pace]
+   */
+  prepare({ path, body, answer, expected, upstreamLength = Buffer.byteLength(body) }, pace = {}) {
+    const number = this.#jobCount++;
+    const headers = { 'X-Answer': number, 'X-Body-Length': upstreamLength, ...pace };
+    const wanted = expected ?? [answer].flat().join('');
+    this.#write(`answer-${number}`, httpResponse(answer));
+    return {
+      request: this.#write(`request-${number}`, httpRequest(path, body, headers)),
+      expected: this.#write(`expected-${number}`, wanted),
+      /** Makes the call from this process, with no client to start first. @param {Proxy} proxy */
+      async callOnce({ url }) {
+        const { text } = await request(url, path, { body, headers });
+        if (text !== wanted) throw new Error(`A wrong answer: ${text}`);
+      },
+    };
+  }
+
+  /**
+   * Starts the client. reach() resolves to what it reports at one of its moments.
+   * @param {Proxy} proxy @param {Job} job @param {Load} load
+   */
+  load({ port }, job, { connections = 1, calls = connections, rampMs = 0 } = {}) {
+    const numbers = [connections, calls, rampMs].map(String);
+    const command = [join(PROGRAMS, 'client'), String(port), job.request, job.expected, ...numbers];
+    const client = this.#run(CORE.load, command);
+    /** @param {'open' | 'closing' | 'done'} moment */
+    const reach = (moment) => client.line((line) => line.moment === moment);
+    return { reach };
+  }
+
+  /** Lets the mock finish every stream that is under way. */
+  releaseStreams() {
+    this.#mock.child.kill('SIGUSR1');
+  }
+}

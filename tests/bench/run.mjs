@@ -1,0 +1,69 @@
+// @ts-check
+// make bench: measures Breakwater beside nginx, and exits with 1 if a target is missed.
+import { cpus, loadavg } from 'node:os';
+import { parseArgs } from 'node:util';
+import { PARTS } from './parts.mjs';
+import { CORE } from './processes.mjs';
+import { Rig } from './rig.mjs';
+
+/** @typedef {import('./parts.mjs').Figure} Figure */
+
+/** @param {string} problem @returns {never} */
+function badUsage(problem) {
+  console.error(`${problem}\nUsage: make bench BENCH="[--rounds N] [PART...]"`);
+  console.error(`Parts: ${Object.keys(PARTS).join(', ')}`);
+  process.exit(2);
+}
+
+function readArguments() {
+  try {
+    const { values, positionals } = parseArgs({ options: { rounds: { type: 'string' } }, allowPositionals: true });
+    const rounds = Number(values.rounds ?? 5);
+    const unknown = positionals.find((name) => !Object.hasOwn(PARTS, name));
+    if (unknown !== undefined) throw new Error(`There is no part "${unknown}".`);
+    if (!Number.isInteger(rounds) || rounds < 1) throw new Error('--rounds takes a whole number above 0.');
+    return { rounds, names: positionals.length > 0 ? positionals : Object.keys(PARTS) };
+  } catch (error) {
+    return badUsage(/** @type {Error} */ (error).message);
+  }
+}
+
+/** @param {string[]} cells */
+function printRow(...cells) {
+  const widths = [45, -9, -11, 23, 9, 0];
+  const padded = cells.map((cell, i) => (widths[i] < 0 ? cell.padStart(-widths[i]) : cell.padEnd(widths[i])));
+  console.log(padded.join('  ').trimEnd());
+}
+
+/** Prints it, and says whether it missed its target. @param {Figure} figure */
+function report({ name, unit, value, nginx, base, atMost, ratioAtMost }) {
+  /** @param {number | undefined} number */
+  const amount = (number) => (number === undefined ? '' : `${number.toFixed(number < 10 ? 2 : 1)} ${unit}`);
+  const other = base ?? (nginx === undefined ? undefined : { value: nginx, name: 'nginx' });
+  const ratio = other ? value / other.value : NaN;
+  const target = atMost ? `≤ ${atMost} ${unit}` : ratioAtMost && `≤ ${ratioAtMost}×`;
+  const met = value > 0 && (atMost ? value <= atMost : ratio <= Number(ratioAtMost));
+  const verdict = target ? [target, met ? 'met' : 'MISSED'] : [];
+  printRow(name, amount(nginx), amount(value), other ? `${ratio.toFixed(2)}× ${other.name}` : '', ...verdict);
+  return Boolean(target) && !met;
+}
+
+const { rounds, names } = readArguments();
+// So that the handlers of 'exit' end the programs that are running.
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
+console.log(`${cpus()[0].model}; proxies on core ${CORE.proxy}, load on core ${CORE.load}.`);
+console.log(`Medians of ${rounds} rounds. Load average before the run: ${loadavg()[0].toFixed(2)}.\n`);
+printRow('', 'nginx', 'Breakwater', 'ratio', 'target');
+let missed = 0;
+let failed = 0;
+for (const name of names) {
+  try {
+    missed += (await Rig.with((rig) => PARTS[name](rig, rounds))).filter(report).length;
+  } catch (error) {
+    failed++;
+    console.error(`The part "${name}" failed: ${/** @type {Error} */ (error).message}`);
+  }
+}
+console.log(`\nTargets missed: ${missed}. Parts that failed: ${failed}. Took ${process.uptime().toFixed(0)} s.`);
+process.exitCode = missed + failed > 0 ? 1 : 0;
