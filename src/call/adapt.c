@@ -21,6 +21,7 @@ struct adapt {
     enum translate_result result;
     struct translated_request translated;
 
+    struct watch watch;
     struct answer_head head;
     struct buffer output;
 };
@@ -63,7 +64,7 @@ static void prepare_json(struct job *job)
     } else if (adapt->result != TRANSLATE_UNCHANGED) {
         return;
     }
-    if (adapt->translated.answer)
+    if (adapt->order.from != adapt->order.to)
         adapt->splice.model = NO_BYTES; /* a translation names it already */
     if (changes_anything(&adapt->splice)) {
         struct held body = {.budget = leg->body.budget};
@@ -171,17 +172,28 @@ static void translate_whole(struct adapt *adapt, struct bytes body)
     emit_output(adapt, EVENT_CONTENT);
 }
 
+static void translate_event(struct adapt *adapt, const struct stream_event *event)
+{
+    if (!accept_translation(adapt, translation_event(translation_of(adapt), event, &adapt->output)))
+        return;
+    /* Content that the client's API has no place for must not rule out another attempt. */
+    bool unseen = event->kind == EVENT_CONTENT && adapt->output.len == 0;
+    emit_output(adapt, unseen ? EVENT_PROGRESS : event->kind);
+}
+
 static void on_event(struct stage *stage, const struct answer_event *event)
 {
     struct adapt *adapt = adapt_of(stage);
     struct translation *translation = translation_of(adapt);
-    if (!translation)
+    if (!translation) {
+        if (adapt->head.form != FORM_BYTES)
+            translate_watch(&adapt->watch, event->event.raw);
         stage_emit_event(stage, event);
-    else if (adapt->head.form == FORM_WHOLE)
+    } else if (adapt->head.form == FORM_WHOLE) {
         translate_whole(adapt, event->event.raw);
-    else if (accept_translation(adapt,
-                                translation_event(translation, &event->event, &adapt->output)))
-        emit_output(adapt, event->event.kind);
+    } else {
+        translate_event(adapt, &event->event);
+    }
 }
 
 static void on_end(struct stage *stage, const struct answer_end *end)
@@ -228,6 +240,8 @@ struct stage *adapt_new(struct call *call, struct leg *leg)
     adapt->order.request_id = memcpy(adapt->request_id, order.request_id, REQUEST_ID_SIZE);
     adapt->splice = splice;
     adapt->translating = translating;
+    if (translating)
+        adapt->watch = translate_watch_for(&order);
     adapt->result = TRANSLATE_UNCHANGED;
     adapt->translated.body.budget = leg->body.budget;
     return &adapt->stage;
