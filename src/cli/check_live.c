@@ -26,6 +26,7 @@ struct trial {
     const char *model;    /* NULL when neither the target nor its route names one */
     const char *untested; /* why nothing is sent, or NULL */
     bool takes_client_key;
+    bool only_lists; /* it asks for the list of models, and runs none */
     struct buffer path;
     int status;
     struct buffer answer;
@@ -87,14 +88,32 @@ static void break_trial(struct exchange *exchange)
     end_trial(exchange);
 }
 
+/* Such a model would refuse a greeting, and what it does take is neither tiny nor cheap. */
+static bool takes_no_text(const char *model)
+{
+    static const char *const signs[] = {"whisper",   "transcribe", "tts",    "dall-e",  "imagen",
+                                        "gpt-image", "moderation", "rerank", "realtime"};
+    for (size_t i = 0; i < COUNT_OF(signs); i++)
+        if (bytes_find_caseless(bytes_of(model), signs[i]))
+            return true;
+    return false;
+}
+
+/* False where the config points at Gemini's OpenAI-compatible endpoint alone. */
+static bool speaks_gemini(const struct target *target)
+{
+    return target->upstream->api == API_GEMINI && !strstr(target->upstream->base_path, "/openai") &&
+           !(target->path && strstr(target->path, "/chat/completions"));
+}
+
 static void write_prompt(struct trial *trial, struct buffer *body)
 {
     const struct target *target = &trial->target;
-    enum upstream_api api = target->upstream->api;
     struct bytes model = bytes_of(trial->model);
-    bool embeds = target->same_vectors || bytes_find_caseless(model, "embed");
+    bool embeds = target->same_vectors || bytes_find_caseless(model, "embed") ||
+                  (target->path && strstr(target->path, "/embeddings"));
     emit_open(body, NULL, '{');
-    if (api == API_GEMINI && !embeds) {
+    if (speaks_gemini(target) && !embeds) {
         buffer_append_text(&trial->path, "/v1beta/models/");
         url_encode(&trial->path, model, "");
         buffer_append_text(&trial->path, ":generateContent");
@@ -130,7 +149,7 @@ static void write_request(struct trial *trial)
         trial->target.path = upstream->policy.breaker.probe;
         trial->untested = trial->target.path ? NULL : "it has no breaker.probe to call";
         buffer_append_char(&trial->path, '/');
-    } else if (trial->model) {
+    } else if (trial->model && !takes_no_text(trial->model)) {
         struct buffer body = {0};
         write_prompt(trial, &body);
         request->method = BYTES("POST");
@@ -138,11 +157,15 @@ static void write_request(struct trial *trial)
         headers_add(&request->headers, BYTES("Content-Type"), BYTES("application/json"));
         buffer_free(&body);
     } else if (trial->target.path) {
-        trial->untested = "neither it nor its route names a model to ask for";
+        trial->untested = trial->model ? "its model has no tiny request"
+                                       : "neither it nor its route names a model to ask for";
     } else {
+        trial->only_lists = true;
         buffer_append_text(&trial->path, "/models");
         if (upstream->api == API_ANTHROPIC)
             headers_add(&request->headers, BYTES("anthropic-version"), BYTES("2023-06-01"));
+        else if (speaks_gemini(&trial->target))
+            headers_add(&request->headers, BYTES("x-goog-api-client"), BYTES("breakwater-check"));
     }
     request->path = buffer_bytes(&trial->path);
 }
@@ -228,10 +251,10 @@ static bool write_result(const struct trial *trial, struct buffer *out)
     if (trial->untested) {
         buffer_printf(out, "untested  %s", trial->untested);
     } else if (trial->status >= 200 && trial->status < 300) {
-        buffer_printf(out, "ok        %s%s", duration_text(trial->took_ms).text,
-                      trial->model || trial->route.is_tool
-                          ? ""
-                          : "; no model is named, so only its key was proved");
+        buffer_printf(out, "ok        %s", duration_text(trial->took_ms).text);
+        if (trial->only_lists)
+            buffer_printf(out, "; %s, so only its key was proved",
+                          trial->model ? "its model has no tiny request" : "no model is named");
     } else if (wants_key && trial->takes_client_key) {
         buffer_append_text(out, "untested  it is reachable, and takes each client's own key");
     } else {
