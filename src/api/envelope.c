@@ -125,6 +125,8 @@ void envelope_write(enum api_family family, const struct own_error *error, struc
                out);
     if (family == FAMILY_GEMINI)
         write_google_details(code, error->retry_after_ms, out);
+    if (family == FAMILY_ANTHROPIC && error->thread_lost)
+        emit_raw(out, "details", BYTES("{\"error_code\":\"thread_not_found\"}"));
     emit_bool(out, "retryable", error->retryable);
     if (error->retry_after_ms == NO_HINT)
         emit_raw(out, "retry_after_ms", BYTES("null"));

@@ -9,6 +9,7 @@ struct own_error {
     struct bytes message;
     bool retryable;
     int64_t retry_after_ms; /* or NO_HINT */
+    bool thread_lost; /* makes Anthropic's SDK send its whole history, which any target can take */
     const char *request_id;
     /* Optional. Its attempts are listed: upstream, model, class, status, message, ms. */
     const struct ledger *ledger;

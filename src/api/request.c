@@ -110,6 +110,13 @@ static void read_stored_prompt(struct survey *survey, struct bytes value)
     read_state(survey, scan_member(value, "id"));
 }
 
+static void read_thread(struct survey *survey, struct bytes value)
+{
+    struct bytes previous = scan_member(value, "previous_message_id");
+    survey->facts->continues_thread |= text_length(previous) > 0;
+    read_state(survey, previous);
+}
+
 #define IN(dialect) (1U << DIALECT_##dialect)
 #define ANYWHERE (~0U)
 
@@ -132,6 +139,7 @@ static const struct field {
     {"conversation", IN(RESPONSES), read_conversation},
     {"conversation", IN(NONE), read_state},
     {"previous_response_id", IN(RESPONSES) | IN(NONE), read_state},
+    {"thread", IN(MESSAGES), read_thread},
     {"container", IN(MESSAGES), read_state},
     {"cachedContent", IN(GEMINI), read_state},
     {"cached_content", IN(GEMINI), read_state},
