@@ -138,6 +138,9 @@ static void print_config(const struct config *config)
         plural(config->upstream_count), config->route_count, plural(config->route_count),
         config->tls.cert ? "https" : "http", config->listen.text, config->admin.listen.text);
     say_end(&out);
+    if (config->only_presets)
+        buffer_append_text(
+            &out, "It lists no upstreams, so it has every preset, with each client's own key.\n");
     for (size_t i = 0; i < config->route_count; i++) {
         print_route(&config->routes[i], &out);
         flush(&out, stdout);

@@ -200,11 +200,13 @@ struct config {
     } admin;
     int64_t workers; /* 0: auto */
     int64_t drain_ms;
+    int64_t drain_delay_ms;
     enum log_level log_level;
     struct limits limits;
 
     struct upstream *upstreams;
     size_t upstream_count;
+    bool only_presets;    /* none is listed, so they are all the presets, keyless */
     struct route *routes; /* longest path first, otherwise in the file's order */
     size_t route_count;
 };

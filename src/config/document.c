@@ -85,7 +85,7 @@ static void check_tag(struct reader *reader, const yaml_char_t *tag, const char 
                     "starts with ! in quotes");
 }
 
-static void read_scalar(struct reader *reader, struct node *node)
+static bool read_scalar(struct reader *reader, struct node *node)
 {
     const yaml_event_t *event = &reader->event;
     struct bytes text = {(const char *)event->data.scalar.value, event->data.scalar.length};
@@ -95,6 +95,11 @@ static void read_scalar(struct reader *reader, struct node *node)
     node->text = storage_copy(reader->storage, text);
     node->plain = event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE && !event->data.scalar.tag;
     reader->text += text.len;
+    /* The structure around it is then in doubt, so reading on would only add false problems. */
+    const char *fault = node->plain ? syntax_pasting_fault(text) : NULL;
+    if (fault)
+        problem_add(reader->problems, node->line, "%s", fault);
+    return !fault;
 }
 
 static void add_member(struct buffer *members, struct member member)
@@ -202,7 +207,8 @@ static const struct measured *read_node(struct reader *reader, int depth)
     read->node.line = event_line(reader);
     if (event->type == YAML_SCALAR_EVENT) {
         anchor = event->data.scalar.anchor;
-        read_scalar(reader, &read->node);
+        if (!read_scalar(reader, &read->node))
+            return NULL;
     } else if (event->type == YAML_SEQUENCE_START_EVENT) {
         anchor = event->data.sequence_start.anchor;
         check_tag(reader, event->data.sequence_start.tag, YAML_SEQ_TAG);

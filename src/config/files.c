@@ -54,6 +54,8 @@ static const char *key_fault(struct bytes key)
         return "is empty";
     if (key.len > KEY_MAX)
         return "is longer than 16 KiB";
+    if (memchr(key.data, '\0', key.len))
+        return "has NUL bytes, as UTF-16 does; save it as UTF-8";
     if (memchr(key.data, '\n', key.len) || memchr(key.data, '\r', key.len))
         return "has more than one line; it must hold the key alone";
     for (size_t i = 0; i < key.len; i++)

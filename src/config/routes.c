@@ -16,13 +16,16 @@ static void explain_dangling(const struct input *input)
     if (preset_named(input->text))
         input_refuse(input, "%s is a preset, but is not listed; add \"%s:\" under upstreams",
                      input_shown(input).text, preset_named(input->text)->name);
+    else if (strpbrk(input->text, "/: "))
+        input_refuse(input,
+                     "there is no upstream %s; for a model, write {upstream: NAME, model: MODEL}",
+                     input_shown(input).text);
     else if (nearest_is_close(&nearest))
         input_refuse(input, "there is no upstream %s; did you mean %s?", input_shown(input).text,
                      shown(nearest.best.data).text);
     else
-        input_refuse(
-            input, "there is no upstream %s; add it under upstreams%s", input_shown(input).text,
-            strpbrk(input->text, "/: ") ? ", or write {upstream: NAME, model: MODEL}" : "");
+        input_refuse(input, "there is no upstream %s; add it under upstreams",
+                     input_shown(input).text);
 }
 
 static const struct upstream *find_upstream(struct input *name)

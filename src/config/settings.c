@@ -48,6 +48,9 @@ const struct setting settings[] = {
      .help = "Threads that serve calls; `auto` is one for each usable core."},
     {"drain", &type_duration, TOP(drain_ms), "30s", ANY_TIME,
      .help = "How long calls may go on after SIGTERM."},
+    {"drain_delay", &type_duration, TOP(drain_delay_ms), "0s", ANY_TIME,
+     .help = "How long new calls are still taken once SIGTERM has failed `/readyz`; `drain` "
+             "starts after it."},
     {"log.level", &type_choice, TOP(log_level), "info", CHOICES("info", "warn"),
      .help = "`info` logs every call, `warn` only those that met a failure."},
     {"limits.body", &type_size, TOP(limits.body), "64MiB", RANGE(1, 4 * GIB),

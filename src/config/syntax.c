@@ -1,5 +1,7 @@
 #include "config/syntax.h"
 
+#include "base/alloc.h"
+
 static int line_at(struct bytes source, size_t offset)
 {
     int line = 1;
@@ -19,6 +21,25 @@ static void copy_line(struct bytes source, size_t index, struct buffer *out)
             buffer_append_char(out, line.data[i]);
 }
 
+const char *syntax_pasting_fault(struct bytes text)
+{
+    static const char *const odd_spaces[] = {"\u00A0", "\u200B", "\u202F", "\u3000", "\uFEFF"};
+    for (size_t i = 0; i < COUNT_OF(odd_spaces); i++) {
+        const char *space = odd_spaces[i];
+        /* Between words it is prose. Anywhere else it stands where YAML expects a blank. */
+        for (const char *at = text.data, *end = at + text.len;
+             (at = bytes_find((struct bytes){at, (size_t)(end - at)}, bytes_of(space))); at++)
+            if (at == text.data || strchr(":-", at[-1]) || at + strlen(space) == end)
+                return "there is a no-break or invisible space here; type plain spaces, here and "
+                       "further down";
+    }
+    if ((bytes_starts_with(text, "\u201C") && bytes_ends_with(text, "\u201D")) ||
+        (bytes_starts_with(text, "\u2018") && bytes_ends_with(text, "\u2019")))
+        return "curly quotes would become part of the value; type straight ones, here and further "
+               "down";
+    return NULL;
+}
+
 static const char *likely_fix(const yaml_parser_t *parser, const char *line)
 {
     const char *context = parser->context ? parser->context : "";
@@ -26,8 +47,11 @@ static const char *likely_fix(const yaml_parser_t *parser, const char *line)
     const char *variable = strstr(line, "${");
     if (memchr(line, '\t', strspn(line, " \t-")) && !in_flow)
         return "indent with spaces, not tabs";
-    if (strstr(line, "\xC2\xA0"))
-        return "this line has a no-break space; type a plain one";
+    if (strncmp(line, "```", 3) == 0)
+        return "remove the ``` lines around the YAML";
+    const char *pasted = syntax_pasting_fault(bytes_trim(bytes_of(line)));
+    if (pasted)
+        return pasted;
     if (strstr(context, "quoted scalar"))
         return strstr(parser->problem, "escape") || strstr(parser->problem, "hex")
                    ? "put text with backslashes in single quotes"

@@ -122,7 +122,7 @@ static void register_name(struct loader *loader, struct upstream *upstream, int 
     const char *name = upstream->name;
     if (!name_is_valid(name, "._-") || !name[strspn(name, ".")])
         problem_add(&loader->problems, line,
-                    "the upstream name %s must be at most %d letters, digits and . _ -",
+                    "the upstream name %s must be at most %d ASCII letters, digits and . _ -",
                     shown(name).text, NAME_SIZE - 1);
     void **slot =
         names_slot(&loader->upstreams, storage_copy_lower(&loader->scratch, bytes_of(name)));
@@ -166,6 +166,7 @@ void upstreams_read(struct loader *loader, const struct node *upstreams)
         return;
     }
     bool listed = upstreams && upstreams->count > 0;
+    loader->config->only_presets = !listed;
     size_t count = listed ? upstreams->count : preset_count;
     loader->config->upstreams = storage_alloc(loader->storage, count, sizeof(struct upstream));
     loader->notes = storage_alloc(&loader->scratch, count, sizeof *loader->notes);

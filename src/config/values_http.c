@@ -5,14 +5,15 @@
 #include "base/headers.h"
 #include "config/base_url.h"
 
-static bool check_header_name(const struct input *input, const char *name)
+/* written is the name as the file has it, with its variables unexpanded. */
+static bool check_header_name(const struct input *input, const char *name, const char *written)
 {
     return header_name_is_valid(bytes_of(name)) ||
            input_refuse(input, "%s is not a header name; use letters, digits and -",
-                        shown(name).text);
+                        shown(written).text);
 }
 
-static bool check_sendable(const struct input *input, const char *name)
+static bool check_sendable(const struct input *input, const char *name, const char *written)
 {
     static const char *const framing[] = {
         "Connection",        "Content-Length",   "Expect", "Keep-Alive",
@@ -24,25 +25,25 @@ static bool check_sendable(const struct input *input, const char *name)
             return input_refuse(input, "%s is part of a request's framing; remove it", framing[i]);
     if (bytes_starts_with_caseless(bytes_of(name), "Breakwater-"))
         return input_refuse(input, "Breakwater-* headers never go upstream; remove %s",
-                            shown(name).text);
-    return check_header_name(input, name);
+                            shown(written).text);
+    return check_header_name(input, name, written);
 }
 
 static bool read_key_header(const struct input *input, void *field)
 {
-    return check_sendable(input, input->text) && input_keep(input, field);
+    return check_sendable(input, input->text, input->node->text) && input_keep(input, field);
 }
 
 static bool read_header_name(const struct input *input, void *field)
 {
-    return check_header_name(input, input->text) && input_keep(input, field);
+    return check_header_name(input, input->text, input->node->text) && input_keep(input, field);
 }
 
 static bool read_header(struct input *header, const char *name, struct names *seen,
                         struct pair *out)
 {
     struct loader *loader = header->loader;
-    if (!check_sendable(header, name) || !input_expand(header))
+    if (!check_sendable(header, name, name) || !input_expand(header))
         return false;
     void **earlier = names_slot(seen, storage_copy_lower(&loader->scratch, bytes_of(name)));
     if (*earlier)

@@ -104,7 +104,7 @@ bool name_is_valid(const char *name, const char *others)
 static bool read_route_name(const struct input *input, void *field)
 {
     if (!name_is_valid(input->text, "._-/#"))
-        return input_refuse(input, "%s must be at most %d letters, digits and . _ - / #",
+        return input_refuse(input, "%s must be at most %d ASCII letters, digits and . _ - / #",
                             input_shown(input).text, NAME_SIZE - 1);
     return input_keep(input, field);
 }

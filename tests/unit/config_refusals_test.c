@@ -1,0 +1,367 @@
+/* Each mistake gets one message, with its line and the likely fix. */
+#include "config/settings.h"
+#include "support/config_text.h"
+#include "support/unit.h"
+
+/* Each puts what follows it on a known line: 3, 5, 4 and 6. */
+#define OPENAI "upstreams:\n  openai:\n    "
+#define CUSTOM "upstreams:\n  mine:\n    url: https://llm.test/v1\n    api: openai\n    "
+#define ROUTE "routes:\n  - path: /v1\n    to: [openai]\n    "
+#define TARGET "routes:\n  - path: /v1\n    to:\n      - groq\n      - upstream: openai\n        "
+#define SECRET "hunter2hunter2"
+
+struct refusal {
+    const char *yaml;
+    int line;
+    const char *words;
+};
+
+static char *const environment[] = {"EMPTY=", "BLANK= \n", "SET=value", "TOKEN=" SECRET, NULL};
+
+static void check_all(const struct refusal *cases, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        config_text_refused(cases[i].yaml, environment, cases[i].line, cases[i].words);
+}
+
+TEST(a_typo_gets_the_nearest_name)
+{
+    static const struct refusal cases[] = {
+        {"# a comment\n\nlisen: 8400", 3,
+         "unknown key \"lisen\" in the top level; did you mean \"listen\"?"},
+        {"Listen: 8400", 1, "did you mean \"listen\"?"},
+        {"upstream:\n  mine: {}\nroutes: [{path: /, to: [mine]}]", 1,
+         "did you mean \"upstreams\"?"},
+        {"defaults:\n  retry:\n    atempts: 2", 3, "in \"retry\"; did you mean \"attempts\"?"},
+        {"defaults:\n  retry:\n    max_attempts: 2", 3, "did you mean \"attempts\"?"},
+        {"defaults:\n  timeouts:\n    first-token: 2", 3, "did you mean \"first_token\"?"},
+        {OPENAI "api_key: x", 3, "did you mean \"key\"?"},
+        {OPENAI "base_url: https://llm.test", 3, "did you mean \"url\"?"},
+        {OPENAI "timeout: 5s", 3, "did you mean \"timeouts\"?"},
+        {OPENAI "prices: {m: {imput: 1}}", 3, "did you mean \"input\"?"},
+        {ROUTE "dedline: 1m", 4, "did you mean \"deadline\"?"},
+        {ROUTE "model: gpt-5", 4, "it belongs in a target, or did you mean \"models\"?"},
+        {TARGET "modle: m", 6, "did you mean \"model\"?"},
+        {"zzzzzzzz: 1", 1, "of: listen, tls, allow_anonymous"},
+        {"defaults: {retry: {jitter: ful}}", 1, "did you mean \"full\"?"},
+        {"upstreams:\n  antropic:", 2, "did you mean \"anthropic\"?"},
+        {"upstreams:\n  mine: {preset: opnai}", 2, "did you mean \"openai\"?"},
+    };
+    check_all(cases, COUNT_OF(cases));
+}
+
+TEST(a_misplaced_key_is_told_its_place)
+{
+    static const struct refusal cases[] = {
+        {"retry: {attempts: 2}", 1, "it belongs in defaults, an upstream, a route or a target"},
+        {"defaults:\n  attempts: 2", 2, "it belongs under \"retry\""},
+        {"defaults:\n  retry.attempts: 2", 2, "write dotted names nested"},
+        {"defaults:\n  retry:\n    timeouts: {idle: 1s}", 3, "one level further out"},
+        {ROUTE "breaker: {failures: 2}", 4, "it belongs in defaults or an upstream"},
+        {"defaults: {retry: {attempts:2}}", 1, "with a space after the colon"},
+        {"defaults:\n  retry: 3", 2, "\"retry\" must be a mapping"},
+        {"upstreams:\n  - openai", 2, "with no dashes"},
+        {"- listen", 1, "the top level must be a mapping"},
+    };
+    check_all(cases, COUNT_OF(cases));
+}
+
+TEST(nothing_may_be_said_twice)
+{
+    static const struct refusal cases[] = {
+        {"drain: 1s\nworkers: 1\ndrain: 2s", 3, "\"drain\" is already given on line 1"},
+        {"upstreams:\n  openai:\n  openai:", 3, "already given on line 2"},
+        {"upstreams:\n  openai:\n  OpenAI:", 3, "only in letter case from the one on line 2"},
+        {TARGET "set: {a: {b: 1, b: 2}}", 6, "\"b\" is already given"},
+        {OPENAI "headers: {X-A: a, x-a: b}", 3, "another letter case"},
+        {OPENAI "key: a\n    key_file: b", 4, "cannot stand beside key"},
+        {OPENAI "key_header: a\n    key_query: b", 4, "cannot stand beside key_header"},
+        {OPENAI "key: a\n    headers: {authorization: b}", 4, "is where the key goes"},
+        {ROUTE "name: a\n  - {path: /b, name: a, to: [groq]}", 5, "line 2 is already named \"a\""},
+        {ROUTE "\n  - {path: /v1/, to: [groq]}", 5, "never match, because the one on line 2"},
+        {ROUTE "models: [gpt-*]\n  - {path: /v1, models: [gpt-5], to: [groq]}", 5, "never match"},
+        {"drain: 1s\n---\nworkers: 1", 2, "a second YAML document"},
+    };
+    check_all(cases, COUNT_OF(cases));
+}
+
+TEST(names_must_lead_somewhere)
+{
+    static const struct refusal cases[] = {
+        {CUSTOM "\nroutes:\n  - path: /\n    to:\n      - mien", 9, "did you mean \"mine\"?"},
+        {CUSTOM "\nroutes: [{path: /, to: [{upstream: other}]}]", 6,
+         "there is no upstream \"other\""},
+        {CUSTOM "\nroutes: [{path: /, to: [groq]}]", 6, "is a preset, but is not listed"},
+        {"routes: [{path: /, to: [openai/gpt-5]}]", 1, "{upstream: NAME, model: MODEL}"},
+        {"routes:\n  - path: /\n    to: openai, groq", 3, "write a list in brackets"},
+        {"routes:\n  - path: /\n    to: []", 3, "has 0 targets"},
+        {"routes:\n  - path: /", 2, "a route needs \"to\""},
+        {"routes:\n  - to: [openai]", 2, "a route needs \"path\""},
+        {"routes: [{path: /, to: [{model: m}]}]", 1, "a target needs \"upstream\""},
+        {"upstreams:\n  mine: {url: \"https://llm.test\"}", 2, "needs \"api\" beside its url"},
+        {"upstreams:\n  mine: {api: openai}", 2, "needs \"url\""},
+        {OPENAI "key_file: absent", 3, "\"absent\" does not exist (relative names start at /tmp/"},
+        {OPENAI "key_file: .", 3, "is not a regular file"},
+        {OPENAI "tls: {ca: absent.pem}", 3, "cannot read \"absent.pem\""},
+        {OPENAI "tls: {ca: test.yaml}", 3, "holds no certificate"},
+        {"tls: {cert: a.pem}", 1, "needs tls.key beside it"},
+        {"drain: *nowhere", 1, "has no finished anchor"},
+    };
+    check_all(cases, COUNT_OF(cases));
+}
+
+TEST(variables_must_have_values)
+{
+    static const struct refusal cases[] = {
+        {OPENAI "key: ${UNSET}", 3, "the variable \"UNSET\" is not set; export it"},
+        {OPENAI "key: ${EMPTY}", 3, "the variable \"EMPTY\" is empty"},
+        {OPENAI "key: ${BLANK}", 3, "the variable \"BLANK\" is empty"},
+        {OPENAI "url: https://${UNSET}.test", 3, "\"UNSET\" is not set"},
+        {TARGET "set: {user: \"${UNSET}\"}", 6, "\"UNSET\" is not set"},
+        {OPENAI "key: ${SET", 3, "${ is not closed"},
+        {OPENAI "key: ${SET-x}", 3, "${NAME:-default}"},
+        {OPENAI "key: ${A:-${SET}}", 3, "not nested"},
+        {OPENAI "key: $SET", 3, "write ${SET}"},
+        {OPENAI "key: $(SET)", 3, "write ${SET}"},
+        {OPENAI "key: os.environ/SET", 3, "write ${SET}"},
+        {OPENAI "key: !env SET", 3, "write ${NAME} for a variable"},
+        {OPENAI "headers:\n      Authorization: Bearer $SET", 4, "write ${SET}"},
+        {"upstreams:\n  openai: {key: ${SET}}", 2, "put a value with a variable in quotes"},
+        {"upstreams:\n  openai: {key: ${SET:-x}, api: openai}", 2, "with a variable in quotes"},
+        {"upstreams:\n  openai: {\n    key: ${SET}\n  }", 3, "with a variable in quotes"},
+        {"upstreams:\n  openai: {url: https://${SET}.test}", 2, "with a variable in quotes"},
+        {ROUTE "models: [a, ${SET}]", 4, "with a variable in quotes"},
+        {OPENAI "key:", 3, "has no value"},
+    };
+    check_all(cases, COUNT_OF(cases));
+}
+
+TEST(impossible_values_are_refused)
+{
+    static const struct refusal cases[] = {
+        {"defaults: {retry: {attempts: 0}}", 1,
+         "retry.attempts: \"0\" is out of range; use 1 to 20"},
+        {"defaults: {retry: {attempts: 2.5}}", 1, "is not a whole number"},
+        {"defaults: {retry: {attempts: [2]}}", 1, "expected one value, not a list"},
+        {"defaults: {retry: {multiplier: 0.5}}", 1, "out of range"},
+        {"defaults: {retry: {multiplier: nan}}", 1, "is not a number"},
+        {"defaults: {retry: {budget: 0.2}}", 1, "write it as one like 20%"},
+        {"defaults: {retry: {statuses: {200: retry}}}", 1, "is not a status from 400 to 599"},
+        {"defaults: {retry: {statuses: {5xx: retry}}}", 1, "list each one by its number"},
+        {"defaults: {retry: {statuses: {409: again}}}", 1, "retry, failover or stop"},
+        {"defaults: {breaker: {failure_rate: 150%}}", 1, "out of range"},
+        {"defaults: {timeouts: {connect: 0}}", 1, "out of range"},
+        {"defaults: {timeouts: {connect: -5s}}", 1, "out of range"},
+        {"defaults: {timeouts: {connect: soon}}", 1, "is not a duration"},
+        {"drain: 1,5s", 1, "is not a duration"},
+        {"drain: 1:30", 1, "is not a duration"},
+        {"defaults: {stream: {buffer: maybe}}", 1, "neither true nor false"},
+        {"limits: {body: 10 parsecs}", 1, "is not a size"},
+        {"workers: 0", 1, "use 1 to 256, or auto"},
+        {"listen: 127.0.0.1:70000", 1, "a port up to 65535"},
+        {"listen: \":8400\"", 1, "say who may connect"},
+        {"listen: 8401", 1, "need different ports"},
+        {"origins: [\"*\"]", 1, "no path or wildcard"},
+        {OPENAI "url: llm.test/v1", 3, "must start with https:// or http://"},
+        {OPENAI "url: https://llm.test/a/../b", 3, "has a . or .. segment"},
+        {OPENAI "url: https://llm.test/v1/chat/completions", 3, "ends in /chat/completions"},
+        {OPENAI "proxy: ftp://proxy.test", 3, "must start with http://"},
+        {OPENAI "key: Bearer abc", 3, "give the key alone"},
+        {OPENAI "headers: {X-A: \"a\\r\\nX-B: b\"}", 3, "has a line break"},
+        {OPENAI "headers: {Content-Length: 1}", 3, "part of a request's framing"},
+        {OPENAI "prices: {m: {input: $1}}", 3, "is not a number"},
+        {OPENAI "prices: {m: {output: 1}}", 3, "a price needs \"input\""},
+        {"upstreams:\n  a/b: {preset: openai}", 2, "letters, digits and"},
+        {"routes: [{path: /v1/*, to: [openai]}]", 1, "has a wildcard"},
+        {ROUTE "host: llm.test:80", 4, "give a host name alone"},
+        {TARGET "path: /{deployment}/x", 6, "the only one is {model}"},
+        {TARGET "set: {stream: true}", 6, "is the client's choice"},
+        {TARGET "set: {store: no}", 6, "is ambiguous"},
+        {OPENAI "\n  t: {url: \"http://t.test\", api: http}\nroutes: [{path: /, to: [openai, t]}]",
+         5, "give each its own route"},
+        {OPENAI "api: http\nroutes: [{path: /, to: [{upstream: openai, note: n}]}]", 4,
+         "is for model APIs"},
+    };
+    check_all(cases, COUNT_OF(cases));
+}
+
+TEST(broken_yaml_gets_a_likely_fix)
+{
+    static const struct refusal cases[] = {
+        {"upstreams:\n\topenai:", 2, "indent with spaces, not tabs"},
+        {"workers: 1\ndrain: \"1s\nlog: {}\n", 2, "close the quote"},
+        {"workers: 1\ndrain:1s\nlog: {}\n", 2, "with a space after the colon"},
+        {"listen: [::1]:8400", 1, "put an IPv6 address in quotes"},
+        {ROUTE "models: [*-mini]", 4, "in quotes"},
+        {"routes: [{path: /, to: [{upstream: openai, path: /a/{model}}]}]", 1, "{model} in quotes"},
+        {"workers: 1\n# caf\xE9 au lait\n", 2, "save the file as UTF-8"},
+        {"admin:\n  listen: 9000\n token: x", 3, "check the indentation"},
+    };
+    check_all(cases, COUNT_OF(cases));
+}
+
+TEST(what_pasting_leaves_is_named)
+{
+    static const char space[] = "a no-break or invisible space";
+    static const struct refusal cases[] = {
+        {"```yaml\nworkers: 1\n```", 1, "remove the ``` lines"},
+        {OPENAI "key:\u00A0k", 3, space},
+        {"workers: 1\nlisten:\u00A09000\ndrain: 1s", 2, space},
+        {"listen:\u00A09000\n\n# a comment\ndrain: 1s", 1, space},
+        {"admin:\n\u00A0\u00A0token: t", 2, space},
+        {"routes:\n-\u00A0path: /", 2, space},
+        {TARGET "model: gpt-5\u00A0", 6, space},
+        {TARGET "model: \u200Bgpt-5", 6, space},
+        {ROUTE "models: [\u201Cgpt-*\u201D]", 4, "curly quotes"},
+    };
+    check_all(cases, COUNT_OF(cases));
+    config_release(config_text_load(
+        TARGET "note: Dites \u201Coui\u201D\u00A0! #\u00A0\n        model: \"\u00A0m\"", NULL));
+}
+
+TEST(keys_are_not_left_open_to_the_network)
+{
+    static const char spend[] = "could spend the key of upstream \"openai\"";
+    static const struct refusal cases[] = {
+        {OPENAI "key: k\nlisten: 0.0.0.0:8400", 4, spend},
+        {OPENAI "key: k\nlisten: \"[::]:8400\"", 4, spend},
+        {OPENAI "key: k\nlisten: 192.0.2.1:8400\nallow_anonymous: false", 4, spend},
+        {OPENAI "headers: {X-Auth-Token: t}\nlisten: 0.0.0.0:8400", 4, spend},
+        {OPENAI "url: https://llm.test?api-key=k\nlisten: 0.0.0.0:8400", 4, spend},
+        {"admin: {listen: \"0.0.0.0:8401\"}", 1, "set admin.token"},
+        {"admin: {listen: \"0.0.0.0:8401\", token: null}", 1, "set admin.token"},
+        {"admin: {listen: \"0.0.0.0:8401\", token: \"${UNSET:-}\"}", 1, "set admin.token"},
+        {"allow_anonymous: true\nadmin: {listen: \"0.0.0.0:8401\"}", 2, "set admin.token"},
+    };
+    check_all(cases, COUNT_OF(cases));
+    static const char *const allowed[] = {
+        OPENAI "key: k\nlisten: 0.0.0.0:8400\nallow_anonymous: true",
+        OPENAI "key: k\nlisten: \"[::1]:8400\"",
+        OPENAI "key: k\nlisten: 127.0.0.2:8400",
+        OPENAI "key: ${UNSET:-}\nlisten: 0.0.0.0:8400",
+        "admin: {listen: \"0.0.0.0:8401\", token: t}",
+    };
+    for (size_t i = 0; i < COUNT_OF(allowed); i++)
+        config_release(config_text_load(allowed[i], environment));
+}
+
+TEST(absent_features_are_not_taken_for_typos)
+{
+    static const struct refusal cases[] = {
+        {"redis: {url: x}", 1, "redis: is not supported by this version"},
+        {"budget: {tpm: 1}", 1, "budget: is not supported"},
+        {"admin: {faults: true}", 1, "admin.faults: is not supported"},
+        {"defaults: {stream: {on_cut: resume}}", 1, "stream.on_cut: is not supported"},
+        {"defaults: {bulkhead: {queue: 1}}", 1, "bulkhead: is not supported"},
+        {OPENAI "keys: [a, b]", 3, "keys: is not supported"},
+        {OPENAI "api: mcp", 3,
+         "\"mcp\" is not one of openai, openai-chat, anthropic, gemini or http"},
+        {ROUTE "hedge: 2s", 4, "hedge: is not supported"},
+        {TARGET "weight: 1", 6, "weight: is not supported"},
+    };
+    check_all(cases, COUNT_OF(cases));
+}
+
+TEST(one_run_reports_everything_in_line_order)
+{
+    struct buffer errors = {0};
+    assert_null(config_text_try(BYTES("routes:\n"
+                                      "  - {path: /a, to: [opnai]}\n"
+                                      "upstreams:\n"
+                                      "  openai:\n"
+                                      "    key: ${UNSET}\n"
+                                      "    retry: {attempts: 0}\n"
+                                      "drain: 1s\n"
+                                      "drain: 2s\n"
+                                      "wrkers: 2\n"),
+                                NULL, &errors));
+    static const char *const wanted[] = {
+        ":2: to: there is no upstream", ":5: the variable", ":6: retry.attempts",
+        ":8: \"drain\" is already",     ":9: unknown key",
+    };
+    struct bytes rest = buffer_bytes(&errors);
+    for (size_t i = 0; i < COUNT_OF(wanted); i++)
+        assert_non_null(bytes_find(bytes_split(&rest, '\n'), bytes_of(wanted[i])));
+    assert_int_equal(rest.len, 0);
+    buffer_free(&errors);
+}
+
+static void assert_kept_secret(const char *yaml, bool must_be_refused)
+{
+    struct buffer errors = {0};
+    config_release(config_text_try(bytes_of(yaml), environment, &errors));
+    if (strstr(buffer_text(&errors), "hunter2") || (must_be_refused && errors.len == 0))
+        fail_msg("%s\ngave: %s", yaml, buffer_text(&errors));
+    buffer_free(&errors);
+}
+
+TEST(a_secret_written_wrongly_is_not_shown)
+{
+    static const char *const cases[] = {
+        OPENAI "key: Bearer " SECRET,
+        OPENAI "key: \"" SECRET "\\nx\"",
+        OPENAI "key: [" SECRET "]",
+        OPENAI "key: \"" SECRET,
+        OPENAI "key: ${" SECRET,
+        OPENAI "key:" SECRET,
+        OPENAI "kye: " SECRET,
+        OPENAI "key_file: sk-" SECRET,
+        OPENAI "key_header: \"Authorization: " SECRET "\"",
+        OPENAI "key_query: key=" SECRET,
+        OPENAI "url: https://me:" SECRET "@llm.test",
+        OPENAI "url: llm.test?key=" SECRET,
+        OPENAI "proxy: ftp://me:" SECRET "@proxy.test",
+        OPENAI "headers: {X-Key:" SECRET "}",
+        OPENAI "headers: [\"X-Key: " SECRET "\"]",
+        OPENAI "headers: {X-Key: \"" SECRET "\\0\"}",
+        "upstreams:\n  openai: " SECRET,
+        "upstreams:\n  openai: {sk-" SECRET "}",
+        "OPENAI_API_KEY=" SECRET,
+        "admin: {token: \"'" SECRET "'\"}",
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_kept_secret(cases[i], true);
+}
+
+TEST(no_setting_shows_what_a_variable_holds)
+{
+    static const struct {
+        enum level level;
+        const char *start;
+    } places[] = {
+        {LEVEL_TOP, ""}, {LEVEL_UPSTREAM, OPENAI}, {LEVEL_ROUTE, ROUTE}, {LEVEL_TARGET, TARGET}};
+    for (size_t row = 0; row < setting_count; row++) {
+        for (size_t i = 0; i < COUNT_OF(places); i++) {
+            if (!(settings[row].levels & places[i].level))
+                continue;
+            struct bytes inner = bytes_of(settings[row].name);
+            struct bytes outer = bytes_split(&inner, '.');
+            struct buffer yaml = {0};
+            /* The space makes it wrong for nearly all of them. */
+            buffer_printf(&yaml,
+                          inner.len ? "%s%.*s: {%.*s: \"${TOKEN} x\"}" : "%s%.*s: %.*s${TOKEN} x",
+                          places[i].start, BYTES_ARG(outer), BYTES_ARG(inner));
+            assert_kept_secret(buffer_text(&yaml), false);
+            buffer_free(&yaml);
+        }
+    }
+}
+
+TEST(a_file_cannot_steer_the_terminal)
+{
+    config_text_refused("\"\\e[2J\\u009b\\n\": 1", NULL, 1, "unknown key \"?[2J??\"");
+}
+
+RUN_TESTS(cmocka_unit_test(a_typo_gets_the_nearest_name),
+          cmocka_unit_test(a_misplaced_key_is_told_its_place),
+          cmocka_unit_test(nothing_may_be_said_twice), cmocka_unit_test(names_must_lead_somewhere),
+          cmocka_unit_test(variables_must_have_values),
+          cmocka_unit_test(impossible_values_are_refused),
+          cmocka_unit_test(broken_yaml_gets_a_likely_fix),
+          cmocka_unit_test(what_pasting_leaves_is_named),
+          cmocka_unit_test(keys_are_not_left_open_to_the_network),
+          cmocka_unit_test(absent_features_are_not_taken_for_typos),
+          cmocka_unit_test(one_run_reports_everything_in_line_order),
+          cmocka_unit_test(a_secret_written_wrongly_is_not_shown),
+          cmocka_unit_test(no_setting_shows_what_a_variable_holds),
+          cmocka_unit_test(a_file_cannot_steer_the_terminal))
