@@ -21,6 +21,7 @@ bool answer_is_plain_error(struct bytes body)
 enum {
     ID,
     NAME,
+    UPLOADED,
     USAGE,
     GEMINI_USAGE,
     OLLAMA_INPUT,
@@ -36,8 +37,8 @@ static enum answer_kind read_other(enum endpoint endpoint, struct bytes body,
                                    struct answer_facts *facts)
 {
     static const char *const names[FIELDS] = {
-        "id",         "name", "usage",     "usageMetadata", "prompt_eval_count",
-        "eval_count", "data", "embedding", "embeddings",    "error"};
+        "id",         "name", "file",      "usage",      "usageMetadata", "prompt_eval_count",
+        "eval_count", "data", "embedding", "embeddings", "error"};
     bool vectors = endpoint == ENDPOINT_EMBEDDINGS;
     struct bytes field[FIELDS];
     if (scan_members(body, names, FIELDS, field) != SCAN_OK) {
@@ -48,6 +49,7 @@ static enum answer_kind read_other(enum endpoint endpoint, struct bytes body,
     }
     facts_note_id(facts, field[ID]);
     facts_note_id(facts, field[NAME]);
+    facts_note_id(facts, scan_member(field[UPLOADED], "name")); /* Gemini */
     /* A stored answer's tokens were counted when it was made. */
     if (endpoint != ENDPOINT_STATE) {
         facts_read_openai_usage(facts, field[USAGE]);

@@ -125,8 +125,9 @@ static struct meaning read_event(struct reading *reading, const struct frame *fr
     if (scan_members(frame->data, top_names, TOP_FIELDS, field) != SCAN_OK)
         return means(EVENT_GARBLED);
     struct findings found = read_fields(field, &state->facts, &reading->choices);
+    /* The `ai` package takes whatever has choices for an ordinary chunk. */
     if (is_truthy(field[ERROR]))
-        return means_error(ERROR_RAISES);
+        return means_error(field[CHOICES].len > 0 ? ERROR_SILENT : ERROR_RAISES);
     if (is_flat_error(field))
         return means_error(ERROR_UNFIT);
     if (found.failure)

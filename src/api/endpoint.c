@@ -78,10 +78,11 @@ static struct bytes between(const char *start, const char *end)
 /* Takes the last segment, and its slash, off the path. */
 static struct bytes pop_segment(struct bytes *path)
 {
-    const char *slash = path->len > 0 ? memrchr(path->data, '/', path->len) : NULL;
-    size_t kept = slash ? (size_t)(slash - path->data) : 0;
-    struct bytes segment = bytes_skip(*path, slash ? kept + 1 : 0);
-    path->len = kept;
+    size_t start = path->len;
+    while (start > 0 && path->data[start - 1] != '/')
+        start--;
+    struct bytes segment = bytes_skip(*path, start);
+    path->len = start > 0 ? start - 1 : 0;
     return segment;
 }
 

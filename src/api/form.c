@@ -26,9 +26,12 @@ static struct bytes parameter_of(struct bytes rest, const char *wanted)
     return NO_BYTES;
 }
 
-/* Whether what follows a boundary makes it a delimiter, and not the start of other text. */
-static bool ends_delimiter(struct bytes after)
+/* Other text may start with the boundary too, so what follows it counts. */
+static bool starts_with_delimiter(const struct form *form, struct bytes text)
 {
+    if (text.len == 0 || text.data[0] != '-' || !bytes_starts_with(text, form->delimiter))
+        return false;
+    struct bytes after = bytes_skip(text, strlen(form->delimiter));
     if (bytes_starts_with(after, "--"))
         return true;
     while (after.len > 0 && (after.data[0] == ' ' || after.data[0] == '\t'))
@@ -39,13 +42,10 @@ static bool ends_delimiter(struct bytes after)
 /* text from the dashes of its first delimiter that follows a line end; empty when it has none. */
 static struct bytes from_delimiter(const struct form *form, struct bytes text)
 {
-    struct bytes delimiter = bytes_of(form->delimiter);
-    for (const char *found; (found = bytes_find(text, delimiter));) {
-        text = bytes_skip(text, (size_t)(found - text.data) + 1);
-        if (ends_delimiter(bytes_skip(text, delimiter.len - 1)))
-            return text;
-    }
-    return NO_BYTES;
+    do
+        bytes_split(&text, '\n');
+    while (text.len > 0 && !starts_with_delimiter(form, text));
+    return text;
 }
 
 bool form_open(const struct headers *headers, struct bytes body, struct form *form)
@@ -56,10 +56,8 @@ bool form_open(const struct headers *headers, struct bytes body, struct form *fo
     struct bytes boundary = parameter_of(type, "boundary");
     if (boundary.len == 0 || boundary.len > BOUNDARY_MAX)
         return false;
-    snprintf(form->delimiter, sizeof form->delimiter, "\n--%.*s", BYTES_ARG(boundary));
-    bool at_start = bytes_starts_with(body, form->delimiter + 1) &&
-                    ends_delimiter(bytes_skip(body, boundary.len + 2));
-    form->rest = at_start ? body : from_delimiter(form, body);
+    snprintf(form->delimiter, sizeof form->delimiter, "--%.*s", BYTES_ARG(boundary));
+    form->rest = starts_with_delimiter(form, body) ? body : from_delimiter(form, body);
     form->closed = false;
     return true;
 }
@@ -67,7 +65,7 @@ bool form_open(const struct headers *headers, struct bytes body, struct form *fo
 bool form_next(struct form *form, struct form_part *part)
 {
     struct bytes start = form->rest;
-    form->closed = bytes_starts_with(bytes_skip(start, strlen(form->delimiter + 1)), "--");
+    form->closed = bytes_starts_with(bytes_skip(start, strlen(form->delimiter)), "--");
     if (form->closed)
         return false;
     form->rest = from_delimiter(form, start);

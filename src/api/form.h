@@ -5,7 +5,7 @@
 enum { BOUNDARY_MAX = 200 }; /* the standard says 70 */
 
 struct form {
-    char delimiter[BOUNDARY_MAX + 4]; /* a line feed, two dashes and the boundary */
+    char delimiter[BOUNDARY_MAX + 3]; /* two dashes and the boundary */
     struct bytes rest;                /* from the dashes that begin the next part, or the end */
     bool closed;                      /* the walk has reached the closing delimiter */
 };

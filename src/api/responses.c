@@ -122,8 +122,9 @@ static struct meaning read_event(struct reading *reading, const struct frame *fr
     state->next_sequence = sequence + 1;
 
     struct bytes type = field[TYPE].len > 0 ? scan_string_raw(field[TYPE]) : frame->name;
+    /* The `ai` package passes over types that it does not know, whatever they hold. */
     if (is_truthy(field[ERROR]))
-        return means_error(ERROR_RAISES);
+        return means_error(bytes_is(type, "error") ? ERROR_RAISES : ERROR_SILENT);
     if (bytes_ends_with(type, ".delta")) {
         facts_add_output(&state->facts, text_length(field[DELTA]));
         return means(scan_is_empty(field[DELTA]) ? EVENT_STRUCTURE : EVENT_CONTENT);

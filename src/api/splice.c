@@ -179,14 +179,14 @@ static bool write_value(const struct form *form, struct bytes json, struct buffe
         scan_string_decode(json, out);
     else
         buffer_append(out, json);
-    return !bytes_find(bytes_skip(buffer_bytes(out), start), bytes_of(form->delimiter + 1));
+    return !bytes_find(bytes_skip(buffer_bytes(out), start), bytes_of(form->delimiter));
 }
 
 static bool write_part(const struct form *form, const char *name, const char *suffix,
                        struct bytes json, struct buffer *out)
 {
     buffer_printf(out, "%s\r\nContent-Disposition: form-data; name=\"%s%s\"\r\n\r\n",
-                  form->delimiter + 1, name, suffix);
+                  form->delimiter, name, suffix);
     bool fits = write_value(form, json, out) && !strpbrk(name, "\"\r\n");
     buffer_append_text(out, "\r\n");
     return fits;
