@@ -1,11 +1,14 @@
 /* The commit stage. Until the first real content, or with stream.buffer until the end, it passes
  * nothing up, so that a failure leaves no trace and another attempt can take this one's place. */
 #include "base/alloc.h"
-#include "call/leg.h"
+#include "call/reply.h"
 #include "call/stage.h"
 
 /* Beyond one event of the largest size: room for an opening that repeats the request's tools. */
 enum { OPENING_ALLOWANCE = 1024 * 1024 };
+
+/* A Responses stream says its text this many times; no other API's says it more often. */
+enum { MOST_COPIES_IN_STREAM = 5 };
 
 struct commit {
     struct stage stage;
@@ -58,9 +61,33 @@ static void withhold(struct commit *commit, const struct answer_event *event)
         reject(commit, FAULT_NO_MEMORY, "the buffered stream does not fit in limits.memory");
 }
 
+/* Withholds a whole answer as the stream that its API would have sent. */
+static void withhold_as_stream(struct commit *commit, struct bytes answer)
+{
+    const struct request_facts *facts = &commit->stage.call->facts;
+    struct memory_budget *budget = commit->withheld.budget;
+    size_t room = answer.len * MOST_COPIES_IN_STREAM;
+    bool fits = memory_take(budget, room, room);
+    if (fits) {
+        struct buffer stream = {0};
+        answer_as_stream(facts->dialect, facts->framing, answer, &stream);
+        fits = held_append(&commit->withheld, buffer_bytes(&stream));
+        buffer_free(&stream);
+        memory_give_back(budget, room);
+    }
+    commit->leg->reframed = true;
+    commit->head = (struct answer_head){commit->leg, FORM_EVENTS, facts->framing, LENGTH_UNKNOWN};
+    if (!fits)
+        reject(commit, FAULT_NO_MEMORY, "its answer as a stream does not fit in limits.memory");
+}
+
 static void on_event(struct stage *stage, const struct answer_event *event)
 {
     struct commit *commit = commit_of(stage);
+    if (commit->head.form == FORM_WHOLE && owes_asked_framing(stage->call, commit->leg)) {
+        withhold_as_stream(commit, event->event.raw);
+        return;
+    }
     if (!commit->released) {
         bool buffering =
             commit->leg->target->policy.stream.buffer && commit->head.form == FORM_EVENTS;

@@ -21,9 +21,8 @@ struct deliver {
     /* Its framing is FRAMING_WHOLE until a stream's head is sent. */
     struct stream_position position;
     int64_t wrote_ms;
-    bool answering;  /* an upstream's head has come */
-    bool converting; /* its whole answer is to go out as a stream */
-    bool joined;     /* it came after our own head */
+    bool answering; /* an upstream's head has come */
+    bool joined;    /* it came after our own head */
     bool paused;
 };
 
@@ -139,6 +138,9 @@ static void fail_as(struct deliver *deliver, const struct ending *ending, const 
     struct own_error error = reply_error_of(call, ending->code, buffer_bytes(&message));
     error.retryable = ending->retryable;
     error.retry_after_ms = ending->retry_after_ms;
+    /* Only the thread's holder could be tried. Its whole history could go to any target. */
+    error.thread_lost = call->facts.continues_thread && !deliver->answering &&
+                        (call->route->target_count > 1 || ending->code == ERROR_UNTRANSLATABLE);
     if (ending->code == ERROR_OUTCOME_UNKNOWN && leg && leg->step.answered &&
         leg->step.verdict.class != CLASS_AUTH) {
         error.upstream_status = leg->step.verdict.status;
@@ -206,7 +208,7 @@ static void pass_on_error(struct deliver *deliver, const struct leg *leg)
 static void join_open_stream(struct deliver *deliver, const struct answer_head *head)
 {
     struct call *call = deliver->stage.call;
-    if (head->form == FORM_BYTES) {
+    if (head->form != FORM_EVENTS) {
         stage_cancel(deliver->stage.child, CANCEL_REJECTED);
         call->ledger->conclusion = "a redirect cannot be passed on in a stream that has begun";
         struct own_error error =
@@ -215,8 +217,7 @@ static void join_open_stream(struct deliver *deliver, const struct answer_head *
         return;
     }
     deliver->joined = true;
-    if (head->form == FORM_EVENTS)
-        deliver->position.framing = head->framing;
+    deliver->position.framing = head->framing;
     struct buffer words = {0};
     struct buffer comment = {0};
     buffer_printf(&words, "breakwater upstream=%s%s", head->leg->step.upstream,
@@ -231,26 +232,19 @@ static void on_head(struct stage *stage, const struct answer_head *head)
     struct deliver *deliver = deliver_of(stage);
     struct call *call = stage->call;
     deliver->answering = true;
-    /* From the first target, JSON in place of a stream is what the client would get without us.
-     * From any other, an SDK that silently read it as an empty stream would be our doing. */
-    deliver->converting = head->form == FORM_WHOLE && call_wants_stream(call) &&
-                          (is_streaming(deliver) || call->ledger->fallback);
     if (is_streaming(deliver)) {
         join_open_stream(deliver, head);
         return;
     }
     struct reply_head reply = {
         .status = head->leg->status, .length = head->length, .leg = head->leg};
-    if (deliver->converting || head->leg->reframed ||
-        (head->leg->step.translated && head->form == FORM_EVENTS))
+    if (head->leg->reframed || (head->leg->step.translated && head->form == FORM_EVENTS))
         reply.type = stream_type(call);
     else if (head->leg->step.translated && head->form == FORM_WHOLE)
         reply.type = "application/json";
-    if (deliver->converting)
-        reply.length = LENGTH_UNKNOWN;
     reply_send_head(call, &reply);
 
-    deliver->position.framing = deliver->converting ? call->facts.framing : head->framing;
+    deliver->position.framing = head->framing;
     deliver->wrote_ms = call_now_ms(call);
     if (is_streaming(deliver))
         set_timer(deliver);
@@ -268,15 +262,10 @@ static void on_event(struct stage *stage, const struct answer_event *event)
     /* Anywhere but at the very start, a byte order mark hides the event that it precedes. */
     if (deliver->joined && !deliver->position.opened)
         raw = without_byte_order_mark(raw);
-    if (deliver->converting) {
-        struct buffer stream = {0};
-        answer_as_stream(deliver->position.dialect, deliver->position.framing, raw, &stream);
-        send_text(deliver, &stream);
-    } else if (event->storage && event->storage->len == raw.len && raw.len > MEMORY_SMALL / 16) {
+    if (event->storage && event->storage->len == raw.len && raw.len > MEMORY_SMALL / 16)
         exchange->ops->send_held(exchange, event->storage);
-    } else {
+    else
         exchange->ops->send(exchange, raw);
-    }
     deliver->position.opened = true;
     deliver->position.next_sequence = event->next_sequence;
     deliver->wrote_ms = call_now_ms(stage->call);

@@ -26,7 +26,7 @@ struct leg {
     int status;
     struct headers headers;
     char answer_id[STATE_ID_SIZE];
-    bool reframed;           /* its events go up in the client's framing, which is not theirs */
+    bool reframed;           /* it goes up as the stream that was asked for, which it was not */
     struct held error;       /* a failure's body, or its event's data; keys scrubbed */
     struct held error_event; /* that event with its framing, if it may be relayed */
     bool error_raises;       /* SDKs raise on error_event */

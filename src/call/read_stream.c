@@ -2,6 +2,7 @@
 #include "api/sse.h"
 #include "call/attempt.h"
 #include "call/credentials.h"
+#include "call/reply.h"
 
 enum {
     WAIT_AFTER_FINISH_MS = 2000, /* for usage and the API's last event */
@@ -53,13 +54,12 @@ static void on_error_event(struct attempt *attempt, const struct stream_event *e
     attempt_fail_reported(attempt, event->data, true);
 }
 
-/* Gemini has two framings. The wrong one from the first target is what the client would get without
- * us; from a fallback, or under a head of ours, it would be our doing. */
+/* Only Gemini has two framings. */
 static bool needs_reframing(const struct attempt *attempt)
 {
     const struct call *call = attempt->stage.call;
-    return call_wants_stream(call) && state_of(attempt)->framing != call->facts.framing &&
-           (attempt->leg->step.target > 0 || call->ledger->status != 0);
+    return state_of(attempt)->framing != call->facts.framing &&
+           owes_asked_framing(call, attempt->leg);
 }
 
 static void emit(struct attempt *attempt, const struct stream_event *event, enum framing framing)

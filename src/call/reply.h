@@ -17,6 +17,14 @@ struct reply_head {
 
 void reply_send_head(struct call *call, const struct reply_head *head);
 
+/* Whether leg's answer must be made the stream that the client asked for. Another form from the
+ * first target is what the client would get without us. From a fallback, or under a head of ours,
+ * an SDK that silently read it as an empty stream would be our doing. */
+static inline bool owes_asked_framing(const struct call *call, const struct leg *leg)
+{
+    return call_wants_stream(call) && (leg->step.target > 0 || call->ledger->status != 0);
+}
+
 /* An error with its usual status, and the call's id and attempts. message is borrowed. */
 struct own_error reply_error_of(const struct call *call, enum error_code code,
                                 struct bytes message);
