@@ -1,4 +1,5 @@
 // Failures that the client never sees: before the first content, or anywhere with stream.buffer.
+import { describe } from 'node:test';
 import { assertOwnError, assertServed, attemptsOf } from './support/calls.mjs';
 import { assert, delayed, failure, gate, hang, pause, reply, sse, test, until } from './support/index.mjs';
 import {
@@ -53,12 +54,6 @@ test('silence, an opening and pings all run into first_token', (t) =>
     await checkEach(stalls, async (a) => assert.equal(await failOver(cases, format, a), 'timeout'));
     await until(() => cases.a.connections.every(({ closed }) => closed));
   }));
-
-test('a stream that only pings everywhere is a 504', async (t) => {
-  const { call } = await startCases(t, CHAT, { timeouts: { first_token: '200ms' } });
-  const pings = send(CHAT, endless([], CHAT.ping));
-  assertOwnError(await call({ a: pings, b: pings }), 504, 'TIMEOUT');
-});
 
 test('an opening and then a quota error: B serves', (t) => {
   const quota = { type: 'insufficient_quota', code: 'insufficient_quota' };
@@ -165,37 +160,6 @@ const SILENT_THINKING = {
   gemini: geminiPart({ text: '', thought: true }),
 };
 
-test('silent thinking outlasts first_token, and can still fail over', (t) =>
-  checkEach(SILENT_THINKING, async (thinking, name) => {
-    const format = formatOf(name);
-    const cases = await startCases(t, format, onlyA({ first_token: '1s' }));
-    const thinks = [[...begin(format), thinking].join(''), pause(1200)];
-    const { content, closing } = format.sample();
-    const [served, failed] = await Promise.all([
-      cases.call({ a: send(format, [...thinks, ...content, ...closing]) }),
-      failOver(cases, format, send(format, [...thinks, format.firstError(...OVERLOAD)])),
-    ]);
-    assertServed(served, 'a', 1);
-    assert.equal(served.text, [thinks[0], ...content, ...closing].join(''));
-    assert.equal(failed, 'unavailable');
-  }));
-
-test('pings keep a working model going past every limit; silence does not', async (t) => {
-  const { call, proxy } = await startCases(t, ANTHROPIC, onlyA({ first_token: '1s', idle: '1s' }));
-  const { content, closing } = ANTHROPIC.sample();
-  const pings = Array.from({ length: 14 }, () => [ANTHROPIC.ping, pause(100)]).flat();
-  const hosted = blockStart({ type: 'server_tool_use', id: 't', name: 'web_search', input: {} });
-  const works = (event) => call({ a: send(ANTHROPIC, [...begin(ANTHROPIC), event, ...pings, ...content, ...closing]) });
-  const mute = send(ANTHROPIC, [...begin(ANTHROPIC), SILENT_THINKING.anthropic], { end: 'hang' });
-  const results = await Promise.all([
-    works(SILENT_THINKING.anthropic),
-    works(hosted),
-    call({ a: mute, b: send(ANTHROPIC, good(ANTHROPIC)) }),
-  ]);
-  const attempts = await Promise.all(results.map((result) => attemptsOf(proxy, result)));
-  assert.deepEqual(attempts, [['a ok'], ['a ok'], ['a timeout', 'b ok']]);
-});
-
 test('with stream.buffer, every break after content fails over unseen', (t) =>
   checkFormats(async (format) => {
     const cases = await startCases(t, format, { stream: { buffer: true } });
@@ -239,4 +203,43 @@ test('with stream.buffer and no whole answer, the client gets an HTTP error and 
   const result = await call({ a: lateFailures(CHAT)['a clean end'], b: failure(503) });
   assertOwnError(result, 503, 'UPSTREAM_UNAVAILABLE');
   assert.doesNotMatch(result.text, /Hello/);
+});
+
+describe('as time passes', { concurrency: true }, () => {
+  test('a stream that only pings everywhere is a 504', async (t) => {
+    const { call } = await startCases(t, CHAT, { timeouts: { first_token: '200ms' } });
+    const pings = send(CHAT, endless([], CHAT.ping));
+    assertOwnError(await call({ a: pings, b: pings }), 504, 'TIMEOUT');
+  });
+
+  test('silent thinking outlasts first_token, and can still fail over', (t) =>
+    checkEach(SILENT_THINKING, async (thinking, name) => {
+      const format = formatOf(name);
+      const cases = await startCases(t, format, onlyA({ first_token: '1s' }));
+      const thinks = [[...begin(format), thinking].join(''), pause(1200)];
+      const { content, closing } = format.sample();
+      const [served, failed] = await Promise.all([
+        cases.call({ a: send(format, [...thinks, ...content, ...closing]) }),
+        failOver(cases, format, send(format, [...thinks, format.firstError(...OVERLOAD)])),
+      ]);
+      assertServed(served, 'a', 1);
+      assert.equal(served.text, [thinks[0], ...content, ...closing].join(''));
+      assert.equal(failed, 'unavailable');
+    }));
+
+  test('pings keep a working model going past every limit; silence does not', async (t) => {
+    const { call, proxy } = await startCases(t, ANTHROPIC, onlyA({ first_token: '1s', idle: '1s' }));
+    const { content, closing } = ANTHROPIC.sample();
+    const pings = Array.from({ length: 14 }, () => [ANTHROPIC.ping, pause(100)]).flat();
+    const hosted = blockStart({ type: 'server_tool_use', id: 't', name: 'web_search', input: {} });
+    const works = (event) => call({ a: send(ANTHROPIC, [...begin(ANTHROPIC), event, ...pings, ...content, ...closing]) });
+    const mute = send(ANTHROPIC, [...begin(ANTHROPIC), SILENT_THINKING.anthropic], { end: 'hang' });
+    const results = await Promise.all([
+      works(SILENT_THINKING.anthropic),
+      works(hosted),
+      call({ a: mute, b: send(ANTHROPIC, good(ANTHROPIC)) }),
+    ]);
+    const attempts = await Promise.all(results.map((result) => attemptsOf(proxy, result)));
+    assert.deepEqual(attempts, [['a ok'], ['a ok'], ['a timeout', 'b ok']]);
+  });
 });

@@ -1,4 +1,5 @@
 // Streams that are whole: they pass as they are, and at once.
+import { describe } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { createBrotliCompress, createDeflate, createGzip, gzipSync } from 'node:zlib';
 import { assertBetween, assertServed, attemptsOf } from './support/calls.mjs';
@@ -147,13 +148,6 @@ test('a stated finish with no content is an answer', (t) =>
     await assertPasses(await startCases(t, format, ALONE), send(format, all), all.join(''));
   }));
 
-test('after the last event, nothing that the connection does can spoil the answer', (t) =>
-  checkFormats(async (format) => {
-    const cases = await startCases(t, format, ALONE);
-    const text = format.sample().all.join('');
-    await checkEach({ cut: 'cut', hang: 'hang' }, (end) => assertPasses(cases, send(format, [text], { end }), text));
-  }));
-
 test('a last event that lacks its blank line still ends the answer', (t) =>
   checkFormats(async (format) => {
     const { call, proxy } = await startCases(t, format, ALONE);
@@ -165,33 +159,6 @@ test('a last event that lacks its blank line still ends the answer', (t) =>
     });
   }, EVENT_FORMATS));
 
-test('chat needs a finish or [DONE], and is given neither', async (t) => {
-  const { call, proxy } = await startCases(t, CHAT, ALONE);
-  const [finish, usage, done] = CHAT.sample().closing;
-  const endings = {
-    'no [DONE]': [[finish, usage], 'end', 0],
-    'no finish': [[done], 'end', 0],
-    'a finish and silence': [[finish], 'hang', 1990],
-    '[DONE] and silence': [[finish, usage, done], 'hang', 490],
-  };
-  await checkEach(endings, async ([events, end, waitMs]) => {
-    const text = partialStream(CHAT) + events.join('');
-    const result = await call({ a: send(CHAT, [text], { end }) });
-    assert.equal(result.text, text);
-    const { outcome, latency_ms } = await proxy.timeline(result.id);
-    assert.equal(outcome, 'ok');
-    assertBetween(latency_ms, waitMs, 15_000);
-  });
-});
-
-test('events without end after [DONE] do not keep the call open', async (t) => {
-  const { call, proxy } = await startCases(t, CHAT, ALONE);
-  const { all, content } = CHAT.sample();
-  const result = await call({ a: send(CHAT, endless(all, content[0])) });
-  assert.ok(result.text.startsWith(all.join('')));
-  assert.equal((await proxy.timeline(result.id)).outcome, 'ok');
-});
-
 test('with n: 2, one finished choice is half an answer', async (t) => {
   const { call } = await startCases(t, CHAT, ALONE);
   const choice = (index, finish_reason) => sse({ choices: [{ index, delta: { content: 'x' }, finish_reason }] });
@@ -202,13 +169,6 @@ test('with n: 2, one finished choice is half an answer', async (t) => {
   assert.equal(await endOf([...first, choice(1, 'stop')]), undefined);
 });
 
-test('a stream outlasts every timeout while content keeps coming', async (t) => {
-  const timeouts = { first_token: '1s', idle: '1s', response: '1s' };
-  const cases = await startCases(t, CHAT, { ...ALONE, timeouts });
-  const { all } = CHAT.sample({ text: 'word '.repeat(26) });
-  await assertPasses(cases, send(CHAT, all.flatMap((event) => [event, pause(50)])), all.join(''));
-});
-
 test('a client that hangs up on the last event has had its answer', async (t) => {
   const { open, proxy } = await startCases(t, CHAT, ALONE);
   const incoming = await open({ a: send(CHAT, [...CHAT.sample().all, gate()]) });
@@ -216,4 +176,47 @@ test('a client that hangs up on the last event has had its answer', async (t) =>
   await until(() => seen.text.includes('[DONE]'));
   incoming.destroy();
   await assertUnderstood(proxy, incoming.headers['breakwater-request-id']);
+});
+
+describe('as time passes', { concurrency: true }, () => {
+  test('after the last event, nothing that the connection does can spoil the answer', (t) =>
+    checkFormats(async (format) => {
+      const cases = await startCases(t, format, ALONE);
+      const text = format.sample().all.join('');
+      await checkEach({ cut: 'cut', hang: 'hang' }, (end) => assertPasses(cases, send(format, [text], { end }), text));
+    }));
+
+  test('chat needs a finish or [DONE], and is given neither', async (t) => {
+    const { call, proxy } = await startCases(t, CHAT, ALONE);
+    const [finish, usage, done] = CHAT.sample().closing;
+    const endings = {
+      'no [DONE]': [[finish, usage], 'end', 0],
+      'no finish': [[done], 'end', 0],
+      'a finish and silence': [[finish], 'hang', 1990],
+      '[DONE] and silence': [[finish, usage, done], 'hang', 490],
+    };
+    await checkEach(endings, async ([events, end, waitMs]) => {
+      const text = partialStream(CHAT) + events.join('');
+      const result = await call({ a: send(CHAT, [text], { end }) });
+      assert.equal(result.text, text);
+      const { outcome, latency_ms } = await proxy.timeline(result.id);
+      assert.equal(outcome, 'ok');
+      assertBetween(latency_ms, waitMs, 15_000);
+    });
+  });
+
+  test('events without end after [DONE] do not keep the call open', async (t) => {
+    const { call, proxy } = await startCases(t, CHAT, ALONE);
+    const { all, content } = CHAT.sample();
+    const result = await call({ a: send(CHAT, endless(all, content[0])) });
+    assert.ok(result.text.startsWith(all.join('')));
+    assert.equal((await proxy.timeline(result.id)).outcome, 'ok');
+  });
+
+  test('a stream outlasts every timeout while content keeps coming', async (t) => {
+    const timeouts = { first_token: '1s', idle: '1s', response: '1s' };
+    const cases = await startCases(t, CHAT, { ...ALONE, timeouts });
+    const { all } = CHAT.sample({ text: 'word '.repeat(26) });
+    await assertPasses(cases, send(CHAT, all.flatMap((event) => [event, pause(50)])), all.join(''));
+  });
 });

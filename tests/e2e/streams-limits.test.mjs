@@ -1,7 +1,8 @@
 // Streams against limits: size, memory, slow clients, the deadline, and what a break is held against.
+import { describe } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { assertOwnError, assertServed, attemptsOf } from './support/calls.mjs';
-import { assert, keyOf, reply, sleep, test, until } from './support/index.mjs';
+import { assert, failure, keyOf, reply, sampleAnswer, sleep, test, until } from './support/index.mjs';
 import {
   checkEach, checkFormats, collect, endless, eventsOf, formatOf, lastError, lateFailures, partialStream, send, startCases,
 } from './support/streams.mjs';
@@ -58,6 +59,16 @@ test('an event that does not fit in limits.memory ends the stream in an error', 
   assert.match(lastError(CHAT, text).message, /memory/);
 });
 
+test('plain JSON that would not fit in limits.memory as a stream is a clear error', async (t) => {
+  const format = formatOf('responses');
+  const { call } = await startCases(t, format, limited({ memory: '1MiB' }));
+  const fallBackTo = (text) => call({ a: failure(503), b: reply(200, sampleAnswer('responses', { text })) });
+  const tooLarge = await fallBackTo('x'.repeat(300_000));
+  assertOwnError(tooLarge, 503, 'OVERLOADED');
+  assert.match(tooLarge.json.error.message, /limits\.memory/);
+  assert.equal(eventsOf((await fallBackTo('x'.repeat(60_000))).text).at(-1).type, 'response.completed');
+});
+
 /** Resolves once measure() has stayed the same for ms. */
 function untilStill(measure, ms) {
   return until(async () => {
@@ -66,27 +77,6 @@ function untilStill(measure, ms) {
     return measure() === before;
   });
 }
-
-test('a slow client holds the upstream back, runs into no timeout, and gets everything', async (t) => {
-  const { open, proxy } = await startCases(t, CHAT, limited({ memory: '2MiB' }, { timeouts: { idle: '1s' } }));
-  const { closing } = CHAT.sample();
-  let sent = 0;
-  let enough = false;
-  const incoming = await open({
-    a: send(CHAT, function* () {
-      for (; !enough && sent < 10_000; sent++) yield BIG_EVENT;
-      yield* closing;
-    }),
-  });
-  await untilStill(() => sent, 200);
-  await sleep(1200);
-  assert.ok(sent < 10_000, 'the upstream was never held back');
-  enough = true;
-  let length = 0;
-  for await (const chunk of incoming) length += chunk.length;
-  assert.equal(length, sent * BIG_EVENT.length + closing.join('').length);
-  assert.equal((await proxy.timeline(incoming.headers['breakwater-request-id'])).outcome, 'ok');
-});
 
 test('a compressed stream many times limits.memory reaches a slow client whole', async (t) => {
   const { open, call } = await startCases(t, CHAT, limited({ memory: '2MiB' }));
@@ -98,12 +88,6 @@ test('a compressed stream many times limits.memory reaches a slow client whole',
   const seen = collect(incoming);
   await seen.ended;
   assert.ok(seen.text === text);
-});
-
-test('the deadline ends a stream in an error', async (t) => {
-  const { call } = await startCases(t, CHAT, { route: { deadline: '1s' } });
-  const { text } = await call({ a: send(CHAT, endless([], CHAT.sample().content[0])) });
-  assert.match(lastError(CHAT, text).message, /was interrupted.*deadline/);
 });
 
 test('a stream that outlasts the drain ends in an error', async (t) => {
@@ -162,4 +146,33 @@ test('response.failed is relayed, and the error that follows it is next in seque
   const { text } = await call({ a: lateFailures(format)['response.failed'] });
   const ends = eventsOf(text).slice(-2).map(({ type, sequence_number }) => `${type} ${sequence_number}`);
   assert.deepEqual(ends, ['response.failed 6', 'error 7']);
+});
+
+describe('as time passes', { concurrency: true }, () => {
+  test('a slow client holds the upstream back, runs into no timeout, and gets everything', async (t) => {
+    const { open, proxy } = await startCases(t, CHAT, limited({ memory: '2MiB' }, { timeouts: { idle: '1s' } }));
+    const { closing } = CHAT.sample();
+    let sent = 0;
+    let enough = false;
+    const incoming = await open({
+      a: send(CHAT, function* () {
+        for (; !enough && sent < 10_000; sent++) yield BIG_EVENT;
+        yield* closing;
+      }),
+    });
+    await untilStill(() => sent, 200);
+    await sleep(1200);
+    assert.ok(sent < 10_000, 'the upstream was never held back');
+    enough = true;
+    let length = 0;
+    for await (const chunk of incoming) length += chunk.length;
+    assert.equal(length, sent * BIG_EVENT.length + closing.join('').length);
+    assert.equal((await proxy.timeline(incoming.headers['breakwater-request-id'])).outcome, 'ok');
+  });
+
+  test('the deadline ends a stream in an error', async (t) => {
+    const { call } = await startCases(t, CHAT, { route: { deadline: '1s' } });
+    const { text } = await call({ a: send(CHAT, endless([], CHAT.sample().content[0])) });
+    assert.match(lastError(CHAT, text).message, /was interrupted.*deadline/);
+  });
 });

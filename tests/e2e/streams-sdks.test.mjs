@@ -1,4 +1,5 @@
 // What applications see, through the official SDKs and `ai`.
+import { describe } from 'node:test';
 import { inspect } from 'node:util';
 import { TEXT, assert, delayed, failure, gate, reply, sampleAnswer, sleep, test, until } from './support/index.mjs';
 import { READERS, readWith } from './support/stream-readers.mjs';
@@ -45,74 +46,10 @@ for (const format of FORMATS) {
   });
 }
 
-test('a stall after content raises, with or without pings', (t) => {
-  // A busy machine can miss this first_token; the retries make up for that.
-  const options = { names: ['a'], timeouts: { first_token: '600ms', idle: '200ms' }, retry: { attempts: 10 } };
-  return checkReaders(t, options, (format, read) =>
-    checkEach(
-      {
-        silence: send(format, [partialStream(format)], { end: 'hang' }),
-        pings: send(format, endless([partialStream(format)], format.ping, 50)),
-      },
-      async (a) => {
-        const { text, error } = await read({ a });
-        assert.equal(text, PARTIAL_TEXT);
-        assert.match(wordsOf(error), format === ARRAY ? /SyntaxError/ : /stalled for/);
-      },
-    ),
-  );
-});
-
-const SHORT_HEAD_WAIT = { stream: { head_wait: '50ms' } };
+const SHORT_HEAD_WAIT = { stream: { head_wait: '1ms' } };
 
 /** A step that takes long enough for the head and a few keep-alives to go first. */
 const late = (step) => delayed(250, step);
-
-test('every reader accepts what is sent while it waits, and whatever answer follows', (t) =>
-  checkReaders(t, SHORT_HEAD_WAIT, (format, read) =>
-    checkEach(
-      {
-        'a stream': { a: late(healthy(format)) },
-        "a fallback's stream": { a: late(failure(503)), b: healthy(format) },
-        'a byte order mark': { a: late(send(format, ['\uFEFF', ...format.sample().all])) },
-        'plain JSON': { a: late(reply(200, sampleAnswer(format.dialect))) },
-      },
-      async (scripts) => assert.deepEqual(await read(scripts), WHOLE),
-    ),
-  ));
-
-test('every reader raises on a failure that comes after the head and before any content', (t) =>
-  checkReaders(t, SHORT_HEAD_WAIT, (format, read) =>
-    checkEach(
-      {
-        'No upstream could answer': { a: late(failure(503)), b: failure(503) },
-        'The mock says 400': { a: late(failure(400)) },
-      },
-      async (scripts, words) => {
-        const { text, error } = await read(scripts);
-        assert.equal(text, '');
-        assert.match(wordsOf(error), new RegExp(format === ARRAY ? 'SyntaxError' : words));
-      },
-    ),
-  ));
-
-test('every reader accepts a keep-alive in the middle of an answer', (t) =>
-  checkReaders(t, SHORT_HEAD_WAIT, async (format, read, cases) => {
-    const resume = gate();
-    const { content, closing } = format.sample();
-    const a = send(format, [partialStream(format), resume, ...content.slice(2), ...closing]);
-    const begun = gate();
-    const reading = read({ a }, (text) => text && begun.open());
-    await begun;
-    // An SDK shows no keep-alive, so a bare client that starts later watches for its own.
-    const witness = (await cases.open({ a })).setEncoding('utf8');
-    let text = '';
-    witness.on('data', (piece) => (text += piece));
-    await until(() => text.split(partialStream(format))[1], 'a keep-alive');
-    await sleep(50);
-    resume.open();
-    assert.deepEqual(await reading, WHOLE);
-  }));
 
 test("a fallback's plain JSON reaches every reader as a stream", (t) =>
   checkReaders(t, {}, async (format, read) => {
@@ -133,8 +70,74 @@ test("Gemini's other framing, from a fallback or after the head, becomes the one
   }, both);
 });
 
-test('with stream.buffer, every reader gets the text once after a cut', (t) =>
-  checkReaders(t, { stream: { head_wait: '50ms', buffer: true } }, async (format, read) => {
-    const a = lateFailures(format, sleep(150))['a cut connection'];
-    assert.deepEqual(await read({ a, b: healthy(format) }), WHOLE);
-  }));
+describe('as time passes', { concurrency: true }, () => {
+  test('a stall after content raises, with or without pings', (t) => {
+    // A busy machine can miss this first_token; the retries make up for that.
+    const options = { names: ['a'], timeouts: { first_token: '600ms', idle: '200ms' }, retry: { attempts: 10 } };
+    return checkReaders(t, options, (format, read) =>
+      checkEach(
+        {
+          silence: send(format, [partialStream(format)], { end: 'hang' }),
+          pings: send(format, endless([partialStream(format)], format.ping, 50)),
+        },
+        async (a) => {
+          const { text, error } = await read({ a });
+          assert.equal(text, PARTIAL_TEXT);
+          assert.match(wordsOf(error), format === ARRAY ? /SyntaxError/ : /stalled for/);
+        },
+      ),
+    );
+  });
+
+  test('every reader accepts what is sent while it waits, and whatever answer follows', (t) =>
+    checkReaders(t, SHORT_HEAD_WAIT, (format, read) =>
+      checkEach(
+        {
+          'a stream': { a: late(healthy(format)) },
+          "a fallback's stream": { a: late(failure(503)), b: healthy(format) },
+          'a byte order mark': { a: late(send(format, ['\uFEFF', ...format.sample().all])) },
+          'plain JSON': { a: late(reply(200, sampleAnswer(format.dialect))) },
+        },
+        async (scripts) => assert.deepEqual(await read(scripts), WHOLE),
+      ),
+    ));
+
+  test('every reader raises on a failure that comes after the head and before any content', (t) =>
+    checkReaders(t, SHORT_HEAD_WAIT, (format, read) =>
+      checkEach(
+        {
+          'No upstream could answer': { a: late(failure(503)), b: failure(503) },
+          'The mock says 400': { a: late(failure(400)) },
+        },
+        async (scripts, words) => {
+          const { text, error } = await read(scripts);
+          assert.equal(text, '');
+          assert.match(wordsOf(error), new RegExp(format === ARRAY ? 'SyntaxError' : words));
+        },
+      ),
+    ));
+
+  test('every reader accepts a keep-alive in the middle of an answer', (t) =>
+    checkReaders(t, SHORT_HEAD_WAIT, async (format, read, cases) => {
+      const resume = gate();
+      const { content, closing } = format.sample();
+      const a = send(format, [partialStream(format), resume, ...content.slice(2), ...closing]);
+      const begun = gate();
+      const reading = read({ a }, (text) => text && begun.open());
+      await begun;
+      // An SDK shows no keep-alive, so a bare client that starts later watches for its own.
+      const witness = (await cases.open({ a })).setEncoding('utf8');
+      let text = '';
+      witness.on('data', (piece) => (text += piece));
+      await until(() => text.split(partialStream(format))[1], 'a keep-alive');
+      await sleep(50);
+      resume.open();
+      assert.deepEqual(await reading, WHOLE);
+    }));
+
+  test('with stream.buffer, every reader gets the text once after a cut', (t) =>
+    checkReaders(t, { stream: { head_wait: '50ms', buffer: true } }, async (format, read) => {
+      const a = lateFailures(format, sleep(150))['a cut connection'];
+      assert.deepEqual(await read({ a, b: healthy(format) }), WHOLE);
+    }));
+});

@@ -81,6 +81,7 @@ const chatFinish = (reason) => sse({ id: 'c', choices: [{ index: 0, delta: {}, t
 const serverError = { code: 'server_error', message: 'The model failed.' };
 const CHAT_BREAKS = {
   'a finish reason of error': [chatFinish('error'), sse('[DONE]')],
+  'an error inside a chunk': [sse({ error: serverError, choices: [{ index: 0, delta: {}, text: '', finish_reason: 'error' }] })],
   'a flat error': [sse({ object: 'error', ...serverError }), sse('[DONE]')],
   'an error that is a string': [sse({ error: 'The model failed.' }), sse('[DONE]')],
 };
@@ -95,6 +96,7 @@ const OWN_BREAKS = {
     ],
     'a flat error': [named({ type: 'error', sequence_number: 6, ...serverError })],
     'an error with no type': [sse({ error: serverError })],
+    'an error of another type': [named({ type: 'response.error', error: serverError })],
     'an early [DONE]': [sse('[DONE]')],
     'a restart from the top': sampleStream('responses').all,
   },
