@@ -50,7 +50,8 @@ static void read_assistant(struct conversation *conversation, struct bytes conte
         recall_reasoning(conversation, call);
     job->at = first.around;
     read_openai_content(conversation, "content", content);
-    conversation_add_text(conversation, scan_string_raw(refusal));
+    conversation_add_text(conversation,
+                          scan_string_raw(read_optional_string(job, "refusal", refusal)));
     for (struct items items = job_items(job, "tool_calls", calls); job_next(job, &items, &call);) {
         if (items.count > 1)
             recall_reasoning(conversation, call);
@@ -67,6 +68,8 @@ static void read_message(struct conversation *conversation, struct bytes message
               "function_call");
     if (!scan_is_empty(field[AUDIO]))
         job_unable(job, "audio", "has no equal in the target's API");
+    if (!scan_is_empty(field[CALLS]) && !scan_string_is(field[ROLE], "assistant"))
+        job_malformed(job, "tool_calls", "only the assistant calls tools");
     if (!scan_is_empty(field[OLD_CALL]) || scan_string_is(field[ROLE], "function"))
         job_unable(job, NULL, "function_call and the function role cannot be translated");
     enum role role = ROLE_USER;
@@ -88,6 +91,7 @@ static void check_output_kinds(struct job *job, struct bytes choices, struct byt
 {
     if (job_count(job, "n", choices) > 1)
         job_unable(job, "n", "the target gives one answer only");
+    job_optional(job, "modalities", modalities, SCAN_ARRAY);
     struct bytes item;
     for (struct scan_cursor walk = scan_array(modalities); scan_next_item(&walk, &item);)
         if (!scan_string_is(item, "text"))
@@ -144,9 +148,8 @@ void chat_read_request(struct conversation *conversation)
                               ? job_count(job, "max_completion_tokens", field[LIMIT])
                               : job_count(job, "max_tokens", field[OLD_LIMIT]);
     conversation->effort = read_effort(job, "reasoning_effort", field[EFFORT]);
-    conversation->verbosity = field[VERBOSITY];
-    conversation->cache_key = field[CACHE_KEY];
-    conversation->cache_retention = field[CACHE_RETENTION];
+    conversation->verbosity = read_optional_string(job, "verbosity", field[VERBOSITY]);
+    read_cache_hints(conversation, field[CACHE_KEY], field[CACHE_RETENTION]);
     conversation->wishes.usage_chunk =
         scan_is_true(scan_member(field[STREAM_OPTIONS], "include_usage"));
 

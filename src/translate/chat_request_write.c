@@ -30,12 +30,12 @@ static void write_part(struct job *job, const struct part *part)
     emit_close(out, '}');
 }
 
-static void write_plain_turn(struct job *job, const struct turn *turn)
+static void write_plain_turn(struct job *job, const struct turn *turn, enum role role)
 {
     struct buffer *out = &job->out;
     const struct part *first = turn->parts.first;
     emit_open(out, NULL, '{');
-    emit_text(out, "role", role_name(turn->role));
+    emit_text(out, "role", role_name(role));
     if (turn->role != ROLE_USER || (first->kind == PART_TEXT && !first->next)) {
         write_joined_text(job, "content", "", &turn->parts);
     } else {
@@ -80,8 +80,11 @@ static void write_reasoning_content(struct job *job, const struct turn *turn)
     emit_open(&job->out, "reasoning_content", '"');
     size_t start = job->out.len;
     for (const struct part *part = turn->parts.first; part; part = part->next)
-        if (part->kind == PART_REASONING)
-            buffer_append(&job->out, part->reasoning.text);
+        if (part->kind == PART_REASONING) {
+            struct bytes sealed = scan_member(part->reasoning.json, "reasoning_content");
+            buffer_append(&job->out,
+                          sealed.len > 0 ? scan_string_raw(sealed) : part->reasoning.text);
+        }
     if (job->out.len == start)
         buffer_append_text(&job->out, STAND_IN_REASONING);
     emit_close(&job->out, '"');
@@ -152,7 +155,7 @@ static void write_media_of_results(struct job *job, const struct part *result)
     emit_close(out, '}');
 }
 
-static void write_results(struct job *job, const struct parts *results)
+static void write_results(struct job *job, const struct parts *results, bool user_is_next)
 {
     struct buffer *out = &job->out;
     bool any_media = false;
@@ -168,6 +171,8 @@ static void write_results(struct job *job, const struct parts *results)
         emit_close(out, '}');
         any_media |= has_media(part);
     }
+    if (results->first && (any_media || user_is_next) && job_has(job, NO_USER_AFTER_RESULT))
+        emit_raw(out, NULL, BYTES(BRIDGE_MESSAGE));
     if (any_media)
         write_media_of_results(job, results->first);
 }
@@ -181,11 +186,12 @@ static void write_messages(struct conversation *conversation)
         conversation_ask_to_continue(conversation);
     emit_open(&job->out, "messages", '[');
     for (turn = conversation->first; turn && job_goes_on(job); turn = turn->next) {
+        bool only_user = turn != conversation->first && job_has(job, NO_LATE_SYSTEM);
         if (turn->role == ROLE_ASSISTANT)
             write_assistant_turn(job, turn);
         else
-            write_plain_turn(job, turn);
-        write_results(job, &turn->results);
+            write_plain_turn(job, turn, only_user ? ROLE_USER : turn->role);
+        write_results(job, &turn->results, turn->next && turn->next->role != ROLE_ASSISTANT);
     }
     emit_close(&job->out, ']');
 }

@@ -72,6 +72,10 @@ extern const struct answer_writer messages_writer;
 void messages_mend(struct mending *mending);
 bool messages_shows_other_targets(const struct translation_order *order);
 
+/* A request that creates a thread has the whole history, and can do without the thread. One that
+ * continues it has only the new messages. */
+bool messages_continues_thread(struct bytes thread);
+
 /* Whether a block, by its type and name, is the work of a tool in the target's drop_tools. */
 bool messages_drops_block(const struct job *job, struct bytes type, struct bytes name);
 

@@ -2,7 +2,11 @@
 
 #include "base/hash.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+
+/* Calls name a tool of this namespace with it and without. */
+#define DEFAULT_NAMESPACE "functions"
 
 enum { LONGEST_TOOL_NAME = 64, NAME_HASH_DIGITS = 8, SHORTEST_RANDOM_ID = 20 };
 
@@ -158,10 +162,16 @@ struct part *conversation_add_result(struct conversation *conversation, const ch
 
 static struct bytes valid_name(struct job *job, struct bytes space, struct bytes name)
 {
-    if (space.len == 0 && name.len <= LONGEST_TOOL_NAME && text_is_word(name, "_-"))
+    if (bytes_is(space, DEFAULT_NAMESPACE))
+        space = NO_BYTES;
+    struct bytes start = space.len > 0 ? space : name;
+    bool bad_start = job_has(job, NEEDS_LETTER_FIRST) && start.len > 0 &&
+                     (isdigit((unsigned char)start.data[0]) || start.data[0] == '-');
+    if (space.len == 0 && !bad_start && name.len <= LONGEST_TOOL_NAME && text_is_word(name, "_-"))
         return name;
     struct buffer *text = &job->scratch;
     text->len = 0;
+    buffer_append_text(text, bad_start ? "_" : "");
     buffer_append(text, space);
     if (space.len > 0 && !bytes_ends_with(space, "__"))
         buffer_append_text(text, "__");
@@ -205,7 +215,14 @@ struct tool *conversation_add_tool(struct conversation *conversation, struct byt
     if (job_optional(job, "description", description, SCAN_STRING))
         tool->description = scan_string_raw(description);
     tool->schema = is_given(schema) ? schema : NO_BYTES;
-    if (table_get(&conversation->tools_by_name, tool->name))
+    struct tool *earlier = table_get(&conversation->tools_by_name, tool->name);
+    if (earlier && conversation->tools_come_late &&
+        bytes_equal(earlier->client_name, tool->client_name)) {
+        tool->next = earlier->next;
+        *earlier = *tool;
+        return earlier;
+    }
+    if (earlier)
         job_unable(job, "name", "another tool has the same name");
     table_set(&conversation->tools_by_name, tool->name, tool);
     *(conversation->last_tool ? &conversation->last_tool->next : &conversation->tools) = tool;

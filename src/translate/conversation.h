@@ -118,6 +118,7 @@ struct conversation {
     enum role role;
     struct parts *filling; /* NULL until the message has a part */
     struct tool *last_tool;
+    bool tools_come_late; /* in the history, where a tool may be defined again */
     struct table tools_by_name;
     struct call_ids ids;
 };
@@ -168,6 +169,10 @@ void conversation_fit(struct conversation *conversation);
  * from, or refuse it. */
 void conversation_ask_to_continue(struct conversation *conversation);
 #define CONTINUE_WORDS "Continue."
+#define CONTINUE_MESSAGE "{\"role\":\"user\",\"content\":\"" CONTINUE_WORDS "\"}"
+
+/* For a target that wants the assistant to speak between a result and the user. */
+#define BRIDGE_MESSAGE "{\"role\":\"assistant\",\"content\":\"Noted.\"}"
 
 /* The store's key for the reasoning that led to a call. */
 void reasoning_key(const struct wishes *wishes, struct bytes call_id, struct buffer *out);

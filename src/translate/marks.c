@@ -8,9 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define SEAL_PREFIX "sealed" MARK
-
-enum { ID_DIGITS = 32 };
+#define SEAL_PREFIX "sealed" MADE_UP_MARK
 
 struct maker maker_of(const struct upstream *upstream, const struct quirks *quirks,
                       enum dialect dialect)
@@ -61,15 +59,14 @@ bool seal_open(const struct maker *maker, struct bytes span, struct buffer *json
 struct made_up_id make_up_id(const char *prefix, uint64_t seed, uint64_t number)
 {
     struct random random = {hash_bytes(seed, (struct bytes){(char *)&number, sizeof number})};
-    char digits[ID_DIGITS + 1];
+    char digits[MADE_UP_DIGITS + 1];
     random_hex(&random, digits, sizeof digits);
     struct made_up_id id;
-    snprintf(id.text, sizeof id.text, "%s" MARK "%s", prefix, digits);
+    snprintf(id.text, sizeof id.text, "%s" MADE_UP_MARK "%s", prefix, digits);
     return id;
 }
 
 bool translate_made_up(struct bytes id)
 {
-    const char *mark = bytes_find(id, BYTES(MARK));
-    return mark && id.len - (size_t)(mark - id.data) == strlen(MARK) + ID_DIGITS;
+    return id_is_made_up(id);
 }

@@ -3,10 +3,8 @@
  * A seal stands where the client's API has a signature or encrypted content. It names the maker of
  * the reasoning, and holds the JSON that the maker wants back, if any. It is not secret. */
 #pragma once
+#include "api/made_up.h"
 #include "translate/quirks.h"
-
-/* In every seal, and in every id of an answer or an item that we make up. */
-#define MARK "_bw1_"
 
 enum { MAKER_SIZE = 32, MADE_UP_ID_SIZE = 48 };
 

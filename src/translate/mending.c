@@ -5,7 +5,7 @@
 enum { FIRST_EDITS = 16 };
 
 /* Of two edits at one place, the earlier kind comes first. */
-enum edit_kind { EDIT_ADD_FIRST, EDIT_ADD, EDIT_REMOVE, EDIT_REPLACE };
+enum edit_kind { EDIT_INSERT, EDIT_ADD, EDIT_REMOVE, EDIT_REPLACE };
 
 struct edit {
     struct bytes old;
@@ -99,12 +99,10 @@ void mending_add(struct mending *mending, struct bytes container, const char *ke
     buffer_free(&text);
 }
 
-void mending_add_first(struct mending *mending, struct bytes array, struct bytes json)
+void mending_insert(struct mending *mending, struct bytes item, struct bytes json)
 {
-    if (scan_is_empty(array))
-        mending_add(mending, array, NULL, json);
-    else if (scan_kind(array) == SCAN_ARRAY)
-        add_edit(mending, EDIT_ADD_FIRST, (struct bytes){array.data + 1, 0}, json);
+    if (item.len > 0)
+        add_edit(mending, EDIT_INSERT, bytes_take(item, 0), json);
 }
 
 void mending_put(struct mending *mending, struct bytes object, const char *key, struct bytes value,
@@ -131,9 +129,9 @@ static int compare_edits(const void *left, const void *right)
 static const char *apply(const struct edit *edit, struct buffer *out)
 {
     const char *after = edit->old.data + edit->old.len;
-    if (edit->kind == EDIT_REPLACE || edit->kind == EDIT_ADD_FIRST) {
+    if (edit->kind == EDIT_REPLACE || edit->kind == EDIT_INSERT) {
         buffer_append(out, edit->json);
-        if (edit->kind == EDIT_ADD_FIRST)
+        if (edit->kind == EDIT_INSERT)
             buffer_append_char(out, ',');
         return after;
     }

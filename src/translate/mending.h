@@ -5,15 +5,16 @@
  * A value or a container given to these functions is a part of the body. An absent one is ignored,
  * and so is an edit inside something that is removed or replaced. */
 #pragma once
-#include "translate/call_ids.h"
-#include "translate/job.h"
+#include "translate/conversation.h"
 #include "translate/origin.h"
 
 struct mending {
     struct job *job;
     struct bytes body;
     bool moved;
-    bool shared; /* other targets may have made parts of the history */
+    bool shared;          /* other targets may have made parts of the history */
+    bool rewrites_answer; /* the target speaks the API too loosely for its SDKs */
+    struct wishes wishes; /* with rewrites_answer */
     struct home home;
     struct call_ids ids;
     struct edit *edits;
@@ -35,7 +36,9 @@ void mending_replace(struct mending *mending, struct bytes value, struct bytes j
 /* Adds a last member, or with no key a last item. */
 void mending_add(struct mending *mending, struct bytes container, const char *key,
                  struct bytes json);
-void mending_add_first(struct mending *mending, struct bytes array, struct bytes json);
+
+/* Adds an item in front of this one. */
+void mending_insert(struct mending *mending, struct bytes item, struct bytes json);
 
 /* Replaces value, which is the object's member of that name, or adds it. */
 void mending_put(struct mending *mending, struct bytes object, const char *key, struct bytes value,
@@ -72,6 +75,9 @@ void mending_add_note(struct mending *mending, struct bytes object, const char *
  * Returns how many are left. parallel is optional. */
 size_t mending_tools(struct mending *mending, struct bytes tools, struct bytes choice,
                      struct bytes parallel);
+
+/* Only removes them, from any list of tools. */
+void mending_drop_tools(struct mending *mending, struct bytes tools);
 
 /* The rest applies quirks, and is for a request that was moved. */
 void mending_sampling(struct mending *mending, enum effort effort, struct bytes temperature,

@@ -17,6 +17,14 @@ static bool is_forced(struct bytes choice)
     return is_given(type) && !string_among(type, "auto none allowed_tools");
 }
 
+void mending_drop_tools(struct mending *mending, struct bytes tools)
+{
+    struct bytes tool;
+    for (struct scan_cursor walk = scan_array(tools); scan_next_item(&walk, &tool);)
+        if (is_dropped(mending->job, tool))
+            mending_remove(mending, tool);
+}
+
 size_t mending_tools(struct mending *mending, struct bytes tools, struct bytes choice,
                      struct bytes parallel)
 {

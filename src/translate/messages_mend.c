@@ -4,7 +4,7 @@
 
 /* clang-format off */
 enum field { MESSAGES, SYSTEM, TOOLS, CHOICE, LIMIT, TEMPERATURE, TOP_P, TOP_K, THINKING, OUTPUT,
-             OLD_FORMAT, CONTEXT, FIELDS };
+             OLD_FORMAT, CONTEXT, THREAD, FIELDS };
 /* clang-format on */
 
 /* A message, once it is mended. */
@@ -22,6 +22,11 @@ struct loop {
     struct mended latest;
 };
 
+static bool may_be_anthropic(const struct quirks *quirks)
+{
+    return !quirks->provider || quirks_provider_is(quirks, "anthropic");
+}
+
 bool messages_shows_other_targets(const struct translation_order *order)
 {
     if (shows_marks(order))
@@ -29,8 +34,10 @@ bool messages_shows_other_targets(const struct translation_order *order)
     struct bytes id;
     struct bytes rest = order->route->target_count > 1 ? order->body : NO_BYTES;
     while (next_member_named(&rest, "\"tool_use_id\"", &id))
-        if (!bytes_find(id, BYTES(ANTHROPIC_CALL_PREFIX)))
-            return true;
+        if (!bytes_starts_with(id, ANTHROPIC_CALL_PREFIX)) {
+            struct quirks quirks = quirks_of(order->target->upstream, order->model);
+            return may_be_anthropic(&quirks);
+        }
     return false;
 }
 
@@ -57,7 +64,7 @@ static void mend_block(struct mending *mending, struct bytes block, struct mende
         }
         step->begins_with_thinking |= step->blocks == 0;
     } else if (scan_string_is(field[TYPE], "tool_use")) {
-        step->foreign |= mending->shared &&
+        step->foreign |= mending->shared && may_be_anthropic(&job->quirks) &&
                          !bytes_starts_with(scan_string_raw(field[ID]), ANTHROPIC_CALL_PREFIX);
         mending_call_id(mending, field[ID]);
     } else if (scan_string_is(field[TYPE], "tool_result")) {
@@ -70,6 +77,18 @@ static void mend_block(struct mending *mending, struct bytes block, struct mende
         mending_check_media(mending, field[TYPE]);
     }
     step->blocks++;
+}
+
+static void turn_into_user(struct mending *mending, struct bytes message)
+{
+    enum { ROLE, CONTENT, CLEAR_AT, SETTINGS, COUNT };
+    struct bytes field[COUNT];
+    SCAN_INTO(field, message, "role", "content", "clear_at", "output_config");
+    if (scan_is_empty(field[CONTENT]))
+        mending_remove(mending, message);
+    mending_replace(mending, field[ROLE], BYTES("\"user\""));
+    mending_remove(mending, field[CLEAR_AT]);
+    mending_remove(mending, field[SETTINGS]);
 }
 
 static struct loop mend_messages(struct mending *mending, struct bytes messages)
@@ -91,6 +110,8 @@ static struct loop mend_messages(struct mending *mending, struct bytes messages)
             mending_remove(mending, message);
             continue;
         }
+        if (mending->moved && job_has(job, NO_LATE_SYSTEM) && scan_string_is(field[0], "system"))
+            turn_into_user(mending, message);
         assistant_is_last = scan_string_is(field[0], "assistant");
         if (assistant_is_last)
             loop = (struct loop){true, loop.under_way ? loop.first : step, step};
@@ -222,10 +243,15 @@ void messages_mend(struct mending *mending)
     struct bytes field[FIELDS];
     MENDING_FIELDS(mending, field, "messages", "system", "tools", "tool_choice", "max_tokens",
                    "temperature", "top_p", "top_k", "thinking", "output_config", "output_format",
-                   "context_management");
+                   "context_management", "thread");
     struct loop loop = mend_messages(mending, field[MESSAGES]);
-    mending_add_note(mending, mending->body, "system", field[SYSTEM]);
-    mending_tools(mending, field[TOOLS], field[CHOICE], NO_BYTES);
+    /* A thread keeps the system prompt and the tools that it began with, and refuses others. */
+    if (!messages_continues_thread(field[THREAD])) {
+        mending_add_note(mending, mending->body, "system", field[SYSTEM]);
+        mending_tools(mending, field[TOOLS], field[CHOICE], NO_BYTES);
+        if (mending->moved)
+            mending_remove(mending, field[THREAD]);
+    }
     int64_t limit = 0;
     if (mending->moved) {
         mend_settings(mending, field);

@@ -4,7 +4,7 @@
 
 /* clang-format off */
 enum block_field { TYPE, TEXT, SOURCE, ID, NAME, INPUT, CALL_ID, CONTENT, IS_ERROR, THINKING,
-                   SIGNATURE, TITLE, CONTEXT, CITATIONS, TOOL_NAME, BLOCK_FIELDS };
+                   SIGNATURE, TITLE, CONTEXT, CITATIONS, TOOL_NAME, STATUS, BLOCK_FIELDS };
 /* clang-format on */
 
 /* Blocks nest no deeper than a document's own content, inside a tool's result. */
@@ -46,7 +46,13 @@ static void read_document(struct conversation *conversation, const struct bytes 
     if (scan_is_true(scan_member(field[CITATIONS], "enabled")))
         job_unable(conversation->job, "citations", "have no equal in the target's API");
     conversation_add_text(conversation, scan_string_raw(field[CONTEXT]));
-    read_source(conversation, PART_DOCUMENT, field);
+    if (!scan_string_is(field[TYPE], "search_result")) {
+        read_source(conversation, PART_DOCUMENT, field);
+        return;
+    }
+    conversation_add_text(conversation, job_span(conversation->job, "title", field[TITLE]));
+    conversation_add_text(conversation, job_span(conversation->job, "source", field[SOURCE]));
+    read_content(conversation, "content", field[CONTENT], IN_DOCUMENT);
 }
 
 static void read_result(struct conversation *conversation, const struct bytes *field)
@@ -57,7 +63,11 @@ static void read_result(struct conversation *conversation, const struct bytes *f
     struct part *part = conversation_add_result(conversation, "tool_use_id", field[CALL_ID]);
     if (!part)
         return;
-    part->result.failed = scan_is_true(field[IS_ERROR]);
+    if (scan_string_is(field[STATUS], "running"))
+        job_unable(conversation->job, "status",
+                   "a call that stays open has no equal in the target's API");
+    part->result.failed = read_flag(conversation->job, "is_error", field[IS_ERROR]) ||
+                          scan_string_is(field[STATUS], "failed");
     if (is_given(field[CONTENT]))
         read_content(conversation, "content", field[CONTENT], IN_RESULT);
     conversation->filling = message;
@@ -83,10 +93,20 @@ static bool read_message_block(struct conversation *conversation, const struct b
     } else if (string_among(field[TYPE], "thinking redacted_thinking")) {
         conversation_add_reasoning(conversation, scan_string_raw(field[SIGNATURE]),
                                    scan_string_raw(field[THINKING]));
-    } else {
+    } else if (!scan_string_is(field[TYPE], "fallback")) { /* it only tells which model spoke */
         return messages_drops_block(job, field[TYPE], field[NAME]);
     }
     return true;
+}
+
+static void read_text(struct conversation *conversation, struct bytes span)
+{
+    /* Claude Code's, for Anthropic alone. It changes every time, which defeats a prompt cache. */
+    bool is_billing_line = conversation->role == ROLE_SYSTEM &&
+                           bytes_starts_with(span, "x-anthropic-billing-header:") &&
+                           !bytes_find(span, BYTES("\\n"));
+    if (!is_billing_line)
+        conversation_add_text(conversation, span);
 }
 
 static void read_block(struct conversation *conversation, struct bytes block, enum depth depth)
@@ -95,12 +115,12 @@ static void read_block(struct conversation *conversation, struct bytes block, en
     struct bytes field[BLOCK_FIELDS];
     SCAN_INTO(field, block, "type", "text", "source", "id", "name", "input", "tool_use_id",
               "content", "is_error", "thinking", "signature", "title", "context", "citations",
-              "tool_name");
+              "tool_name", "status");
     if (scan_string_is(field[TYPE], "text"))
-        conversation_add_text(conversation, job_span(job, "text", field[TEXT]));
+        read_text(conversation, job_span(job, "text", field[TEXT]));
     else if (scan_string_is(field[TYPE], "image"))
         read_source(conversation, PART_IMAGE, field);
-    else if (depth < IN_DOCUMENT && scan_string_is(field[TYPE], "document"))
+    else if (depth < IN_DOCUMENT && string_among(field[TYPE], "document search_result"))
         read_document(conversation, field);
     else if (depth == IN_RESULT && scan_string_is(field[TYPE], "tool_reference"))
         /* The target is given deferred tools from the start, so the name is enough. */
@@ -124,21 +144,45 @@ static void read_content(struct conversation *conversation, const char *field, s
     }
 }
 
+/* How many messages there are up to the last one of the user's. */
+static uint32_t count_to_last_user(struct bytes messages)
+{
+    uint32_t count = 0;
+    uint32_t last = 0;
+    struct bytes message;
+    for (struct scan_cursor walk = scan_array(messages); scan_next_item(&walk, &message);) {
+        count++;
+        last = scan_string_is(scan_member(message, "role"), "user") ? count : last;
+    }
+    return last;
+}
+
 static void read_messages(struct conversation *conversation, struct bytes messages)
 {
     struct job *job = conversation->job;
     job_require(job, "messages", messages, SCAN_ARRAY);
     struct bytes message;
     struct place last = {0};
+    uint32_t to_last_user = UINT32_MAX; /* counted when it is first needed */
     struct items items = job_items(job, "messages", messages);
     while (job_next(job, &items, &message)) {
-        struct bytes field[2];
-        SCAN_INTO(field, message, "role", "content");
+        enum { ROLE, BLOCKS, CLEAR_AT, OUTPUT, COUNT };
+        struct bytes field[COUNT];
+        SCAN_INTO(field, message, "role", "content", "clear_at", "output_config");
         enum role role = ROLE_USER;
-        if (!read_openai_role(job, field[0], &role))
+        if (!read_openai_role(job, field[ROLE], &role))
             return;
+        struct bytes effort = scan_member(field[OUTPUT], "effort");
+        if (is_given(effort) && conversation->effort != EFFORT_NONE)
+            conversation->effort = read_effort(job, "output_config.effort", effort);
+        bool expires = role == ROLE_SYSTEM && scan_string_is(field[CLEAR_AT], "next_user_message");
+        if (expires && to_last_user == UINT32_MAX)
+            to_last_user = count_to_last_user(messages);
+        if ((expires && items.count < to_last_user) ||
+            (is_given(effort) && !is_given(field[BLOCKS])))
+            continue;
         conversation_begin(conversation, role);
-        read_content(conversation, "content", field[1], IN_MESSAGE);
+        read_content(conversation, "content", field[BLOCKS], IN_MESSAGE);
         last = job->at;
     }
     if (conversation->role == ROLE_ASSISTANT && conversation->filling &&
@@ -160,7 +204,7 @@ static void read_tools(struct conversation *conversation, struct bytes tools)
             struct tool *tool = conversation_add_tool(conversation, NO_BYTES, field[TOOL],
                                                       field[DESCRIPTION], field[SCHEMA]);
             job_require(job, "input_schema", field[SCHEMA], SCAN_OBJECT);
-            tool->strict = scan_is_true(field[STRICT]);
+            tool->strict = read_flag(job, "strict", field[STRICT]);
         } else if (!job_drops_tool(job, field[KIND]) && !job_drops_tool(job, field[TOOL])) {
             job_unable_type(job, field[KIND]);
         }
@@ -179,7 +223,8 @@ static void read_choice(struct conversation *conversation, struct bytes choice)
     enum { KIND, TOOL, ONE_CALL, COUNT };
     struct bytes field[COUNT];
     SCAN_INTO(field, choice, "type", "name", "disable_parallel_tool_use");
-    conversation->one_call = scan_is_true(field[ONE_CALL]);
+    conversation->one_call =
+        read_flag(job, "tool_choice.disable_parallel_tool_use", field[ONE_CALL]);
     for (enum tool_choice kind = CHOICE_AUTO; kind <= CHOICE_NAMED; kind++)
         if (scan_string_is(field[KIND], types[kind]))
             conversation->choice = kind;
@@ -206,6 +251,7 @@ static void read_thinking(struct conversation *conversation, struct bytes thinki
     if (scan_string_is(field[KIND], "disabled")) {
         conversation->effort = EFFORT_NONE;
     } else if (scan_string_is(field[KIND], "enabled")) {
+        job_require(job, "budget_tokens", field[BUDGET], SCAN_NUMBER);
         implied = effort_of_budget(job_count(job, "budget_tokens", field[BUDGET]));
         conversation->wishes.thinking_budget = true;
     } else if (!string_among(field[KIND], "adaptive between_tools")) {
@@ -218,26 +264,33 @@ static void read_thinking(struct conversation *conversation, struct bytes thinki
         conversation->effort != EFFORT_NONE && !scan_string_is(field[DISPLAY], "omitted");
 }
 
+bool messages_continues_thread(struct bytes thread)
+{
+    return is_given(thread) && !scan_string_is(scan_member(thread, "type"), "create");
+}
+
 void messages_read_request(struct conversation *conversation)
 {
     /* clang-format off */
     enum { MESSAGES, SYSTEM, TOOLS, CHOICE, LIMIT, TEMPERATURE, TOP_P, STOP, REASONING, OUTPUT,
-           OLD_FORMAT, COUNT };
+           OLD_FORMAT, THREAD, COUNT };
     /* clang-format on */
     static const char *const carried[COUNT] = {
-        "messages", "system",         "tools",    "tool_choice",   "max_tokens",   "temperature",
-        "top_p",    "stop_sequences", "thinking", "output_config", "output_format"};
+        "messages", "system",         "tools",    "tool_choice",   "max_tokens",    "temperature",
+        "top_p",    "stop_sequences", "thinking", "output_config", "output_format", "thread"};
     static const struct field_rules rules = {
         carried, COUNT,
         .harmless = "model stream metadata service_tier speed top_k cache_control diagnostics "
                     "context_management betas anthropic_beta anthropic_version billing_policy "
                     "fallbacks fallback_credit_token server_timeout_minutes user_profile_id "
                     "workspace_id",
-        .stateful = "container thread resumption",
+        .stateful = "container resumption",
         .untranslatable = "mcp_servers compaction inference_geo"};
     struct job *job = conversation->job;
     struct bytes field[COUNT];
     read_fields(job, &rules, field);
+    if (messages_continues_thread(field[THREAD]))
+        job_unable(job, "thread", "needs state that only its own provider holds");
 
     read_tools(conversation, field[TOOLS]);
     read_choice(conversation, field[CHOICE]);

@@ -420,6 +420,8 @@ void messages_write_request(struct conversation *conversation)
     emit_string(out, "model", job->order->model);
     write_blocks(job, "system", &system);
     emit_open(out, "messages", '[');
+    if (conversation->first->role == ROLE_ASSISTANT) /* some clouds want the user to begin */
+        emit_raw(out, NULL, BYTES(CONTINUE_MESSAGE));
     for (const struct turn *turn = conversation->first; turn && job_goes_on(job);
          turn = turn->next) {
         emit_open(out, NULL, '{');

@@ -23,6 +23,13 @@ bool read_openai_role(struct job *job, struct bytes value, enum role *role)
     return false;
 }
 
+void read_cache_hints(struct conversation *conversation, struct bytes key, struct bytes retention)
+{
+    struct job *job = conversation->job;
+    conversation->cache_key = read_optional_string(job, "prompt_cache_key", key);
+    conversation->cache_retention = read_optional_string(job, "prompt_cache_retention", retention);
+}
+
 /* No other API enforces a grammar. With the user's leave, the model is told of it instead. */
 static void describe_grammar(struct job *job, struct tool *tool, struct bytes format)
 {
@@ -60,7 +67,7 @@ static void read_tool(struct conversation *conversation, struct bytes space, str
     struct tool *tool =
         conversation_add_tool(conversation, space, field[NAME], field[DESCRIPTION],
                               free_text ? BYTES(FREE_TEXT_SCHEMA) : field[PARAMETERS]);
-    tool->strict = scan_is_true(field[STRICT]);
+    tool->strict = read_flag(job, "strict", field[STRICT]);
     tool->free_text = free_text;
     if (free_text)
         describe_grammar(job, tool, field[FORMAT]);
@@ -163,10 +170,10 @@ void read_openai_format(struct conversation *conversation, const char *field, st
         conversation->format = (struct output_format){
             .kind = FORMAT_SCHEMA,
             .field = field,
-            .name = job_optional(job, "name", part[NAME], SCAN_STRING) ? part[NAME] : NO_BYTES,
-            .description = is_given(part[DESCRIPTION]) ? part[DESCRIPTION] : NO_BYTES,
+            .name = read_optional_string(job, "name", part[NAME]),
+            .description = read_optional_string(job, "description", part[DESCRIPTION]),
             .schema = part[SCHEMA],
-            .strict = scan_is_true(part[STRICT]),
+            .strict = read_flag(job, "strict", part[STRICT]),
         };
     } else if (!scan_string_is(type, "text")) {
         job_unable_type(job, type);

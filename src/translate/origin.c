@@ -112,7 +112,7 @@ static bool has_rival_of_same_api(const struct translation_order *order)
 
 bool shows_marks(const struct translation_order *order)
 {
-    if (bytes_find(order->body, BYTES(MARK)))
+    if (bytes_find(order->body, BYTES(MADE_UP_MARK)))
         return true;
     const char *name = signature_name(order->from);
     if (!name || !has_rival_of_same_api(order))

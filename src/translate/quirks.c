@@ -46,6 +46,9 @@ static const struct row rows[] = {
      .has = {.max_tokens = 64000},
      .lacks = NO_SAMPLING | NO_LAST_ASSISTANT_TURN | NO_THINKING_BUDGET | ADAPTIVE_THINKING |
               REASONS_UNASKED | HIDES_THINKING},
+    {.models = "claude-3* claude-4* claude-*-4 claude-*-4?0* claude-*-4?1* claude-*-4?2025* "
+               "claude-*-4?5* claude-*-4?6* claude-*-4?7* claude-sonnet-5",
+     .has = {.flags = NO_LATE_SYSTEM}},
     {.models = "claude-3* claude-*-4 claude-*-4?0* claude-*-4?2025*",
      .has = {.flags = NO_OUTPUT_SCHEMA}, .lacks = NO_TOP_P_WITH_TEMPERATURE},
     {.models = "claude-opus-4 claude-opus-4?0* claude-opus-4?1* claude-opus-4?2025*",
@@ -56,7 +59,7 @@ static const struct row rows[] = {
 
     {.models = "gpt-3* gpt-4* gpt-5* gpt-6* chatgpt-* codex-* o1* o3* o4*",
      .has = {.provider = "openai", .ids = IDS_UP_TO_40, .max_tools = 128,
-             .flags = TAKES_OPENAI_EXTRAS | NO_REASONING_TEXT}},
+             .flags = TAKES_OPENAI_EXTRAS | NO_REASONING_TEXT | NEEDS_PROPERTIES}},
     {.models = "gpt-3* gpt-4*", .has = {.max_tokens = 4096, .flags = NO_REASONING}},
     {.models = "gpt-4o* gpt-4.5* chatgpt-*", .has = {.max_tokens = 16384, .flags = NO_REASONING}},
     {.models = "gpt-4.1*", .has = {.max_tokens = 32768}},
@@ -83,24 +86,29 @@ static const struct row rows[] = {
      .has = {.efforts = LOW_TO_HIGH, .flags = NO_CHAT | NO_SAMPLING | REASONS_UNASKED}},
 
     {.models = "gemini-*",
-     .has = {.provider = "gemini", .max_tokens = 65536, .efforts = LOW_TO_HIGH}},
+     .has = {.provider = "gemini", .max_tokens = 65536, .efforts = LOW_TO_HIGH,
+             .flags = NEEDS_LETTER_FIRST}},
     {.models = "gemini-1* gemini-2.0*", .has = {.max_tokens = 8192, .flags = NO_REASONING}},
     {.models = "gemini-3* gemini-4* gemini-*-latest",
      .has = {.flags = NEEDS_THOUGHT_SIGNATURE | NO_LAST_ASSISTANT_TURN}},
     {.models = "deepseek-*", .has = {.provider = "deepseek"}},
     {.models = "deepseek-reasoner deepseek-v4*", .has = {.flags = NEEDS_REASONING_CONTENT}},
     {.models = "kimi-*", .has = {.provider = "moonshot"}},
+    {.models = "kimi-k2-thinking* kimi-k2.* kimi-k3*", .has = {.flags = NEEDS_REASONING_CONTENT}},
     {.models = "mistral-* ministral-* magistral-* codestral-* devstral-* pixtral-*",
-     .has = {.provider = "mistral", .ids = IDS_NINE}},
+     .has = {.provider = "mistral", .ids = IDS_NINE,
+             .flags = NO_USER_AFTER_RESULT | NO_LATE_SYSTEM}},
     {.models = "glm-*", .has = {.provider = "zai"}},
     {.models = "grok-*", .has = {.provider = "xai"}},
     {.models = "minimax-*", .has = {.provider = "minimax"}},
-    {.models = "qwen*", .has = {.provider = "qwen"}},
+    {.models = "qwen*", .has = {.provider = "qwen", .flags = NO_LATE_SYSTEM}},
 
     {.preset = "anthropic", .has = {.provider = "anthropic", .ids = IDS_WORD}},
     {.preset = "openai",
      .has = {.provider = "openai", .ids = IDS_UP_TO_40, .max_tools = 128,
-             .flags = TAKES_OPENAI_EXTRAS | NO_REASONING_TEXT}},
+             .refused = "top_k min_p repetition_penalty chat_template_kwargs provider transforms "
+                        "usage cache_control",
+             .flags = TAKES_OPENAI_EXTRAS | NO_REASONING_TEXT | NEEDS_PROPERTIES}},
     {.preset = "gemini",
      .has = {.provider = "gemini", .flags = NO_DOCUMENTS,
              .refused = OPENAI_ONLY_FIELDS " seed frequency_penalty"}},
@@ -115,16 +123,17 @@ static const struct row rows[] = {
     {.preset = "mistral",
      .has = {.provider = "mistral", .ids = IDS_NINE,
              .refused = OPENAI_ONLY_FIELDS " user seed stream_options",
-             .flags = NEEDS_MAX_TOKENS | NO_DEVELOPER_ROLE | NO_REASONING | NO_REASONING_TEXT |
-                      NO_LAST_ASSISTANT_TURN | NO_DOCUMENTS}},
+             .flags = NEEDS_MAX_TOKENS | NO_REASONING | NO_REASONING_TEXT |
+                      NO_LAST_ASSISTANT_TURN | NO_DOCUMENTS | NO_USER_AFTER_RESULT |
+                      NO_LATE_SYSTEM}},
     {.preset = "deepseek",
      .has = {.provider = "deepseek", .max_tools = 128,
-             .flags = NEEDS_MAX_TOKENS | NO_DEVELOPER_ROLE | NEEDS_REASONING_CONTENT |
+             .flags = NEEDS_MAX_TOKENS | NEEDS_REASONING_CONTENT |
                       ONE_CHOICE | NO_OUTPUT_SCHEMA | NO_IMAGES | NO_DOCUMENTS}},
     {.models = "deepseek-chat", .has = {.max_tokens = 8192}, .lacks = NEEDS_REASONING_CONTENT},
     {.preset = "ollama",
      .has = {.provider = "ollama", .ids = IDS_UP_TO_64,
-             .flags = ONE_CHOICE | NEEDS_MAX_TOKENS | NO_DEVELOPER_ROLE | NO_REASONING | NO_DOCUMENTS},
+             .flags = ONE_CHOICE | NEEDS_MAX_TOKENS | NO_REASONING | NO_DOCUMENTS},
      .lacks = NEEDS_REASONING_CONTENT},
     {.models = "gpt-oss*", .has = {.efforts = LOW_TO_HIGH}, .lacks = NO_REASONING},
 };

@@ -29,7 +29,7 @@ enum quirk {
     NO_FORCED_TOOL = 1 << 4,
     NO_OUTPUT_SCHEMA = 1 << 5,
     NO_LAST_ASSISTANT_TURN = 1 << 6,
-    NO_DEVELOPER_ROLE = 1 << 7,
+    NO_LATE_SYSTEM = 1 << 7, /* a system message after the conversation has begun */
     NO_IMAGES = 1 << 8,
     NO_DOCUMENTS = 1 << 9,
     NO_REASONING = 1 << 10,
@@ -47,6 +47,9 @@ enum quirk {
     HIDES_THINKING = 1 << 22,      /* unless asked for a summary */
     TAKES_OPENAI_EXTRAS = 1 << 23, /* the developer role, cache keys, verbosity */
     ONE_CHOICE = 1 << 24,
+    NO_USER_AFTER_RESULT = 1 << 25,
+    NEEDS_LETTER_FIRST = 1 << 26, /* in a tool's name; an underscore will do */
+    NEEDS_PROPERTIES = 1 << 27,   /* in a tool's schema, even if there are none */
 };
 
 struct quirks {

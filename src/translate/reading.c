@@ -35,6 +35,16 @@ void read_fields(struct job *job, const struct field_rules *rules, struct bytes 
         job_malformed(job, "the body", "must be a JSON object");
 }
 
+struct bytes read_optional_string(struct job *job, const char *field, struct bytes value)
+{
+    return job_optional(job, field, value, SCAN_STRING) ? value : NO_BYTES;
+}
+
+bool read_flag(struct job *job, const char *field, struct bytes value)
+{
+    return job_optional(job, field, value, SCAN_BOOL) && scan_is_true(value);
+}
+
 void read_sampling(struct conversation *conversation, struct bytes temperature, struct bytes top_p)
 {
     if (job_optional(conversation->job, "temperature", temperature, SCAN_NUMBER))

@@ -14,12 +14,16 @@ bool translate_is_needed(const struct translation_order *order)
            (codec->shows_other_targets && codec->shows_other_targets(order));
 }
 
-static void mend(struct job *job)
+static struct translation *mend(struct job *job)
 {
     struct mending mending;
     mending_start(&mending, job);
     codec_of(job->order->from)->mend(&mending);
+    struct translation *answer = NULL;
+    if (mending.rewrites_answer && job_goes_on(job))
+        answer = translation_new(&(struct conversation){.job = job, .wishes = mending.wishes});
     mending_finish(&mending);
+    return answer;
 }
 
 static struct translation *translate(struct job *job)
@@ -48,9 +52,11 @@ enum translate_result translate_request(const struct translation_order *order,
         return TRANSLATE_UNCHANGED;
     struct job job;
     job_start(&job, order);
-    if (order->from != order->to)
-        out->answer = translate(&job);
+    struct translation *answer = order->from != order->to ? translate(&job) : mend(&job);
+    enum translate_result result = job_finish(&job, out);
+    if (result == TRANSLATE_DONE || result == TRANSLATE_UNCHANGED)
+        out->answer = answer;
     else
-        mend(&job);
-    return job_finish(&job, out);
+        translation_free(answer);
+    return result;
 }

@@ -63,6 +63,8 @@ static void mend_input(struct mending *mending, struct bytes input)
             lost_reasoning = !keeps_reasoning(mending, field);
             if (lost_reasoning)
                 mending_remove(mending, item);
+        } else if (scan_string_is(field[TYPE], "additional_tools")) {
+            mending_drop_tools(mending, scan_member(item, "tools"));
         } else if (is_given(field[ROLE]) ||
                    string_among(field[TYPE], "function_call custom_tool_call")) {
             if (lost_reasoning || is_ours(field[ID]))

@@ -4,14 +4,14 @@
 
 /* clang-format off */
 enum item_field { TYPE, ID, ROLE, CONTENT, CALL_ID, NAME, SPACE, ARGUMENTS, INPUT, OUTPUT, SUMMARY,
-                  ENCRYPTED, ITEM_FIELDS };
+                  ENCRYPTED, ITEM_TOOLS, ITEM_FIELDS };
 /* clang-format on */
 
 static void scan_item(struct bytes item, struct bytes *field)
 {
     static const char *const names[ITEM_FIELDS] = {
-        "type",      "id",        "role",  "content", "call_id", "name",
-        "namespace", "arguments", "input", "output",  "summary", "encrypted_content"};
+        "type",      "id",    "role",   "content", "call_id",           "name", "namespace",
+        "arguments", "input", "output", "summary", "encrypted_content", "tools"};
     scan_members(item, names, ITEM_FIELDS, field);
 }
 
@@ -47,6 +47,11 @@ static void read_item(struct conversation *conversation, const struct bytes *fie
         conversation_begin(conversation, ROLE_ASSISTANT);
         conversation_add_reasoning(conversation, scan_string_raw(field[ENCRYPTED]),
                                    scan_string_raw(text));
+    } else if (string_among(field[TYPE], "additional_tools tool_search_output")) {
+        conversation->tools_come_late = true;
+        read_openai_tools(conversation, field[ITEM_TOOLS]);
+    } else if (string_among(field[TYPE], "compaction compaction_trigger")) {
+        job_unable(job, NULL, "a compacted history can be read only by its own provider");
     } else if (!job_drops_tool(job, field[TYPE])) {
         job_unable_type(job, field[TYPE]);
     }
@@ -137,23 +142,22 @@ void responses_read_request(struct conversation *conversation)
     check_logprobs(job, field[INCLUDE], field[TOP_LOGPROBS]);
 
     read_openai_tools(conversation, field[TOOLS]);
-    read_openai_choice(conversation, field[CHOICE], field[PARALLEL]);
     job_optional(job, "text", field[TEXT], SCAN_OBJECT);
     read_openai_format(conversation, "text.format", scan_member(field[TEXT], "format"));
-    struct bytes verbosity = scan_member(field[TEXT], "verbosity");
-    conversation->verbosity = is_given(verbosity) ? verbosity : NO_BYTES;
+    conversation->verbosity =
+        read_optional_string(job, "text.verbosity", scan_member(field[TEXT], "verbosity"));
     read_sampling(conversation, field[TEMPERATURE], field[TOP_P]);
     conversation->limit = job_count(job, "max_output_tokens", field[LIMIT]);
     job_optional(job, "reasoning", field[REASONING], SCAN_OBJECT);
     conversation->effort =
         read_effort(job, "reasoning.effort", scan_member(field[REASONING], "effort"));
     conversation->show_reasoning = is_given(scan_member(field[REASONING], "summary"));
-    conversation->cache_key = field[CACHE_KEY];
-    conversation->cache_retention = field[CACHE_RETENTION];
+    read_cache_hints(conversation, field[CACHE_KEY], field[CACHE_RETENTION]);
     conversation->wishes.stored_items = !bytes_is(field[STORE], "false");
 
     conversation_begin(conversation, ROLE_SYSTEM);
     if (job_optional(job, "instructions", field[INSTRUCTIONS], SCAN_STRING))
         conversation_add_text(conversation, scan_string_raw(field[INSTRUCTIONS]));
     read_input(conversation, field[ITEMS]);
+    read_openai_choice(conversation, field[CHOICE], field[PARALLEL]); /* the input may add tools */
 }

@@ -57,7 +57,8 @@ struct translated_request {
     struct held body; /* before the target's set and drop */
     /* With UNABLE and MALFORMED: the field and what is wrong. It is logged, so no prompt. */
     char problem[DETAIL_SIZE];
-    /* Set with DONE when the dialects differ. It borrows nothing from the order's bytes. */
+    /* Set with DONE when the dialects differ. Also set, with DONE or UNCHANGED, for a chat request
+     * with tools to Gemini. It borrows nothing from the order's bytes. */
     struct translation *answer;
 };
 

@@ -71,7 +71,13 @@ bool write_function_members(struct job *job, const struct tool *tool)
     emit_string(&job->out, "name", tool->name);
     if (tool->description.len > 0)
         emit_span(&job->out, "description", tool->description);
-    emit_raw(&job->out, "parameters", tool->schema.len ? tool->schema : BYTES(NO_ARGUMENTS_SCHEMA));
+    bool has_schema = !scan_is_empty(tool->schema);
+    emit_raw(&job->out, "parameters", has_schema ? tool->schema : BYTES(NO_ARGUMENTS_SCHEMA));
+    if (has_schema && job_has(job, NEEDS_PROPERTIES) &&
+        !scan_member(tool->schema, "properties").len) {
+        job->out.len--;
+        buffer_append_text(&job->out, ",\"properties\":{}}");
+    }
     return tool->strict && schema_is_strict_for_openai(job, tool->schema);
 }
 
