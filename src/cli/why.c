@@ -52,6 +52,11 @@ static void say_ending(struct buffer *out, const json_t *call)
     else if (member_is(call, "error", "STREAM_INTERRUPTED"))
         say(out, "Failed after %s: the stream broke off, and ended with STREAM_INTERRUPTED",
             took.text);
+    else if (status < 400 && member_is(call, "outcome", "failed"))
+        say(out,
+            "Failed after %s: the client had been sent %" PRId64 ", and its answer ended with %s",
+            took.text, status,
+            has(call, "error") ? member_text(call, "error") : "the upstream's failure");
     else
         say(out, "%s after %s: the client got %" PRId64 " %s",
             member_is(call, "outcome", "rejected") ? "Rejected" : "Failed", took.text, status,

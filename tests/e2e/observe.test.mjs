@@ -1,10 +1,13 @@
 // The log, the admin port, and the commands that read it.
 import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import http from 'node:http';
+import { join } from 'node:path';
 import {
   CLIENT_KEY,
   DOWN,
+  ROOT,
   USAGE,
   answer,
   assert,
@@ -19,6 +22,7 @@ import {
   reply,
   request,
   runCli,
+  sampleRequest,
   sampleStream,
   startChain,
   startProxy,
@@ -144,6 +148,18 @@ test('a cut stream is a failure whose tokens are wasted', async (t) => {
   assert.match(why, /^Wasted: \d+ input, \d+ output \(estimated\)\.$/m);
 });
 
+test('why does not present the early head of a failed stream as an answer', async (t) => {
+  const release = gate();
+  const options = { stream: { head_wait: '10ms' }, retry: { attempts: 1 } };
+  const { proxy } = await startChain(t, { a: delayed(release, failure(503)), b: DOWN }, options);
+  const { path, body } = sampleRequest('chat', { stream: true });
+  const id = (await proxy.open(path, { body })).resume().headers['breakwater-request-id'];
+  release.open();
+  await proxy.timeline(id);
+  const ending = /^Failed after \S+: the client had been sent 200, and its answer ended with UPSTREAM_UNAVAILABLE/m;
+  assert.match(await output(proxy.cli('why', id)), ending);
+});
+
 test('at level warn, healthy calls are counted and listed but not logged', async (t) => {
   const config = { log: { level: 'warn' } };
   const { proxy } = await startChain(t, { a: [answer(), failure(400)] }, { config });
@@ -250,6 +266,19 @@ test('promtool accepts the metrics, idle and after odd traffic', NEEDS_PROMTOOL,
   await finishedCall(proxy, {}, { headers: { origin: 'https://elsewhere.example' } });
   await check();
   assert.equal(await proxy.metric('tokens_total', { model: '模型', direction: 'output' }), 7);
+});
+
+test('the manual names every metric, admin route and log field', async (t) => {
+  const manual = readFileSync(join(ROOT, 'docs/observability.md'), 'utf8');
+  const { proxy } = await startChain(t, { a: DOWN, b: answer() }, { targets: { b: { model: 'spare' } } });
+  await openBreaker(proxy);
+  await finishedCall(proxy, { stream: true });
+  const names = [
+    ...(await proxy.admin('/metrics')).text.match(/(?<=^# TYPE breakwater_)\w+/gm),
+    ...Object.keys((await proxy.admin('/')).json.routes),
+    ...proxy.logs.flatMap(({ time: _, ...fields }) => Object.keys(fields)),
+  ];
+  assert.deepEqual(names.filter((name) => !manual.includes(`\`${name}\``)), []);
 });
 
 test("a client's text cannot steer the terminal", async (t) => {
