@@ -141,11 +141,11 @@ enum splice_result splice_json(struct bytes object, const struct splice *changes
         if (edit && !is_due(edit)) {
             /* A member goes with the comma before it; leading ones go below, with those after. */
             if (kept)
-                replace(&rewrite, passed, end_of(value), NO_BYTES);
+                replace(&rewrite, passed, end_of(value), BYTES(""));
             continue;
         }
         if (!kept)
-            replace(&rewrite, first_key, key.data, NO_BYTES);
+            replace(&rewrite, first_key, key.data, BYTES(""));
         kept = true;
         if (edit) {
             replace(&rewrite, value.data, end_of(value), edit->json);
@@ -155,7 +155,7 @@ enum splice_result splice_json(struct bytes object, const struct splice *changes
     if (walk.status != SCAN_OK)
         return finish(&rewrite, false, out);
     if (first_key && !kept)
-        replace(&rewrite, first_key, passed, NO_BYTES);
+        replace(&rewrite, first_key, passed, BYTES(""));
     add_members(&rewrite, passed, kept);
     return finish(&rewrite, true, out);
 }
@@ -228,7 +228,7 @@ enum splice_result splice_form(const struct headers *headers, struct bytes body,
             replace(&rewrite, part.value.data, end_of(part.value), buffer_bytes(&rewrite.scratch));
             edit->placed = true;
         } else {
-            replace(&rewrite, part.whole.data, end_of(part.whole), NO_BYTES);
+            replace(&rewrite, part.whole.data, end_of(part.whole), BYTES(""));
         }
     }
     return finish(&rewrite, fits && form.closed && add_parts(&rewrite, &form), out);
