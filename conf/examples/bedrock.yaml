@@ -7,6 +7,8 @@ upstreams:
     url: https://bedrock-runtime.${AWS_REGION:-us-east-1}.amazonaws.com/anthropic
     api: anthropic
     key: ${AWS_BEARER_TOKEN_BEDROCK}
+    # Newer SDKs ask for a version that Bedrock has only for Claude 4.7 and later.
+    headers: {anthropic-version: 2023-06-01}
 
 routes:
   # Bedrock has its own name for each model, so each needs a route.

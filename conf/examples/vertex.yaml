@@ -10,6 +10,7 @@ upstreams:
     api: anthropic
     key_file: vertex-token
     key_header: Authorization
+    drop_headers: [anthropic-version]
 
 routes:
   - path: /v1

@@ -13,6 +13,12 @@ struct problems {
 void problem_add(struct problems *problems, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* A suggestion looks at every name, so a file full of faults gets them only for its first. */
+static inline bool problems_are_few(const struct problems *problems)
+{
+    return problems->count < 100;
+}
+
 /* Appends "FILE:LINE: message" for each, in line order and without repeats. file is optional. */
 void problems_write(struct problems *problems, const char *file, struct buffer *out);
 

@@ -3,14 +3,11 @@
 
 #include <stdlib.h>
 
-/* Each suggestion looks at every upstream, so a file full of faults gets only so many. */
-enum { SUGGESTIONS_MAX = 100 };
-
 static void explain_dangling(const struct input *input)
 {
     const struct config *config = input->loader->config;
     struct nearest nearest = {.typed = input->text};
-    bool suggest = input->loader->problems.count < SUGGESTIONS_MAX;
+    bool suggest = problems_are_few(&input->loader->problems);
     for (size_t i = 0; suggest && i < config->upstream_count; i++)
         nearest_offer(&nearest, bytes_of(config->upstreams[i].name));
     if (preset_named(input->text))

@@ -12,7 +12,7 @@
 #define TARGET(member) LEVEL_TARGET, FIELD(struct target, member)
 #define PRICE(member) LEVEL_PRICE, FIELD(struct price, member)
 #define HEALTH_POLICY(member) LEVEL_DEFAULTS | LEVEL_UPSTREAM, FIELD(struct policy, member)
-#define POLICY(member) LEVEL_ROUTE | LEVEL_TARGET | HEALTH_POLICY(member)
+#define POLICY(member) LEVEL_POLICY, FIELD(struct policy, member)
 #define NO_FIELD(level) level, 0, 0
 
 #define RANGE(low, high) .min = (low), .max = (high)

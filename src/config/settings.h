@@ -12,6 +12,7 @@ enum level {
     LEVEL_ROUTE = 1 << 3,
     LEVEL_TARGET = 1 << 4,
     LEVEL_PRICE = 1 << 5,
+    LEVEL_POLICY = LEVEL_DEFAULTS | LEVEL_UPSTREAM | LEVEL_ROUTE | LEVEL_TARGET,
 };
 
 enum { SETTINGS_MAX = 256 };

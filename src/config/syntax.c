@@ -33,6 +33,8 @@ const char *syntax_pasting_fault(struct bytes text)
                 return "there is a no-break or invisible space here; type plain spaces, here and "
                        "further down";
     }
+    if (bytes_starts_with(text, "// "))
+        return "a comment starts with #, not //";
     if ((bytes_starts_with(text, "\u201C") && bytes_ends_with(text, "\u201D")) ||
         (bytes_starts_with(text, "\u2018") && bytes_ends_with(text, "\u2019")))
         return "curly quotes would become part of the value; type straight ones, here and further "

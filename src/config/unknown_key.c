@@ -2,8 +2,6 @@
 #include "base/alloc.h"
 #include "config/section.h"
 
-enum { LEVEL_POLICY = LEVEL_DEFAULTS | LEVEL_UPSTREAM | LEVEL_ROUTE | LEVEL_TARGET };
-
 /* Names kept for features that do not exist. They are no typos, and the nearest valid name would
  * mislead: "routes" for "redis". */
 static const struct reserved {
@@ -139,7 +137,8 @@ void unknown_key_explain(struct loader *loader, enum level level, const char *pr
     struct buffer message = {0};
     buffer_printf(&message, "unknown key %s in ", shown(member->key).text);
     write_place(level, prefix, &message);
-    write_advice(level, prefix, member->key, &message);
+    if (problems_are_few(&loader->problems))
+        write_advice(level, prefix, member->key, &message);
     problem_add(&loader->problems, member->line, "%s", buffer_text(&message));
     buffer_free(&message);
 }

@@ -109,11 +109,13 @@ static bool read_count(const struct input *input, void *field)
         return true;
     }
     const char *digits = input->text + (input->text[0] == '-' || input->text[0] == '+');
-    if (!isdigit((unsigned char)digits[0]) || digits[strspn(digits, "0123456789_")])
+    const char *end = digits + strspn(digits, "0123456789_");
+    /* Programs that write JSON add ".0"; "1.000" could be a thousand. */
+    if (!isdigit((unsigned char)digits[0]) || (*end && strcmp(end, ".0") != 0))
         return input_refuse(input, "%s is not a whole number; write digits only%s",
                             input_shown(input).text, input->setting->automatic ? ", or auto" : "");
     double number = 0;
-    for (; *digits; digits++)
+    for (; digits < end; digits++)
         if (*digits != '_')
             number = number * 10 + (*digits - '0');
     return store_whole(input, input->text[0] == '-' ? -number : number, field);

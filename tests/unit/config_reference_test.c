@@ -10,19 +10,14 @@
 #define PAGE "docs/configuration.md"
 #define MARK "<!-- The rest is written by: UPDATE_SNAPSHOTS=1 make unit UNIT=config_reference -->\n"
 
-enum {
-    PER_UPSTREAM = LEVEL_DEFAULTS | LEVEL_UPSTREAM,
-    PER_CALL = PER_UPSTREAM | LEVEL_ROUTE | LEVEL_TARGET,
-};
-
 static const struct part {
     unsigned levels;
     const char *heading;
     const char *place;
 } parts[] = {
     {LEVEL_TOP, "Daemon", "At the top level."},
-    {PER_CALL, "Policy", "Under `defaults`, an upstream, a route or a target."},
-    {PER_UPSTREAM, "Breaker", "Under `defaults` or an upstream."},
+    {LEVEL_POLICY, "Policy", "Under `defaults`, an upstream, a route or a target."},
+    {LEVEL_DEFAULTS | LEVEL_UPSTREAM, "Breaker", "Under `defaults` or an upstream."},
     {LEVEL_UPSTREAM, "Upstream", "Under each name in `upstreams`."},
     {LEVEL_PRICE, "Price", "Under each model pattern in an upstream's `prices`."},
     {LEVEL_ROUTE, "Route", "In each entry of `routes`."},

@@ -148,8 +148,10 @@ TEST(numbers_are_read_as_people_type_them)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct buffer yaml = {0};
-        buffer_printf(&yaml, "drain: %s\nlimits:\n  body: %s", cases[i].duration, cases[i].size);
+        buffer_printf(&yaml, "workers: 12.0\ndrain: %s\nlimits:\n  body: %s", cases[i].duration,
+                      cases[i].size);
         struct config *config = config_text_load(buffer_text(&yaml), ENVIRONMENT("N=7"));
+        assert_int_equal(config->workers, 12);
         assert_int_equal(config->drain_ms, cases[i].ms);
         assert_int_equal(config->limits.body, cases[i].bytes);
         config_release(config);
