@@ -16,6 +16,7 @@ struct draft {
     struct buffer proxy_status;
     struct buffer attempts;
     struct held *scrubbed; /* one for each of the upstream's headers, or NULL */
+    size_t scrubbed_count;
     char retry_after[24];
 };
 
@@ -48,8 +49,10 @@ static void add_upstream_headers(const struct call *call, const struct reply_hea
     const struct upstream *upstream = leg->target->upstream;
     /* Errors echo keys, and so do links to a URL that had one in its query. */
     if (upstream_has_own_key(upstream) &&
-        (head->status >= 300 || upstream->key_query || *upstream->query))
-        draft->scrubbed = alloc_zeroed(leg->headers.count, sizeof *draft->scrubbed);
+        (head->status >= 300 || upstream->key_query || *upstream->query)) {
+        draft->scrubbed_count = leg->headers.count;
+        draft->scrubbed = alloc_zeroed(draft->scrubbed_count, sizeof *draft->scrubbed);
+    }
     for (size_t i = 0; i < leg->headers.count; i++) {
         struct header header = leg->headers.items[i];
         if (!upstream_header_goes(head, cors, header.name))
@@ -152,7 +155,7 @@ void reply_send_head(struct call *call, const struct reply_head *head)
     call->ledger->status = head->status;
     call->exchange->ops->send_head(call->exchange, head->status, &draft.headers, head->length);
 
-    for (size_t i = 0; draft.scrubbed && i < head->leg->headers.count; i++)
+    for (size_t i = 0; i < draft.scrubbed_count; i++)
         held_free(&draft.scrubbed[i]);
     free(draft.scrubbed);
     headers_free(&draft.headers);

@@ -112,4 +112,4 @@ struct stage *attempt_new(struct call *call, struct leg *leg);
 struct stage *adapt_new(struct call *call, struct leg *leg);
 
 /* Ends a call that is still under way when the daemon has to stop. */
-void deliver_shut_down(struct stage *deliver);
+void deliver_shut_down(struct stage *stage);

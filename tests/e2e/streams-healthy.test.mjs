@@ -159,6 +159,17 @@ test('a last event that lacks its blank line still ends the answer', (t) =>
     });
   }, EVENT_FORMATS));
 
+test('what an SDK would drop or choke on is mended', async (t) => {
+  const anthropic = formatOf('anthropic');
+  const events = anthropic.sample().all.join('');
+  const nameless = send(anthropic, [events.replace(/^event: .*\n/gm, '')]);
+  await assertPasses(await startCases(t, anthropic, ALONE), nameless, events);
+
+  const [first, ...rest] = CHAT.sample().all;
+  const pinging = send(CHAT, [first, sse('pong', 'ping'), ...rest]);
+  await assertPasses(await startCases(t, CHAT, ALONE), pinging, [first, ': ping\n\n', ...rest].join(''));
+});
+
 test('with n: 2, one finished choice is half an answer', async (t) => {
   const { call } = await startCases(t, CHAT, ALONE);
   const choice = (index, finish_reason) => sse({ choices: [{ index, delta: { content: 'x' }, finish_reason }] });
