@@ -1,10 +1,22 @@
 #include "translate/answer_reading.h"
 
+#include "api/sse.h"
 #include "base/alloc.h"
 
 #include <ctype.h>
 
 enum { LONGEST_MODEL = 256, LONGEST_REASON = 40 };
+
+struct bytes read_event_type(const struct translation *translation, struct bytes value)
+{
+    if (value.len > 0)
+        return scan_string_raw(value);
+    struct held joined = {.budget = translation->arena.budget};
+    struct frame frame = {0};
+    sse_parse(translation->raw_event, &joined, &frame);
+    held_free(&joined);
+    return frame.name;
+}
 
 void read_model(struct translation *translation, struct bytes value)
 {

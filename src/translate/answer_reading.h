@@ -3,6 +3,9 @@
 #pragma once
 #include "translate/blocks.h"
 
+/* The type of the event being read, given its member `type`: if that is absent, its name. */
+struct bytes read_event_type(const struct translation *translation, struct bytes value);
+
 /* Keeps the first name, if it comes before the client has to be told one. */
 void read_model(struct translation *translation, struct bytes value);
 

@@ -1,5 +1,7 @@
 #include "translate/blocks.h"
 
+enum { MOST_REPEATS = 3 }; /* of a block's text, in the events that close it */
+
 static struct block *begin(struct translation *translation, enum block_kind kind)
 {
     if (++translation->block_count > ANSWER_MAX_BLOCKS)
@@ -169,7 +171,7 @@ static void settle_call(struct translation *translation, struct block *block, bo
     if (call->arguments.state == ARGUMENTS_BLANK && !(may_be_cut && !(block->ended && block->next)))
         add_json(translation, block, BYTES("{}"), NO_BYTES);
     struct bytes object = arguments_object(&call->arguments, held_bytes(&call->json));
-    block->cut = may_be_cut && (object.len == 0 || call->name.len == 0);
+    block->cut = may_be_cut && (block->cut || object.len == 0 || call->name.len == 0);
     if (block->cut)
         return;
     call->broken = object.len == 0;
@@ -248,7 +250,8 @@ static void close_block(struct translation *translation, struct block *block)
     translation->current = block->next;
     if (!translation->stream)
         return;
-    if (block->opened)
+    size_t repeated = translation->writer->repeats_blocks ? MOST_REPEATS * block->text.len : 0;
+    if (block->opened && translation_may_write(translation, repeated + block->seal.len))
         translation->writer->close(translation, block);
     if (!translation->writer->repeats_blocks)
         release(translation, block);

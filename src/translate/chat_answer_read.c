@@ -49,6 +49,19 @@ static struct block *find_call(const struct translation *translation, const stru
     return block && !is_another_call(&block->call, piece) ? block : NULL;
 }
 
+/* extra holds Gemini's thought signature. As reasoning, it goes back on the call that follows it.
+ */
+static struct block *begin_call(struct translation *translation, struct bytes extra)
+{
+    if (scan_kind(extra) != SCAN_OBJECT || scan_is_empty(extra))
+        return blocks_begin_call(translation);
+    blocks_end_reasoning(translation, wrap_state(translation, "extra_content", extra));
+    struct block *block = blocks_begin_call(translation);
+    if (translation->writer == &chat_writer)
+        block->call.extra = arena_copy(&translation->arena, extra);
+    return block;
+}
+
 static void read_call(struct translation *translation, struct bytes item, struct bytes function,
                       bool whole)
 {
@@ -63,11 +76,7 @@ static void read_call(struct translation *translation, struct bytes item, struct
         if (!whole && scan_is_empty(piece.id) && scan_is_empty(piece.name) &&
             scan_is_empty(piece.arguments))
             return;
-        /* Gemini's thought signature. The next request puts it on the call that follows it. */
-        if (scan_kind(piece.extra) == SCAN_OBJECT && !scan_is_empty(piece.extra))
-            blocks_end_reasoning(translation,
-                                 wrap_state(translation, "extra_content", piece.extra));
-        block = blocks_begin_call(translation);
+        block = begin_call(translation, piece.extra);
     }
     if (is_given(piece.index))
         remember(&translation->by_index, piece.index, block);
@@ -178,7 +187,9 @@ static struct bytes read_answer(struct translation *translation, struct bytes js
         if (is_given(field[INDEX]) && !bytes_is(field[INDEX], "0") && !whole)
             continue;
         bool in_pieces = !whole && is_given(field[DELTA]);
-        if (in_pieces || is_given(field[MESSAGE]))
+        translation->had_deltas |= in_pieces;
+        /* Beside or after deltas, a message only repeats them. */
+        if (in_pieces || (is_given(field[MESSAGE]) && !translation->had_deltas))
             read_message(translation, field[in_pieces ? DELTA : MESSAGE], !in_pieces);
         else
             blocks_add_text(translation, BLOCK_TEXT, scan_string_raw(field[TEXT]));

@@ -79,6 +79,7 @@ static void write_call_members(struct buffer *out, const struct call_block *call
     emit_string(out, "name", call->name);
     emit_span(out, call->free_text ? "input" : "arguments", span);
     emit_close(out, '}');
+    emit_raw(out, "extra_content", call->extra);
 }
 
 static void write_call_chunk(struct translation *translation, const struct call_block *call,

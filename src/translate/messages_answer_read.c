@@ -88,6 +88,9 @@ static struct bytes read_message(struct translation *translation, struct bytes m
             call->ended = true;
     }
     read_ending(translation, field[REASON], field[DETAILS]);
+    /* The input of a call that was cut short is an object too, with members missing. */
+    if (translation_stopped_short(translation) && translation->last)
+        translation->last->cut = translation->last->kind == BLOCK_CALL;
     read_reasoning_tokens(translation, field[USAGE]);
     return field[USAGE];
 }
@@ -105,19 +108,20 @@ void messages_read_event(struct translation *translation, struct bytes data)
     struct bytes field[COUNT];
     SCAN_INTO(field, data, "type", "index", "delta", "content_block", "message", "usage");
     struct bytes index = is_given(field[INDEX]) ? field[INDEX] : BYTES("0");
+    struct bytes type = read_event_type(translation, field[TYPE]);
     struct block *call;
-    if (scan_string_is(field[TYPE], "content_block_delta")) {
+    if (bytes_is(type, "content_block_delta")) {
         read_delta(translation, index, field[DELTA]);
-    } else if (scan_string_is(field[TYPE], "content_block_start")) {
+    } else if (bytes_is(type, "content_block_start")) {
         if ((call = read_block(translation, field[BLOCK])))
             remember(&translation->by_index, index, call);
-    } else if (scan_string_is(field[TYPE], "content_block_stop")) {
+    } else if (bytes_is(type, "content_block_stop")) {
         if ((call = table_get(&translation->by_index, index)))
             call->ended = true;
         end_thinking(translation);
-    } else if (scan_string_is(field[TYPE], "message_start")) {
+    } else if (bytes_is(type, "message_start")) {
         read_message(translation, field[MESSAGE]);
-    } else if (scan_string_is(field[TYPE], "message_delta")) {
+    } else if (bytes_is(type, "message_delta")) {
         read_ending(translation, scan_member(field[DELTA], "stop_reason"),
                     scan_member(field[DELTA], "stop_details"));
         read_reasoning_tokens(translation, field[USAGE]);

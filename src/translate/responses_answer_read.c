@@ -90,23 +90,39 @@ static void read_done_item(struct translation *translation, struct item *item,
     }
 }
 
-/* Items at the end may have other ids and places than they had in the stream, so calls are
- * matched by their order, and the rest is read only if nothing of the kind has come. */
+static size_t count_calls(struct bytes output)
+{
+    size_t count = 0;
+    struct bytes item;
+    for (struct scan_cursor walk = scan_array(output); scan_next_item(&walk, &item);)
+        count += scan_string_is(scan_member(item, "type"), "function_call");
+    return count;
+}
+
+/* Items at the end may have other ids and places than they had in the stream. So a call is known
+ * by its call_id, and the rest is read only if nothing of the kind has come. */
 static void read_output(struct translation *translation, struct bytes output)
 {
     bool had_blocks = translation->first;
     bool had_text = translation->had_text;
-    struct block *last = translation->last;
-    struct block *known = translation->first;
+    struct table calls = {.arena = &translation->arena, .seed = translation->seed};
+    size_t streamed = 0;
+    for (struct block *block = translation->first; block; block = block->next) {
+        if (block->kind == BLOCK_CALL)
+            streamed++;
+        remember(&calls, block->call.target_id, block);
+    }
+    size_t listed = count_calls(output);
     struct bytes json;
     for (struct scan_cursor walk = scan_array(output);
          translation_goes_on(translation) && scan_next_item(&walk, &json);) {
         struct bytes field[ITEM_FIELDS];
         scan_item(json, field);
-        struct item item = {.had_text = had_text};
-        if (scan_string_is(field[TYPE], "function_call"))
-            for (; known && !item.call; known = known == last ? NULL : known->next)
-                item.call = known->kind == BLOCK_CALL ? known : NULL;
+        struct item item = {.call = table_get(&calls, scan_string_raw(field[CALL_ID])),
+                            .had_text = had_text};
+        /* Were a call's id to change on the way, its tool must still not run twice. */
+        if (scan_string_is(field[TYPE], "function_call") && !item.call && streamed++ >= listed)
+            continue;
         if (!had_blocks || !scan_string_is(field[TYPE], "reasoning"))
             read_done_item(translation, &item, field);
     }
@@ -193,9 +209,11 @@ void responses_read_event(struct translation *translation, struct bytes data)
 {
     enum { KIND, INDEX, ITEM_ID, DELTA, ITEM, RESPONSE, ALL_ARGUMENTS, COUNT };
     struct bytes field[COUNT];
+    if (translation->stop != STOP_UNSTATED)
+        return;
     SCAN_INTO(field, data, "type", "output_index", "item_id", "delta", "item", "response",
               "arguments");
-    struct bytes type = scan_string_raw(field[KIND]);
+    struct bytes type = read_event_type(translation, field[KIND]);
     struct bytes index = is_given(field[INDEX]) ? field[INDEX] : BYTES("0");
     if (bytes_ends_with(type, ".delta")) {
         read_delta(translation, find_item(translation, index, field[ITEM_ID]), type, field[DELTA]);

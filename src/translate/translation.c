@@ -104,6 +104,17 @@ void translation_release(struct translation *translation, struct held *held)
     held_free(held);
 }
 
+bool translation_may_write(struct translation *translation, size_t size)
+{
+    if (!translation_goes_on(translation))
+        return false;
+    if (memory_take(translation->arena.budget, size, translation->step_charge + size))
+        translation->step_charge += size;
+    else
+        translation->status = TRANSLATION_NO_MEMORY;
+    return translation->status == TRANSLATION_OK;
+}
+
 /* Writes what has been read. A step that fails leaves no trace in out, nor in the numbering. */
 static enum translation_status write_step(struct translation *translation, bool at_end,
                                           struct buffer *out)
@@ -118,9 +129,12 @@ static enum translation_status write_step(struct translation *translation, bool 
         writer->start(translation);
     }
     blocks_advance(translation, at_end);
-    if (at_end && translation_goes_on(translation))
+    if (at_end && translation_may_write(translation, translation->held))
         (translation->stream ? writer->end : writer->whole)(translation);
     buffer_free(&translation->scratch);
+    if (translation->step_charge > 0)
+        memory_give_back(translation->arena.budget, translation->step_charge);
+    translation->step_charge = 0;
     if (!translation_goes_on(translation)) {
         out->len = len;
         translation->sequence = sequence;
@@ -138,6 +152,7 @@ enum translation_status translation_whole(struct translation *translation, struc
 enum translation_status translation_event(struct translation *translation,
                                           const struct stream_event *event, struct buffer *out)
 {
+    translation->raw_event = event->raw;
     if (event->kind != EVENT_KEEPALIVE && translation_goes_on(translation))
         translation->target->read_event(translation, event->data);
     return write_step(translation, false, out);

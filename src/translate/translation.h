@@ -20,7 +20,8 @@ struct call_block {
     struct bytes id;          /* this and the next two are for the client */
     struct bytes name;
     struct bytes space;
-    int64_t number; /* among the calls */
+    struct bytes extra; /* optional JSON, for a client of the target's own API */
+    int64_t number;     /* among the calls */
     bool free_text;
     bool broken; /* it is finished, and its arguments are no JSON object */
     struct held json;
@@ -80,6 +81,8 @@ struct translation {
     struct block *last_call;
     struct held signature;
     bool had_text;
+    bool had_deltas;
+    struct bytes raw_event; /* while it is being read */
 
     /* For the writer. */
     struct buffer *out;
@@ -94,6 +97,7 @@ struct translation {
     struct arena arena;
     struct buffer scratch; /* lasts one step */
     size_t held;
+    size_t step_charge;
     enum translation_status status;
     const char *problem;
 };
@@ -108,6 +112,9 @@ bool translation_goes_on(struct translation *translation);
 /* Append to, and free, text that counts towards ANSWER_MAX_HELD. */
 void translation_hold(struct translation *translation, struct held *held, struct bytes text);
 void translation_release(struct translation *translation, struct held *held);
+
+/* Charges for about this much output until the step ends, when the caller answers for it. */
+bool translation_may_write(struct translation *translation, size_t size);
 
 static inline bool translation_stopped_short(const struct translation *translation)
 {
