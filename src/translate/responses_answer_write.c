@@ -142,14 +142,15 @@ static void write_response(struct translation *translation, const char *key, boo
 static struct buffer *begin(struct translation *translation, const char *subject, const char *stage)
 {
     char type[64];
-    snprintf(type, sizeof type, "response.%s%s%s", subject, *subject ? "." : "", stage);
+    snprintf(type, sizeof type, "%s%s.%s", subject ? "response." : "",
+             subject ? subject : "response", stage);
     emit_int(event_begin(translation, type), "sequence_number", translation->sequence++);
     return translation->out;
 }
 
 static void write_response_event(struct translation *translation, const char *stage, bool last)
 {
-    begin(translation, "", stage);
+    begin(translation, NULL, stage);
     write_response(translation, "response", last);
     event_end(translation);
 }
