@@ -8,6 +8,7 @@ enum {
     NO_ROOM_WAIT_MS = 500, /* for the head of a request that will get a 503, and to linger after */
     LINGER_SILENCE_MS = 2000,
     DRAIN_LINGER_SILENCE_MS = 200,
+    DRAIN_FIRST_REQUEST_MS = 500,
     RESET_POLL_MS = 20,
     PROGRESS_CHECKS = 4, /* in each client_timeout */
 };
@@ -155,6 +156,17 @@ static void keep_lingering(struct connection *connection)
     int64_t silence_ms = connection->server->draining ? DRAIN_LINGER_SILENCE_MS : LINGER_SILENCE_MS;
     connection_set_deadline(
         connection, earlier(silence_ms, connection->since_ms + limit_ms - now_ms(connection)));
+}
+
+void connection_drain(struct connection *connection)
+{
+    if (connection->state == CONNECTION_LINGERING)
+        keep_lingering(connection);
+    else if (connection->is_idle)
+        connection_close_if_idle(connection);
+    else if (awaits_request(connection))
+        /* Clients expect a kept connection to close, but not one that they have just opened. */
+        connection_set_deadline(connection, DRAIN_FIRST_REQUEST_MS);
 }
 
 static void discard_input(struct connection *connection)

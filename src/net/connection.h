@@ -54,6 +54,9 @@ void connection_free(struct connection *connection);
 /* Closes it, unless a request is under way or turns out to have arrived. */
 bool connection_close_if_idle(struct connection *connection);
 
+/* Its server has begun to drain: stops waiting long for a client that has no request under way. */
+void connection_drain(struct connection *connection);
+
 /* Closes the socket now. A handler that has the exchange is told. */
 void connection_close(struct connection *connection);
 

@@ -48,6 +48,14 @@ static enum fault fault_before_sending(const struct failure *failure)
     }
 }
 
+/* Under TLS 1.3 this verdict comes after our side of the handshake is over. Any other alert may
+ * follow a request that was read. */
+static bool refuses_our_certificate(const char *message)
+{
+    const char *alert = strstr(message, " alert ");
+    return alert && (strstr(alert, "certificate") || strstr(alert, "unknown ca"));
+}
+
 static enum fault fault_after_sending(const struct failure *failure)
 {
     switch (failure->result) {
@@ -70,8 +78,7 @@ static enum fault fault_after_sending(const struct failure *failure)
         return FAULT_RESET;
     if (failure->reused_connection)
         return failure->since_sending_ms <= STALE_WITHIN_MS ? FAULT_STALE_CONNECTION : FAULT_RESET;
-    /* Under TLS 1.3, a server's verdict on our certificate comes after the handshake. */
-    return strstr(failure->message, " alert ") ? FAULT_TLS_CERTIFICATE : FAULT_RESET;
+    return refuses_our_certificate(failure->message) ? FAULT_TLS_CERTIFICATE : FAULT_RESET;
 }
 
 enum fault curl_fault(const struct failure *failure, const char **detail)

@@ -14,8 +14,8 @@ enum {
 void curl_request_prepare(CURL *easy)
 {
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT,
-                     1L); /* or ending a transfer waits for its resolver */
+    /* Or ending a transfer would wait for its resolver. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
     curl_easy_setopt(easy, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     curl_easy_setopt(easy, CURLOPT_PATH_AS_IS, 1L);
@@ -124,6 +124,8 @@ struct curl_slist *curl_request_set(CURL *easy, const struct transfer_request *r
         easy, CURLOPT_CONNECTTIMEOUT_MS,
         (long)(request->connect_timeout_ms < INT32_MAX ? request->connect_timeout_ms : INT32_MAX));
     curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, request->fresh_connection ? 1L : 0L);
+    /* Or a tool that only gets POSTs would be left with a pool of connections that none may use. */
+    curl_easy_setopt(easy, CURLOPT_FORBID_REUSE, request->fresh_connection ? 1L : 0L);
     set_method(easy, request);
     set_buffers(easy, request);
     return list;

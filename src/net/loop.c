@@ -29,12 +29,10 @@ void loop_free(struct loop *loop)
 }
 
 /* An alarm that has become too early is left alone: one idle turn is cheaper than moving it. */
-static void set_alarm(struct loop *loop)
+static void set_alarm(struct loop *loop, int64_t due_ms, int64_t wait_ms)
 {
-    int64_t due_ms = clock_next_due_ms(&loop->clock);
     if (due_ms >= loop->alarm_ms)
         return;
-    int64_t wait_ms = later(due_ms - loop_now_ms(loop), 0);
     struct timeval wait = {wait_ms / 1000, wait_ms % 1000 * 1000};
     event_add(&loop->alarm, &wait);
     loop->alarm_ms = due_ms;
@@ -42,7 +40,11 @@ static void set_alarm(struct loop *loop)
 
 void loop_turn(struct loop *loop)
 {
-    set_alarm(loop);
-    event_base_loop(loop->base, EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY);
+    int64_t due_ms = clock_next_due_ms(&loop->clock);
+    int64_t wait_ms = due_ms - loop_now_ms(loop);
+    if (wait_ms > 0)
+        set_alarm(loop, due_ms, wait_ms);
+    event_base_loop(loop->base,
+                    EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY | (wait_ms > 0 ? 0 : EVLOOP_NONBLOCK));
     clock_run_due(&loop->clock);
 }

@@ -22,6 +22,13 @@ enum {
 
 static const int SIGNALS[] = {SIGTERM, SIGINT, SIGHUP};
 
+enum network_state {
+    NETWORK_SERVING,
+    NETWORK_LEAVING, /* no longer ready, but serving until balancers have noticed */
+    NETWORK_DRAINING,
+    NETWORK_STOPPING,
+};
+
 struct crew_member {
     struct worker worker;
     struct network *network;
@@ -36,8 +43,8 @@ struct network {
     bool has_station;
     struct event signals[COUNT_OF(SIGNALS)];
     struct job preload;
-    struct timer drain_over;
-    enum { NETWORK_SERVING, NETWORK_DRAINING, NETWORK_STOPPING } state;
+    struct timer state_over;
+    enum network_state state;
 
     struct listener proxy;
     struct port_rules proxy_rules;
@@ -112,29 +119,43 @@ static void on_admin_descriptor_freed(struct server *server)
     listener_refill(&CONTAINER_OF(server, struct network, admin_server)->admin);
 }
 
-static void stop_workers(struct network *network)
+static void enter_state(struct network *network, enum network_state state, int64_t for_ms)
 {
-    network->state = NETWORK_STOPPING;
-    timer_stop(&network->station.loop.clock, &network->drain_over);
-    for (size_t i = 0; i < network->worker_count; i++)
-        worker_stop(&network->crew[i].worker);
+    struct loop *loop = &network->station.loop;
+    network->state = state;
+    timer_set(&loop->clock, &network->state_over, loop_now_ms(loop) + for_ms);
 }
 
-static void on_drain_over(struct timer *timer)
+static void start_leaving(struct network *network)
 {
-    stop_workers(CONTAINER_OF(timer, struct network, drain_over));
+    enter_state(network, NETWORK_LEAVING, network->config->drain_delay_ms);
+    if (network->hooks->on_draining)
+        network->hooks->on_draining(network->hooks->context);
 }
 
 static void start_draining(struct network *network)
 {
-    struct loop *loop = &network->station.loop;
-    network->state = NETWORK_DRAINING;
-    if (network->hooks->on_draining)
-        network->hooks->on_draining(network->hooks->context);
+    enter_state(network, NETWORK_DRAINING, network->config->drain_ms);
     listener_finish(&network->proxy);
     for (size_t i = 0; i < network->worker_count; i++)
         worker_drain(&network->crew[i].worker);
-    timer_set(&loop->clock, &network->drain_over, loop_now_ms(loop) + network->config->drain_ms);
+}
+
+static void stop_workers(struct network *network)
+{
+    network->state = NETWORK_STOPPING;
+    timer_stop(&network->station.loop.clock, &network->state_over);
+    for (size_t i = 0; i < network->worker_count; i++)
+        worker_stop(&network->crew[i].worker);
+}
+
+static void on_state_over(struct timer *timer)
+{
+    struct network *network = CONTAINER_OF(timer, struct network, state_over);
+    if (network->state == NETWORK_LEAVING)
+        start_draining(network);
+    else
+        stop_workers(network);
 }
 
 static void on_signal(evutil_socket_t number, short what, void *context)
@@ -145,8 +166,10 @@ static void on_signal(evutil_socket_t number, short what, void *context)
         if (network->hooks->on_hangup)
             network->hooks->on_hangup(network->hooks->context);
     } else if (network->state == NETWORK_SERVING) {
-        start_draining(network);
-    } else if (network->state == NETWORK_DRAINING) {
+        start_leaving(network);
+    } else if (network->state != NETWORK_STOPPING) {
+        if (network->state == NETWORK_LEAVING)
+            start_draining(network);
         stop_workers(network);
     }
 }
@@ -169,13 +192,15 @@ static void after_preload(struct job *job)
 }
 
 /* A call takes two descriptors, and pooled upstream connections outlive their calls. */
-static size_t automatic_connections(const struct config *config, size_t descriptors, size_t workers)
+static size_t connection_limit(const struct config *config, size_t descriptors, size_t workers)
 {
     int64_t fixed = 32 + 8 * (int64_t)workers + ADMIN_CONNECTIONS + REFUSED_AT_ONCE;
     int64_t available = (int64_t)(descriptors < INT32_MAX ? descriptors : INT32_MAX);
-    int64_t by_descriptors = later(available - fixed, available / 4) * 2 / 5;
+    int64_t spare = later(available - fixed, available / 4);
     int64_t by_memory = later(config->limits.memory / CALL_FOOTPRINT, FEWEST_BY_MEMORY);
-    return (size_t)later(earlier(by_descriptors, by_memory), 1);
+    int64_t wanted =
+        config->limits.connections ? config->limits.connections : earlier(spare * 2 / 5, by_memory);
+    return (size_t)later(earlier(wanted, spare / 2), 1);
 }
 
 static void set_rules(struct network *network, struct memory_budget *budget, size_t workers)
@@ -185,9 +210,7 @@ static void set_rules(struct network *network, struct memory_budget *budget, siz
     network->proxy_rules = (struct port_rules){
         .limits = {(size_t)limits->headers, (size_t)limits->body, budget},
         .client_timeout_ms = limits->client_timeout_ms,
-        .max_connections = limits->connections
-                               ? (size_t)limits->connections
-                               : automatic_connections(network->config, descriptors, workers),
+        .max_connections = connection_limit(network->config, descriptors, workers),
     };
     network->admin_budget.limit = ADMIN_MEMORY;
     network->admin_rules = (struct port_rules){
@@ -263,7 +286,7 @@ struct network *network_new(const struct config *config, struct memory_budget *b
     network->config = config;
     network->pool = offload_pool_new((size_t)earlier(cores, MAX_OFFLOAD_THREADS));
     network->preload = (struct job){.work = preload_authorities, .done = after_preload};
-    network->drain_over.fire = on_drain_over;
+    network->state_over.fire = on_state_over;
     set_rules(network, budget, workers);
     if (load_tls(network, errors) && make_station(network, errors) && open_ports(network, errors) &&
         make_workers(network, workers, errors))
@@ -321,6 +344,6 @@ void network_run(struct network *network, const struct network_hooks *hooks)
     }
     while (network->running > 0)
         loop_turn(loop);
-    timer_stop(&loop->clock, &network->drain_over);
+    timer_stop(&loop->clock, &network->state_over);
     station_settle(&network->station);
 }

@@ -25,7 +25,7 @@ struct network_hooks {
 
     /* The rest is on the thread of network_run. */
     struct request_handler admin;
-    void (*on_draining)(void *context);
+    void (*on_draining)(void *context); /* at the first signal */
     void (*on_hangup)(void *context);
 };
 
@@ -40,8 +40,9 @@ size_t network_worker_count(const struct network *network);
 const char *network_proxy_address(const struct network *network);
 const char *network_admin_address(const struct network *network);
 
-/* Serves until SIGTERM or SIGINT. Then closes the proxy's port and its idle connections, and lets
- * calls finish for up to `drain`, or until a second signal, while the admin port goes on. */
+/* Serves until `drain_delay` after SIGTERM or SIGINT. Then closes the proxy's port and its idle
+ * connections, and lets calls finish for up to `drain`, while the admin port goes on. A second
+ * signal ends both waits. */
 void network_run(struct network *network, const struct network_hooks *hooks);
 
 /* For commands: a runtime on the calling thread, with no ports. config may be NULL where no

@@ -54,16 +54,14 @@ struct refusal request_line_read(struct bytes head, struct http_request *request
 
     request->query = target;
     struct bytes path = bytes_split(&request->query, '?');
-    if (bytes_starts_with(path, "/") || (bytes_is(target, "*") && bytes_is(method, "OPTIONS"))) {
+    struct refusal refusal = NO_REFUSAL;
+    if (bytes_starts_with(path, "/") || (bytes_is(target, "*") && bytes_is(method, "OPTIONS")))
         request->path = path;
-    } else {
-        struct refusal refusal = read_absolute_target(path, request);
-        if (refusal.status)
-            return refusal;
-    }
+    else
+        refusal = read_absolute_target(path, request);
 
     if (bytes_is(line, "HTTP/1.1") || bytes_is(line, "HTTP/1.0"))
-        return NO_REFUSAL;
+        return refusal;
     if (bytes_match_glob(line, "HTTP/?.?"))
         return (struct refusal){505, "Only HTTP/1.1 and HTTP/1.0 are served."};
     return bad_request("The request line is malformed.");

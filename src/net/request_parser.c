@@ -6,7 +6,6 @@ enum {
 };
 
 static const char NO_MEMORY[] = "There is no memory for this request now (limits.memory).";
-static const char TOO_LARGE[] = "The request body is larger than limits.body.";
 static const char BAD_CHUNKS[] = "The chunked body is malformed.";
 
 static size_t smaller(size_t a, size_t b)
@@ -39,6 +38,18 @@ void request_parser_refuse(struct request_parser *parser, int status, const char
     parser->refusal = (struct refusal){status, why};
 }
 
+/* Refuses a body that is to grow by more bytes, if it could not be taken however idle we were. */
+static bool allow_growth(struct request_parser *parser, uint64_t more)
+{
+    size_t len = parser->request->body.len;
+    struct memory_budget unused = {.limit = parser->limits->budget->limit};
+    if (more > parser->limits->body - len)
+        request_parser_refuse(parser, 413, "The request body is larger than limits.body.");
+    else if (!memory_take(&unused, len + more, len + more))
+        request_parser_refuse(parser, 413, "The request body is too large for limits.memory.");
+    return parser->phase != PARSER_REFUSED;
+}
+
 static bool add_to_body(struct request_parser *parser, struct bytes data)
 {
     if (held_append(&parser->request->body, data))
@@ -53,7 +64,8 @@ static bool check_framing(struct request_parser *parser, const char *end)
     for (; parser->chunk.checked < end; parser->chunk.checked++) {
         unsigned char letter = (unsigned char)*parser->chunk.checked;
         bool is_control = letter < ' ' && letter != '\t' && letter != '\r' && letter != '\n';
-        if (is_control || parser->after_cr != (letter == '\n') ||
+        bool is_folded = parser->chunk.after_lf && (letter == ' ' || letter == '\t');
+        if (is_control || is_folded || parser->after_cr != (letter == '\n') ||
             (parser->chunk.after_data && letter != '\r')) {
             request_parser_refuse(parser, 400, BAD_CHUNKS);
             return false;
@@ -65,6 +77,7 @@ static bool check_framing(struct request_parser *parser, const char *end)
         }
         parser->chunk.allowance--;
         parser->chunk.after_data = false;
+        parser->chunk.after_lf = letter == '\n';
         parser->after_cr = letter == '\r';
     }
     return true;
@@ -74,10 +87,7 @@ static int on_chunk_header(llhttp_t *http)
 {
     struct request_parser *parser = http->data;
     parser->chunk.data_left = http->content_length;
-    if (http->content_length <= parser->limits->body - parser->request->body.len)
-        return 0;
-    request_parser_refuse(parser, 413, TOO_LARGE);
-    return -1;
+    return allow_growth(parser, http->content_length) ? 0 : -1;
 }
 
 static int on_chunk_data(llhttp_t *http, const char *at, size_t len)
@@ -136,14 +146,14 @@ static void end_head(struct request_parser *parser)
                                                parser->request, &parser->terms);
     if (refusal.status) {
         request_parser_refuse(parser, refusal.status, refusal.why);
-    } else if ((uint64_t)parser->terms.length > parser->limits->body) {
-        request_parser_refuse(parser, 413, TOO_LARGE);
     } else if (parser->terms.chunked) {
         parser->http.settings = (void *)&chunk_settings;
         parser->http.data = parser;
         parser->chunk.allowance = parser->limits->headers;
     } else if (parser->terms.length == 0) {
         parser->phase = PARSER_DONE;
+    } else {
+        allow_growth(parser, (uint64_t)parser->terms.length);
     }
 }
 

@@ -27,6 +27,7 @@ struct request_parser {
         uint64_t data_left;
         size_t allowance; /* for framing, extensions and trailers */
         bool after_data;
+        bool after_lf;
     } chunk;
 };
 

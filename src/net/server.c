@@ -49,8 +49,9 @@ static bool admit(struct server *server, bool starved)
 
 void server_adopt(struct server *server, int fd, bool starved)
 {
-    const char *no_room = starved ? "There are no file descriptors left for another connection."
-                                  : "There are too many connections (limits.connections).";
+    const char *no_room =
+        starved ? "There are no file descriptors left for another connection."
+                : "There are too many connections (limits.connections, or ulimit -n).";
     connection_start(server, fd, admit(server, starved) ? NULL : no_room);
 }
 
@@ -59,7 +60,7 @@ void server_drain(struct server *server)
     server->draining = true;
     /* A closed connection stays in the list until the end of the turn. */
     for (struct connection *at = TAILQ_FIRST(&server->all); at; at = TAILQ_NEXT(at, in_all))
-        connection_close_if_idle(at);
+        connection_drain(at);
 }
 
 void server_stop_reading(struct server *server)

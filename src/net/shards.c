@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum {
@@ -26,10 +27,18 @@ struct shard {
 struct socket_watch {
     struct event ready;
     struct shard *shard;
-    short wanted;
+    short wanted; /* by libcurl; 0 while the connection is in the pool, where it stays watched */
     short watched;
-    bool pooled; /* close_socket will tell of its end, so it can stay watched between requests */
+    bool is_connection; /* close_socket will tell of its end; not so for a resolver's socket */
+    const struct shard_member *held_by; /* who uses it, while libcurl does not wait for it */
 };
+
+static struct shard_member *member_of(CURL *easy)
+{
+    char *private = NULL;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &private);
+    return (void *)private;
+}
 
 static void run(struct shard *shard, curl_socket_t fd, int events)
 {
@@ -37,9 +46,7 @@ static void run(struct shard *shard, curl_socket_t fd, int events)
     curl_multi_socket_action(shard->multi, fd, events, &count);
     for (CURLMsg *message; (message = curl_multi_info_read(shard->multi, &count));) {
         CURLcode result = message->data.result;
-        char *private = NULL;
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
-        struct shard_member *member = (void *)private;
+        struct shard_member *member = member_of(message->easy_handle);
         shards_remove(member);
         member->on_done(member, result);
     }
@@ -67,10 +74,21 @@ static bool is_readable(int fd)
     return poll(&state, 1, 0) > 0;
 }
 
+/* libcurl 7 would take what arrives on a pooled connection, such as a parting 408, for the answer
+ * to the next request. This makes it find the connection closed instead. */
+static void spoil(int fd)
+{
+    shutdown(fd, SHUT_RDWR);
+    char discarded[4096];
+    while (recv(fd, discarded, sizeof discarded, MSG_DONTWAIT) > 0)
+        continue;
+}
+
 static void on_ready(evutil_socket_t fd, short what, void *context)
 {
     struct socket_watch *watch = context;
     if (!watch->wanted) {
+        spoil(fd);
         set_watched(watch, fd, 0);
         return;
     }
@@ -107,34 +125,44 @@ static int close_socket(void *context, curl_socket_t fd)
     return close(fd);
 }
 
-static bool is_connected(CURL *easy)
+static struct socket_watch *watch_of(struct shard *shard, int fd)
 {
-    char *private = NULL;
-    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &private);
-    const struct shard_member *member = (void *)private;
-    return member && member->connected;
+    struct socket_watch **slot = slot_of(shard->shards->watches, fd);
+    if (!*slot)
+        *slot = alloc_zeroed(1, sizeof **slot);
+    (*slot)->shard = shard;
+    return *slot;
+}
+
+static void set_wanted(struct socket_watch *watch, int fd, int events)
+{
+    watch->wanted = (short)events;
+    watch->held_by = NULL;
+    set_watched(watch, fd, (short)(events ? events : EV_READ));
+}
+
+static void hold(struct socket_watch *watch, int fd, struct shard_member *member)
+{
+    set_watched(watch, fd, 0);
+    watch->held_by = member;
+    member->held_socket = fd;
 }
 
 static int on_socket_change(CURL *easy, curl_socket_t fd, int what, void *context, void *unused)
 {
     (void)unused;
     struct shard *shard = context;
-    struct socket_watch **slot = slot_of(shard->shards->watches, fd);
-    if (what == CURL_POLL_REMOVE) {
-        if (*slot && (*slot)->pooled && (*slot)->watched == EV_READ)
-            (*slot)->wanted = 0;
-        else
-            forget(slot, fd);
-        return 0;
-    }
-    if (!*slot)
-        *slot = alloc_zeroed(1, sizeof **slot);
-    struct socket_watch *watch = *slot;
-    watch->shard = shard;
-    watch->pooled = is_connected(easy);
-    watch->wanted =
-        (short)((what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0));
-    set_watched(watch, fd, watch->wanted);
+    struct socket_watch *watch = watch_of(shard, fd);
+    struct shard_member *member = member_of(easy);
+    int events = (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
+    if (events)
+        set_wanted(watch, fd, events);
+    else if (!watch->is_connection || !member)
+        forget(slot_of(shard->shards->watches, fd), fd);
+    else if (member->connected && !member->paused)
+        set_wanted(watch, fd, 0); /* it returns to the pool, or is about to be closed */
+    else
+        hold(watch, fd, member);
     return 0;
 }
 
@@ -143,12 +171,11 @@ static int on_timeout_change(CURLM *multi, long wait_ms, void *context)
     (void)multi;
     struct shard *shard = context;
     struct clock *clock = &shard->shards->loop->clock;
+    /* Not timer_soon for 0: one fast transfer could then keep the loop from its other sockets. */
     if (wait_ms < 0)
         timer_stop(clock, &shard->timeout);
-    else if (wait_ms == 0)
-        timer_soon(clock, &shard->timeout);
     else
-        timer_set(clock, &shard->timeout, clock_now_ms(clock) + wait_ms + 1);
+        timer_set(clock, &shard->timeout, clock_now_ms(clock) + (wait_ms ? wait_ms + 1 : 0));
     return 0;
 }
 
@@ -209,8 +236,35 @@ void shards_add(struct shards *shards, struct shard_member *member)
     timer_stop(&shards->loop->clock, &shard->idle);
     shard->transfers++;
     member->shard = shard;
+    member->paused = false;
+    member->held_socket = -1;
     /* It can fail only for lack of memory. */
     alloc_checked(curl_multi_add_handle(shard->multi, member->easy) == CURLM_OK ? shard : NULL);
+}
+
+void shards_note_socket(struct shard_member *member, int fd)
+{
+    struct socket_watch *watch = watch_of(member->shard, fd);
+    watch->is_connection = true;
+    hold(watch, fd, member);
+}
+
+void shards_pause(struct shard_member *member, bool paused)
+{
+    if (paused == member->paused)
+        return;
+    member->paused = paused;
+    curl_easy_pause(member->easy, paused ? CURLPAUSE_RECV : CURLPAUSE_CONT);
+}
+
+/* A transfer can end without waiting for its socket again, and then libcurl says nothing of it. */
+static void release_held_socket(const struct shard_member *member)
+{
+    if (member->held_socket < 0 || !member->connected)
+        return;
+    struct socket_watch *watch = *slot_of(member->shard->shards->watches, member->held_socket);
+    if (watch && watch->held_by == member)
+        set_wanted(watch, member->held_socket, 0);
 }
 
 void shards_remove(struct shard_member *member)
@@ -219,6 +273,7 @@ void shards_remove(struct shard_member *member)
     if (!shard)
         return;
     curl_multi_remove_handle(shard->multi, member->easy);
+    release_held_socket(member);
     member->shard = NULL;
     if (--shard->transfers > 0)
         return;

@@ -29,13 +29,19 @@ struct shard_member {
     void (*on_done)(struct shard_member *member, CURLcode result);
     bool connected;      /* the owner sets it, and opens no other socket from then on */
     struct shard *shard; /* NULL unless it is running */
+    bool paused;         /* the owner sets it too, when its callback returns CURL_WRITEFUNC_PAUSE */
+    int held_socket;
 };
 
 /* Once for each easy handle. */
 void shards_prepare(struct shards *shards, struct shard_member *member);
 
+/* The owner tells of each socket that it opens for libcurl. */
+void shards_note_socket(struct shard_member *member, int fd);
+
 /* None of these may be called from inside a libcurl callback. */
 void shards_add(struct shards *shards, struct shard_member *member);
+void shards_pause(struct shard_member *member, bool paused);
 void shards_remove(struct shard_member *member);
 void shards_free(struct shards *shards);
 

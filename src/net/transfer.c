@@ -40,7 +40,6 @@ struct progress {
     struct decoder *decoder;
     bool backlog; /* the decoder has more to give */
     bool paused;
-    bool curl_paused;
     enum fault fault;
     const char *detail;
 };
@@ -100,7 +99,9 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
         return CURL_SOCKET_BAD;
     transfer->now.opened_socket = true;
     int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-    if (fd < 0 && errno != EAFNOSUPPORT)
+    if (fd >= 0)
+        shards_note_socket(&transfer->member, fd);
+    else if (errno != EAFNOSUPPORT)
         transfer->now.socket_error = errno;
     return fd;
 }
@@ -242,15 +243,18 @@ static size_t on_body(char *data, size_t size, size_t count, void *context)
         decide(transfer, FAULT_NOT_HTTP);
     if (!is_running(transfer))
         return CURL_WRITEFUNC_ERROR;
+    /* Left to the end of the turn, libcurl would first read up to a hundred more pieces. */
+    if (now->paused || now->backlog) {
+        transfer->member.paused = true;
+        return CURL_WRITEFUNC_PAUSE;
+    }
     if (now->body_left > 0)
         now->body_left -= (int64_t)piece.len;
 
     if (now->decoder) {
         decoder_add(now->decoder, piece);
-        if (!now->backlog) {
-            now->backlog = true;
-            give_decoded(transfer);
-        }
+        now->backlog = true;
+        give_decoded(transfer);
         if (now->backlog)
             turn_soon(transfer);
     } else if (piece.len > 0) {
@@ -300,17 +304,7 @@ static void give_end(struct transfer *transfer)
         shards_release_idle(&transfer->pool->shards);
     now->state = TRANSFER_DROPPED;
     now->listener->on_end(now->owner, now->fault, now->request_sent, now->detail);
-    retire(transfer, now->fault == FAULT_NONE && !now->curl_paused);
-}
-
-static void follow_pause(struct transfer *transfer)
-{
-    struct progress *now = &transfer->now;
-    bool wanted = now->head.whole && (now->paused || now->backlog);
-    if (wanted == now->curl_paused)
-        return;
-    now->curl_paused = wanted;
-    curl_easy_pause(transfer->member.easy, wanted ? CURLPAUSE_RECV : CURLPAUSE_CONT);
+    retire(transfer, now->fault == FAULT_NONE && !transfer->member.paused);
 }
 
 static void on_turn(struct timer *timer)
@@ -328,11 +322,11 @@ static void on_turn(struct timer *timer)
         destroy(transfer);
         return;
     }
-    /* Not at once: the loop must get to its other sockets in between. */
+    /* Not timer_soon: the loop must get to its other sockets in between. */
     if (now->backlog && !now->paused)
-        timer_set(clock_of(transfer), timer, clock_now_ms(clock_of(transfer)) + 1);
+        timer_set(clock_of(transfer), timer, clock_now_ms(clock_of(transfer)));
     if (is_running(transfer)) {
-        follow_pause(transfer);
+        shards_pause(&transfer->member, now->head.whole && (now->paused || now->backlog));
         return;
     }
     shards_remove(&transfer->member);
@@ -358,7 +352,10 @@ static enum fault judge(struct transfer *transfer, CURLcode result)
         .head_whole = now->head.whole,
         .since_sending_ms = clock_now_ms(clock_of(transfer)) - now->sent_ms,
     };
-    return curl_fault(&failure, &now->detail);
+    enum fault fault = curl_fault(&failure, &now->detail);
+    if (fault == FAULT_TLS_CERTIFICATE)
+        now->request_sent = false; /* a server that fails the handshake reads nothing behind it */
+    return fault;
 }
 
 static void on_done(struct shard_member *member, CURLcode result)
