@@ -152,19 +152,16 @@ static void take_piece(struct connection *connection, const char *piece)
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
-    static char buffer[READ_SIZE];
     struct connection *connection = context;
-    ssize_t count = read(fd, buffer, sizeof buffer);
-    if (count < 0 && errno == EAGAIN)
-        return;
-    if (count <= 0)
-        errx(1, "a connection ended early: %s", count < 0 ? strerror(errno) : "closed");
+    struct text input;
+    if (!receive(fd, &input))
+        errx(1, "a connection ended early");
     double now = now_ms();
     if (connection->last_read_ms > 0 && now - connection->last_read_ms > load.longest_gap_ms)
         load.longest_gap_ms = now - connection->last_read_ms;
     connection->last_read_ms = now;
     load.reads++;
-    for (struct text input = {buffer, (size_t)count}; input.len > 0;) {
+    while (input.len > 0) {
         const char *delimiter = connection->state == STATE_HEAD ? "\r\n\r\n" : "\r\n";
         if (connection->state == STATE_BODY)
             take_body(connection, &input);
@@ -201,7 +198,8 @@ static void on_dial(evutil_socket_t fd, short what, void *context)
 static void on_watchdog(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what, (void)context;
-    if (load.reads == 0)
+    bool held = memmem(load.request.data, load.request.len, "X-Hold-After", strlen("X-Hold-After"));
+    if (load.reads == 0 && !(held && load.answering == load.connection_count))
         errx(1, "nothing has arrived for %d s", PATIENCE_S);
     load.reads = 0;
 }

@@ -114,12 +114,11 @@ static void take_request(struct connection *connection, struct text input)
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
-    static char input[READ_SIZE];
     struct connection *connection = context;
-    ssize_t count = read(fd, input, sizeof input);
-    if (count > 0) {
-        take_request(connection, (struct text){input, (size_t)count});
-    } else if (count == 0 || errno != EAGAIN) {
+    struct text input;
+    if (receive(fd, &input)) {
+        take_request(connection, input);
+    } else {
         event_free(connection->readable);
         event_free(connection->writable);
         event_free(connection->timer);

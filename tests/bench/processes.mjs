@@ -69,7 +69,7 @@ export class Program {
       if (passes(line)) return line;
     }
     await this.closed;
-    throw new Error(`${this.name} ended early.`);
+    throw new Error(`${this.name} ended early, with ${this.child.signalCode ?? this.child.exitCode}.`);
   }
 
   /** CPU time so far, user and system, of all its threads. */

@@ -90,6 +90,15 @@ static inline long header_number(const char *head, const char *name, long otherw
     return found ? strtol(found + strlen(name), NULL, 10) : otherwise;
 }
 
+/* What has arrived, valid until the next call; it may be empty. False when the peer is gone. */
+static inline bool receive(int fd, struct text *input)
+{
+    static char buffer[READ_SIZE];
+    ssize_t count = read(fd, buffer, sizeof buffer);
+    *input = (struct text){buffer, count > 0 ? (size_t)count : 0};
+    return count > 0 || (count < 0 && errno == EAGAIN);
+}
+
 /* Sends what the socket takes, and waits on writable for the rest. False when the peer is gone. */
 static inline bool send_some(struct event *writable, struct text *text)
 {

@@ -57,7 +57,7 @@ daemon off;
 master_process off;
 pid nginx-${port}.pid;
 error_log stderr warn;
-events { worker_connections 11000; }
+events { worker_connections 11000; multi_accept on; }
 http {
   access_log off;
   keepalive_requests 100000000;
@@ -74,7 +74,7 @@ http {
       proxy_http_version 1.1;
       proxy_set_header Connection "";
       proxy_buffering off;
-      proxy_read_timeout 300s;
+      proxy_read_timeout 1h;
     }
   }
 }`;
@@ -87,7 +87,7 @@ function breakwaterConfig(port, upstreamPort) {
     admin: { listen: '127.0.0.1:0' },
     workers: 1,
     // A failed attempt must fail the benchmark, rather than be made good unseen.
-    defaults: { retry: { attempts: 1 } },
+    defaults: { retry: { attempts: 1 }, timeouts: { idle: '30m' } },
     upstreams: {
       chat: { ...mock, api: 'openai-chat' },
       anthropic: { ...mock, api: 'anthropic' },
@@ -214,7 +214,12 @@ export class Rig {
     const command = [join(PROGRAMS, 'client'), String(port), job.request, job.expected, ...numbers];
     const client = this.#run(CORE.load, command);
     /** @param {'open' | 'closing' | 'done'} moment */
-    const reach = (moment) => client.line((line) => line.moment === moment);
+    const reach = (moment) =>
+      client.line((line) => {
+        if (moment === 'open' && line.moment === 'closing')
+          throw new Error('A stream ended before the last had begun. Is the machine busy?');
+        return line.moment === moment;
+      });
     return { reach };
   }
 
