@@ -196,30 +196,6 @@ static void write_messages(struct conversation *conversation)
     emit_close(&job->out, ']');
 }
 
-static void write_tools(const struct conversation *conversation)
-{
-    struct job *job = conversation->job;
-    struct buffer *out = &job->out;
-    emit_open(out, "tools", '[');
-    for (const struct tool *tool = conversation->tools; tool && job_goes_on(job);
-         tool = tool->next) {
-        emit_open(out, NULL, '{');
-        emit_text(out, "type", "function");
-        emit_open(out, "function", '{');
-        if (write_function_members(job, tool))
-            emit_bool(out, "strict", true);
-        buffer_append_text(out, "}}");
-    }
-    emit_close(out, ']');
-    if (conversation->choice == CHOICE_NAMED) {
-        emit_open(out, "tool_choice", '{');
-        emit_text(out, "type", "function");
-        emit_open(out, "function", '{');
-        emit_string(out, "name", conversation->chosen);
-        buffer_append_text(out, "}}");
-    }
-}
-
 static void write_format(struct job *job, const struct output_format *format)
 {
     struct buffer *out = &job->out;
@@ -277,7 +253,7 @@ void chat_write_request(struct conversation *conversation)
     emit_string(out, "model", job->order->model);
     write_messages(conversation);
     if (conversation->tools)
-        write_tools(conversation);
+        write_openai_tools(conversation);
     if (conversation->format.kind != FORMAT_TEXT)
         write_format(job, &conversation->format);
     write_limit(job, conversation->limit);

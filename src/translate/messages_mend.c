@@ -203,9 +203,7 @@ static void mend_thinking(struct mending *mending, const struct bytes *field,
     scan_int(tokens, &budget);
     bool has_budget = scan_string_is(type, "enabled");
     bool fitting = mending->moved && is_known_claude(job);
-    if (fitting && job_has(job, NO_REASONING)) {
-        stop_thinking(mending, field);
-    } else if (fitting && has_budget && job_has(job, NO_THINKING_BUDGET)) {
+    if (fitting && has_budget && job_has(job, NO_THINKING_BUDGET)) {
         job->scratch.len = 0;
         write_thinking_adaptive(&job->scratch, &job->quirks, true);
         replace_thinking(mending, field[THINKING]);
@@ -213,11 +211,12 @@ static void mend_thinking(struct mending *mending, const struct bytes *field,
     } else if (fitting && scan_string_is(type, "disabled") && job_has(job, NO_THINKING_OFF)) {
         mending_remove(mending, field[THINKING]);
         suggest_effort(mending, field[OUTPUT], EFFORT_LOW);
+    } else if ((fitting && job_has(job, NO_REASONING)) ||
+               (has_budget && !loop_allows_budget(loop, false))) {
+        stop_thinking(mending, field);
     } else if (fitting && string_among(type, "adaptive between_tools") &&
                !job_has(job, ADAPTIVE_THINKING)) {
         turn_into_budget(mending, field, loop, limit);
-    } else if (has_budget && !loop_allows_budget(loop, false)) {
-        stop_thinking(mending, field);
     } else if (has_budget && fitting && budget >= limit && budget_within(budget, limit) > 0) {
         mending_replace(mending, tokens, mending_number(mending, budget_within(budget, limit)));
     }

@@ -128,28 +128,6 @@ static void write_input(const struct conversation *conversation)
     emit_close(&job->out, ']');
 }
 
-static void write_tools(const struct conversation *conversation)
-{
-    struct job *job = conversation->job;
-    struct buffer *out = &job->out;
-    emit_open(out, "tools", '[');
-    for (const struct tool *tool = conversation->tools; tool && job_goes_on(job);
-         tool = tool->next) {
-        emit_open(out, NULL, '{');
-        emit_text(out, "type", "function");
-        bool strict = write_function_members(job, tool);
-        emit_bool(out, "strict", strict); /* left out, it would be true */
-        emit_close(out, '}');
-    }
-    emit_close(out, ']');
-    if (conversation->choice == CHOICE_NAMED) {
-        emit_open(out, "tool_choice", '{');
-        emit_text(out, "type", "function");
-        emit_string(out, "name", conversation->chosen);
-        emit_close(out, '}');
-    }
-}
-
 static void write_text_settings(const struct conversation *conversation)
 {
     struct buffer *out = &conversation->job->out;
@@ -194,7 +172,7 @@ void responses_write_request(struct conversation *conversation)
     emit_string(out, "model", job->order->model);
     write_input(conversation);
     if (conversation->tools)
-        write_tools(conversation);
+        write_openai_tools(conversation);
     write_text_settings(conversation);
     write_reasoning_settings(conversation);
     if (conversation->limit > 0)

@@ -66,9 +66,21 @@ void write_arguments_string(struct job *job, const struct part *call)
         emit_string(&job->out, "arguments", call->call.arguments);
 }
 
-bool write_function_members(struct job *job, const struct tool *tool)
+/* Chat nests a function's details, and Responses does not. Returns the braces that close it. */
+static const char *open_function(struct job *job, const char *key, struct bytes name)
 {
-    emit_string(&job->out, "name", tool->name);
+    bool nested = job->order->to == DIALECT_CHAT;
+    emit_open(&job->out, key, '{');
+    emit_text(&job->out, "type", "function");
+    if (nested)
+        emit_open(&job->out, "function", '{');
+    emit_string(&job->out, "name", name);
+    return nested ? "}}" : "}";
+}
+
+static void write_function(struct job *job, const struct tool *tool)
+{
+    const char *braces = open_function(job, NULL, tool->name);
     if (tool->description.len > 0)
         emit_span(&job->out, "description", tool->description);
     bool has_schema = !scan_is_empty(tool->schema);
@@ -78,7 +90,21 @@ bool write_function_members(struct job *job, const struct tool *tool)
         job->out.len--;
         buffer_append_text(&job->out, ",\"properties\":{}}");
     }
-    return tool->strict && schema_is_strict_for_openai(job, tool->schema);
+    bool strict = tool->strict && schema_is_strict_for_openai(job, tool->schema);
+    if (strict || job->order->to == DIALECT_RESPONSES) /* which is strict unless told not to be */
+        emit_bool(&job->out, "strict", strict);
+    buffer_append_text(&job->out, braces);
+}
+
+void write_openai_tools(const struct conversation *conversation)
+{
+    struct job *job = conversation->job;
+    emit_open(&job->out, "tools", '[');
+    for (const struct tool *tool = conversation->tools; tool && job_goes_on(job); tool = tool->next)
+        write_function(job, tool);
+    emit_close(&job->out, ']');
+    if (conversation->choice == CHOICE_NAMED)
+        buffer_append_text(&job->out, open_function(job, "tool_choice", conversation->chosen));
 }
 
 void write_format_members(struct job *job, const struct output_format *format)

@@ -19,9 +19,10 @@ void write_media_url(struct job *job, const char *key, const struct media *media
 void write_file_data(struct job *job, const struct media *media);
 void write_arguments_string(struct job *job, const struct part *call);
 
-/* The members that describe a function or an output schema, without braces. Returns whether the
- * function may be called strict. */
-bool write_function_members(struct job *job, const struct tool *tool);
+/* With the choice of one of them by name. */
+void write_openai_tools(const struct conversation *conversation);
+
+/* The members that describe an output schema, without braces. */
 void write_format_members(struct job *job, const struct output_format *format);
 
 /* Everything at the top level that chat and Responses spell alike. */

@@ -12,7 +12,7 @@
 #define MESSAGES(steps) "'messages':[{'role':'user','content':'Hi'}," steps "]}"
 #define ITEM_CALL(id)                                                                             \
     "{'type':'function_call'," id "'call_id':'c','name':'f','arguments':'{}'},{'type':'function_" \
-                                  "call_output','call_id':'c','output':'r'}"
+    "call_output','call_id':'c','output':'r'}"
 #define INPUT(items) "{'input':[{'role':'user','content':'Hi'}," items "]}"
 #define ENCRYPTED(text) \
     "{'type':'reasoning','id':'rs_1','summary':[],'encrypted_content':'" text "'},"
@@ -220,8 +220,8 @@ TEST(the_store_forgets_what_was_used_longest_ago)
     struct reasoning_store *store = reasoning_store_new(1);
     struct bytes value = {alloc_zeroed(1, STORE_MAX_VALUE), STORE_MAX_VALUE};
     struct buffer out = {0};
-    for (char key = 0; key <= STORE_MAX_BYTES / STORE_MAX_VALUE; key++) {
-        store_put(store, (struct bytes){&key, 1}, value);
+    for (int key = 0; key <= STORE_MAX_BYTES / STORE_MAX_VALUE; key++) {
+        store_put(store, (struct bytes){&(char){(char)key}, 1}, value);
         out.len = 0;
         assert_true(store_get(store, BYTES("\0"), &out));
     }
