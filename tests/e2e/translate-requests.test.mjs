@@ -223,3 +223,14 @@ for (const base of ['', '/', '/v1beta', '/v1beta/openai', '/v1beta/openai/']) {
     }
   });
 }
+
+test("a long OpenAI conversation keeps its prompt cache at Anthropic, which caches only when asked", async (t) => {
+  const { b, send } = await startTarget(t, 'chat', 'anthropic');
+  await send();
+  assert.doesNotMatch(b.last.body.toString(), /cache_control/);
+  await send(TOOLS.chat, [user('word '.repeat(2000)), ...toolTurns('chat', ['a'])]);
+  assert.match(b.last.body.toString(), /cache_control/);
+  const marked = { type: 'text', text: 'Part.', prompt_cache_breakpoint: { mode: 'explicit' } };
+  await send({}, [user(Array(6).fill(marked))]);
+  assert.equal(b.last.body.toString().match(/cache_control/g).length, 4);
+});

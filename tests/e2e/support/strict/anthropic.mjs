@@ -24,8 +24,8 @@ const BLOCKS = {
 };
 const MEDIA_TYPES = { image: 'image/jpeg image/png image/gif image/webp', document: 'application/pdf' };
 
-/** 4.5 for claude-sonnet-4-5. */
-const versionOf = (model) => Number(model.match(/-(\d)(?:-(\d)\b)?/)?.slice(1).filter(Boolean).join('.'));
+/** 4.5 for claude-sonnet-4-5. Another maker's model counts as 4.6, which refuses least. */
+const versionOf = (model) => Number(model.match(/^claude-\w+-(\d(?:-\d\b)?)/)?.[1].replace('-', '.') ?? 4.6);
 const signatureOf = (account, thinking) => `Eq${seal(account, thinking)}`;
 
 function readMedia({ type, source }, where) {

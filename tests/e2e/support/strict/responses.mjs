@@ -26,6 +26,7 @@ const PARTS = {
 };
 const NOT_FOUND = { status: 404 };
 
+const thinks = (model) => !model.startsWith('gpt-4');
 const encrypt = (account, id, text) =>
   `gAAAAA${Buffer.from(JSON.stringify([seal(account, id + text), text])).toString('base64url')}`;
 
@@ -123,7 +124,7 @@ function checkSettings(body) {
   need((body.max_output_tokens ?? 16) >= 16, "Invalid 'max_output_tokens': expected at least 16.");
   if (reasoning) needFields(reasoning, 'reasoning', 'effort summary');
   needOneOf(reasoning?.effort, 'reasoning.effort', EFFORTS);
-  need(openaiModelReasons(model) || !reasoning?.effort, "Unsupported parameter: 'reasoning.effort'.");
+  need(thinks(model) || !reasoning?.effort, "Unsupported parameter: 'reasoning.effort'.");
   need(!body.stream_options?.include_usage, "Unknown parameter: 'stream_options.include_usage'.");
   if (isObject(choice)) needFields(choice, 'tool_choice', 'type! name!');
   else needOneOf(choice, 'tool_choice', 'auto none required');
@@ -141,7 +142,7 @@ export function read({ json: body }, provider) {
 
 function outputOf({ text, refusal, reasoning, calls }, body, { account, newId, thoughts }) {
   const output = [];
-  if (reasoning != null && openaiModelReasons(body.model)) {
+  if (reasoning != null && thinks(body.model)) {
     const id = newId('rs_', 48);
     thoughts.push(reasoning);
     const encrypts = body.include?.includes('reasoning.encrypted_content');
