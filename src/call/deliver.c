@@ -177,7 +177,10 @@ static void pass_on_error(struct deliver *deliver, const struct leg *leg)
     struct bytes body = held_bytes(&leg->error);
     bool is_verdict = class_rule(verdict->class)->health == HEALTH_NONE;
     enum outcome outcome = is_verdict ? OUTCOME_REJECTED : OUTCOME_FAILED;
-    bool out_of_place = is_streaming(deliver) || leg->status < 400 || leg->step.translated ||
+    /* Gemini's compatible endpoint wraps its errors in a list, which no OpenAI SDK reads. */
+    bool foreign = leg->step.translated ||
+                   (leg->target->upstream->api == API_GEMINI && call->family == FAMILY_OPENAI);
+    bool out_of_place = is_streaming(deliver) || leg->status < 400 || foreign ||
                         (verdict->class == CLASS_CONTEXT && call->facts.dialect != DIALECT_NONE);
     struct buffer reworded = {0};
     if (out_of_place && !envelope_fits(call->family, verdict, body)) {

@@ -53,7 +53,11 @@ const SPOILS = {
     [({ messages }) => delete messages[1].tool_calls[0].extra_content, /missing a thought_signature/],
     [set({ store: false }), /Unknown parameter/],
   ],
-  mistral: [[renameCall('call_12345'), /tool_calls.id/], [set({ max_completion_tokens: 9 }), /Unknown parameter/]],
+  mistral: [
+    [renameCall('call_12345'), /tool_calls.id/],
+    [set({ max_completion_tokens: 9 }), /Unknown parameter/],
+    [({ messages }) => messages.push(user('Well?')), /after role 'tool'/],
+  ],
   deepseek: [[({ messages }) => delete messages[1].reasoning_content, /must be passed back/]],
   responses: [
     [anotherAccount, /could not be verified/],

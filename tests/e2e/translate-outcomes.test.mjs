@@ -38,7 +38,7 @@ for (const [client, target] of [...DIRECTIONS, ...CLIENTS.map((each) => [each, '
       assert.ok(refused.refusal || refused.finish === FINISHES.filter[client], 'a refusal passed as an answer');
     }
     b.mind = () => ({ text: TEXT, ignoresStream: true });
-    assert.equal((await ask(proxy, client, {}, true)).text, TEXT);
+    assert.equal((await ask(proxy, client, TOOLS[client], true)).text, TEXT);
     await until(async () => (await proxy.metric('requests_total')) === b.count);
     const counted = await proxy.metric('tokens_total', { direction: 'cached_input', use: 'delivered' });
     assert.equal(counted, b.count * TOKENS.cached);

@@ -234,3 +234,11 @@ test("a long OpenAI conversation keeps its prompt cache at Anthropic, which cach
   await send({}, [user(Array(6).fill(marked))]);
   assert.equal(b.last.body.toString().match(/cache_control/g).length, 4);
 });
+
+test("a tool's image reaches Mistral, which takes no user turn straight after a tool's", async (t) => {
+  const { b, send } = await startTarget(t, 'anthropic', 'mistral');
+  const turns = toolTurns('anthropic', ['toolu_1']);
+  turns[1].content[0].content = [PICTURES.anthropic];
+  await send(TOOLS.anthropic, [user(QUESTION), ...turns]);
+  assert.deepEqual(partsOf(b.seen[0], 'image'), [{ kind: 'image', url: PICTURE_URL }]);
+});

@@ -87,6 +87,8 @@ function readMessages(messages, provider) {
       return { kind: 'result', id, text };
     }
     needAnswers();
+    const followsTool = role === 'user' && messages[i - 1]?.role === 'tool';
+    need(provider.kind !== 'mistral' || !followsTool, "Unexpected role 'user' after role 'tool'");
     if (role === 'assistant') {
       const said = readAssistant(message, where, provider);
       for (const part of said) if (part.kind === 'call') unanswered.add(part.id);
