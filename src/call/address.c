@@ -178,6 +178,8 @@ static void append_client_query(const struct call *call, const struct leg *leg, 
                                 struct buffer *url)
 {
     bool forwarded = credentials_forwarded(call, leg->target);
+    /* Anthropic's SDKs add ?beta=true, but not where a cloud serves Claude at its own path. */
+    bool on_other_cloud = leg->dialect == DIALECT_MESSAGES && address_template(call, leg->target);
     struct buffer name = {0};
     char separator = '?';
     for (struct bytes rest = call_request(call)->query; rest.len > 0;) {
@@ -186,6 +188,7 @@ static void append_client_query(const struct call *call, const struct leg *leg, 
         name.len = 0;
         url_decode(&name, bytes_split(&value, '='));
         if (url_query_find(fixed, buffer_bytes(&name), NULL) ||
+            (on_other_cloud && bytes_is(buffer_bytes(&name), "beta")) ||
             (!forwarded && credentials_in_parameter(call, buffer_bytes(&name))))
             continue;
         buffer_append_char(url, separator);

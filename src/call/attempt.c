@@ -232,7 +232,7 @@ static void choose_reading(struct attempt *attempt)
 static void on_head(void *owner, const struct transfer_head *head)
 {
     struct attempt *attempt = owner;
-    attempt->leg->status = head->status;
+    attempt->leg->status = attempt->leg->step.received_status = head->status;
     attempt->leg->headers = headers_copy(head->headers);
     attempt->head_ms = call_now_ms(attempt->stage.call);
     attempt->length = head->length;

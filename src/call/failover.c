@@ -10,6 +10,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Node's fetch gives up on a response head after five minutes. */
+enum { THREAD_HEAD_WAIT_MS = 4 * 60 * 1000 };
+
 struct standing {
     const char *unable;     /* why it cannot take the request, or NULL */
     enum step_reason noted; /* the last obstacle that the ledger was told of */
@@ -26,6 +29,7 @@ struct failover {
         int64_t since_ms;
     } wait;
     bool state_searched;
+    const struct upstream *thread_holder; /* optional: see keep_to_holder */
     struct standing standings[];
 };
 
@@ -39,6 +43,11 @@ static void keep_to_holder(struct failover *failover, const char *state_id)
     const struct call *call = failover->stage.call;
     const struct upstream *holder = fitness_holder_of(call, state_id);
     failover->state_searched = true;
+    /* A thread's client can send the whole history instead, so the others stay in the plan. */
+    if (call->facts.continues_thread && holder) {
+        failover->thread_holder = holder;
+        return;
+    }
     for (size_t i = 0; i < call->route->target_count; i++)
         if (call->route->targets[i].upstream != holder && !failover->standings[i].unable)
             failover->standings[i].unable =
@@ -81,8 +90,9 @@ static void describe_obstacle(const struct failover *failover, const struct situ
     const struct target_view *view = &situation->views[skip->target];
     const char *words = failover->standings[skip->target].unable;
     if (skip->reason == REASON_HOLD) {
+        int64_t left_s = (later(view->hold_until_ms - situation->now_ms, 0) + 999) / 1000;
         snprintf(skip->detail, sizeof skip->detail, "it asked for a pause, of which %s is left",
-                 duration_text(later(view->hold_until_ms - situation->now_ms, 0)).text);
+                 duration_text(left_s * 1000).text);
         return;
     }
     if (skip->reason == REASON_BREAKER_OPEN)
@@ -154,6 +164,9 @@ static void begin_leg(struct failover *failover, const struct plan *plan)
         return;
     }
     call->head_wait_ms = leg->target->policy.stream.head_wait_ms;
+    /* SDKs send a thread's history again only on an HTTP error, not on one in a stream. */
+    if (failover->thread_holder && call->route->target_count > 1)
+        call->head_wait_ms = later(call->head_wait_ms, THREAD_HEAD_WAIT_MS);
     timer_set(call_clock(call), &failover->timer, call->ledger->deadline_ms);
     stage_start_child(&failover->stage, commit_new(call, leg));
 }
@@ -169,7 +182,10 @@ static void decide(struct failover *failover)
         plan = plan_next(&situation, &call->desk->random);
     }
     note_obstacles(failover, &situation, &plan);
-    if (plan.action == PLAN_SEND) {
+    if (plan.action != PLAN_GIVE_UP && failover->thread_holder &&
+        call->route->targets[plan.target].upstream != failover->thread_holder) {
+        give_up(failover, &situation, "the next target needs the thread's whole history", false);
+    } else if (plan.action == PLAN_SEND) {
         begin_leg(failover, &plan);
     } else if (plan.action == PLAN_WAIT) {
         failover->wait.reason = plan.reason;

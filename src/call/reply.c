@@ -91,7 +91,7 @@ static void add_proxy_status(const struct call *call, const struct reply_head *h
 {
     struct buffer *value = &draft->proxy_status;
     const struct step *step = head->leg ? &head->leg->step : ledger_last_attempt(call->ledger);
-    int received = head->leg ? head->leg->status : step ? step->verdict.status : 0;
+    int received = head->leg ? head->leg->status : step ? step->received_status : 0;
     buffer_append_text(value, "breakwater");
     if (head->error) {
         buffer_append_text(value, "; error=");

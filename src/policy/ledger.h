@@ -49,6 +49,7 @@ struct step {
     /* The rest is for attempts and probes. */
     int number; /* among the call's attempts, from 1; 0 for a probe */
     struct verdict verdict;
+    int received_status;        /* as the upstream sent it; 0 with no answer */
     enum breaker_state breaker; /* once this attempt had been counted */
     int64_t first_token_ms;     /* after its start; -1 unless it streamed content */
     int64_t retry_delay_ms;     /* before this target may be tried again; -1 when it will not be */

@@ -1,7 +1,7 @@
 // Breakwater's own errors, in each client's envelope.
 import { CHAT, MESSAGE } from './support/calls.mjs';
 import {
-  DOWN, answer, apiOf, assert, assertSnapshot, failure, hang, rejection, reset, startChain, test,
+  DOWN, answer, apiOf, assert, assertSnapshot, failure, hang, rejection, reply, reset, startChain, test,
 } from './support/index.mjs';
 
 const ONCE = { attempts: 1 };
@@ -76,4 +76,10 @@ test("with one target, its last answer comes back as it was, marked as retried",
   const error = await rejection((await proxy.openai({ maxRetries: 2 })).chat.completions.create(CHAT));
   assert.deepEqual([error.status, error.error.message, a.count], [529, 'The last word.', 3]);
   assert.equal(error.headers.get('breakwater-attempts'), '3');
+});
+
+test('Proxy-Status gives the status that was received, not the one that an error should have had', async (t) => {
+  const lie = reply(200, { error: { code: 500, message: 'Broken.' } });
+  const { proxy } = await startChain(t, { a: lie, b: lie }, { retry: ONCE });
+  assert.match((await proxy.call()).headers['proxy-status'], /received-status=200$/);
 });
