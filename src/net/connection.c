@@ -8,7 +8,7 @@ enum {
     NO_ROOM_WAIT_MS = 500, /* for the head of a request that will get a 503, and to linger after */
     LINGER_SILENCE_MS = 2000,
     DRAIN_LINGER_SILENCE_MS = 200,
-    DRAIN_FIRST_REQUEST_MS = 500,
+    DRAIN_FIRST_REQUEST_MS = 1000,
     RESET_POLL_MS = 20,
     PROGRESS_CHECKS = 4, /* in each client_timeout */
 };

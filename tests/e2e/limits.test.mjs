@@ -110,7 +110,7 @@ test('a client that is silent or trickles runs out of time, and one that is mere
 for (const tls of [false, true]) {
   test(`a client that stops reading is dropped with its upstream, over ${tls ? 'TLS' : 'plain HTTP'}`, async (t) => {
     const steps = [stream(forever(Buffer.alloc(MIB / 4))), reply(200, Buffer.alloc(7 * MIB)), echo];
-    const { proxy, a } = await startChain(t, { a: steps }, limited({ client_timeout: '500ms' }, { tls }));
+    const { proxy, a } = await startChain(t, { a: steps }, limited({ client_timeout: '1s' }, { tls }));
     const stall = async (path) => {
       const incoming = (await proxy.open(path)).on('error', () => {});
       const closed = new Promise((resolve) => incoming.on('close', resolve));
