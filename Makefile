@@ -14,7 +14,7 @@ MAKEFLAGS += --no-print-directory
 
 # Flags
 
-LIBRARIES := libevent_core libcurl jansson yaml-0.1 openssl libxxhash zlib libbrotlidec libzstd
+LIBRARIES := sqlite3 libpcre2-8 libevent_core libcurl jansson yaml-0.1 openssl libxxhash zlib libbrotlidec libzstd
 
 # Debian 12 ships llhttp as C files to compile, later releases as a library.
 ifeq ($(shell pkg-config --exists libllhttp 2>/dev/null && echo yes),yes)

@@ -118,6 +118,35 @@ static void write_upstream_answer(const struct own_error *error, struct buffer *
     emit_close(out, '}');
 }
 
+static void write_faults(const struct schema_report *report, struct buffer *out)
+{
+    emit_open(out, "errors", '[');
+    for (size_t i = 0; i < report->count; i++) {
+        emit_open(out, NULL, '{');
+        emit_text(out, "field", report->faults[i].field);
+        emit_text(out, "problem", report->faults[i].problem);
+        emit_text(out, "expected", report->faults[i].expected);
+        emit_close(out, '}');
+    }
+    emit_close(out, ']');
+}
+
+void escalation_write_options(bool effect_unknown, struct buffer *out)
+{
+    emit_raw(out, "options",
+             effect_unknown ? BYTES("[\"executed\",\"not_executed\",\"dismissed\"]")
+                            : BYTES("[\"dismissed\"]"));
+}
+
+static void write_escalation(const struct escalation_note *note, struct buffer *out)
+{
+    emit_open(out, "escalation", '{');
+    emit_text(out, "id", note->id);
+    emit_string(out, "summary", note->summary);
+    escalation_write_options(note->effect_unknown, out);
+    emit_close(out, '}');
+}
+
 void envelope_write(enum api_family family, const struct own_error *error, struct buffer *out)
 {
     const char *code = error_code_name(error->code);
@@ -134,6 +163,12 @@ void envelope_write(enum api_family family, const struct own_error *error, struc
         emit_int(out, "retry_after_ms", error->retry_after_ms);
     emit_text(out, "request_id", error->request_id);
     write_attempts(error->ledger, out);
+    if (error->tool)
+        emit_text(out, "tool", error->tool);
+    if (error->faults)
+        write_faults(error->faults, out);
+    if (error->escalation)
+        write_escalation(error->escalation, out);
     if (error->upstream_status)
         write_upstream_answer(error, out);
     emit_close(out, '}');

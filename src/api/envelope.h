@@ -2,6 +2,16 @@
 #pragma once
 #include "api/dialect.h"
 #include "policy/ledger.h"
+#include "schema/schema.h"
+
+struct escalation_note {
+    const char *id;
+    struct bytes summary;
+    bool effect_unknown;
+};
+
+/* Writes the member `options`: how a person may resolve it. */
+void escalation_write_options(bool effect_unknown, struct buffer *out);
 
 struct own_error {
     enum error_code code;
@@ -13,8 +23,11 @@ struct own_error {
     const char *request_id;
     /* Optional. Its attempts are listed: upstream, model, class, status, message, ms. */
     const struct ledger *ledger;
-    int upstream_status;        /* with OUTCOME_UNKNOWN: 0, or an answer to attach */
-    struct bytes upstream_body; /* any bytes; at most 64 KiB of it are attached */
+    const struct escalation_note *escalation; /* optional */
+    const char *tool;                         /* optional, like the next */
+    const struct schema_report *faults;       /* in the arguments or the answer */
+    int upstream_status;                      /* with OUTCOME_UNKNOWN: 0, or an answer to attach */
+    struct bytes upstream_body;               /* any bytes; at most 64 KiB of it are attached */
 };
 
 /* Appends the JSON body, on one line. */

@@ -187,7 +187,7 @@ static void pass_on_error(struct deliver *deliver, const struct leg *leg)
         envelope_reword(call->family, verdict, body, &reworded);
         body = buffer_bytes(&reworded);
     }
-    call->ledger->fallback = leg->step.target > 0;
+    call->ledger->degraded |= leg->step.target > 0 ? DEGRADED_FALLBACK : 0;
     if (is_streaming(deliver)) {
         fail_stream(deliver, verdict->status, body, outcome);
     } else {
@@ -224,7 +224,8 @@ static void join_open_stream(struct deliver *deliver, const struct answer_head *
     struct buffer words = {0};
     struct buffer comment = {0};
     buffer_printf(&words, "breakwater upstream=%s%s", head->leg->step.upstream,
-                  call->ledger->fallback ? " degraded=fallback" : "");
+                  call->ledger->degraded ? " degraded=" : "");
+    degradation_write(call->ledger->degraded, ",", &words);
     frame_comment(&deliver->position, buffer_bytes(&words), &comment);
     send_text(deliver, &comment);
     buffer_free(&words);
@@ -280,7 +281,8 @@ static void on_event(struct stage *stage, const struct answer_event *event)
 
 static enum outcome success_of(const struct ledger *ledger)
 {
-    return ledger->attempts > 1 || ledger->fallback ? OUTCOME_RESCUED : OUTCOME_OK;
+    bool saved = ledger->attempts > 1 || (ledger->degraded && !ledger->replayed);
+    return saved ? OUTCOME_RESCUED : OUTCOME_OK;
 }
 
 static void on_end(struct stage *stage, const struct answer_end *end)

@@ -307,10 +307,10 @@ static void on_head(struct stage *stage, const struct answer_head *head)
     struct call *call = stage->call;
     struct leg *leg = failover_of(stage)->leg;
     leg->committed = true;
-    call->ledger->fallback = leg->step.target > 0;
+    call->ledger->degraded |= leg->step.target > 0 ? DEGRADED_FALLBACK : 0;
     bool gives_out_state = call->facts.endpoint == ENDPOINT_STATE ||
                            (leg->dialect == DIALECT_RESPONSES && !leg->step.translated);
-    if (call->ledger->fallback && gives_out_state && leg->answer_id[0])
+    if (leg->step.target > 0 && gives_out_state && leg->answer_id[0])
         pins_remember(call->desk->commons->pins, bytes_of(leg->answer_id), leg->target->upstream);
     stage_emit_head(stage, head);
 }

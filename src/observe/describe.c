@@ -126,7 +126,7 @@ void describe_result(struct buffer *out, const struct ledger *ledger)
     emit_optional(out, "error", error_code_name(ledger->error));
     emit_optional(out, "conclusion", ledger->conclusion);
     emit_int(out, "attempt", ledger->attempts);
-    emit_bool(out, "fallback", ledger->fallback);
+    emit_bool(out, "fallback", ledger->degraded & DEGRADED_FALLBACK);
     emit_int(out, "latency_ms", ledger->ended_ms - ledger->started_ms);
     if (last && last->first_token_ms >= 0)
         emit_int(out, "first_token_ms",

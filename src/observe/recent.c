@@ -64,7 +64,8 @@ void recent_add(struct recent *recent, struct ledger *ledger)
         ledger->steps[i].message = NULL;
     }
     size_t size = sizeof *ledger + ledger->step_count * sizeof(struct step) +
-                  bytes_of(ledger->session).len + bytes_of(ledger->step_label).len;
+                  bytes_of(ledger->session).len + bytes_of(ledger->step_label).len +
+                  bytes_of(ledger->idempotency_key).len + bytes_of(ledger->operation).len;
     struct shelf *shelf = &recent->shelves[ledger->outcome];
     struct ledger *evicted = NULL; /* usually the only one, and freed outside the lock */
 
@@ -78,24 +79,6 @@ void recent_add(struct recent *recent, struct ledger *ledger)
     shelf->size += size;
     pthread_mutex_unlock(&recent->lock);
     ledger_free(evicted);
-}
-
-static char *copy_optional(const char *text)
-{
-    return text ? bytes_copy(bytes_of(text)) : NULL;
-}
-
-static struct ledger *copy_ledger(const struct ledger *ledger)
-{
-    struct ledger *copy = ledger_new();
-    *copy = *ledger;
-    copy->session = copy_optional(ledger->session);
-    copy->step_label = copy_optional(ledger->step_label);
-    copy->steps = NULL;
-    if (ledger->step_count > 0)
-        copy->steps = memcpy(alloc_resize(NULL, ledger->step_count, sizeof(struct step)),
-                             ledger->steps, ledger->step_count * sizeof(struct step));
-    return copy;
 }
 
 /* unseen holds how many entries of each shelf have yet to be given. */
@@ -128,7 +111,7 @@ size_t recent_select(struct recent *recent, recent_filter matches, const void *c
         if (!entry)
             break;
         if (matches(entry->ledger, context))
-            found[count++] = copy_ledger(entry->ledger);
+            found[count++] = ledger_copy(entry->ledger);
     }
     pthread_mutex_unlock(&recent->lock);
     return count;

@@ -7,10 +7,8 @@
 const char *step_kind_name(enum step_kind kind)
 {
     static const char *const names[] = {
-        [STEP_ATTEMPT] = "attempt",
-        [STEP_PROBE] = "probe",
-        [STEP_WAIT] = "wait",
-        [STEP_SKIP] = "skip",
+        [STEP_ATTEMPT] = "attempt", [STEP_PROBE] = "probe",   [STEP_WAIT] = "wait",
+        [STEP_SKIP] = "skip",       [STEP_VERIFY] = "verify", [STEP_EARLIER] = "earlier",
     };
     return names[kind];
 }
@@ -26,8 +24,32 @@ const char *step_reason_name(enum step_reason reason)
         [REASON_RETRY_BUDGET] = "retry_budget",
         [REASON_DEADLINE] = "deadline",
         [REASON_UNABLE] = "unable",
+        [REASON_SETTLE] = "settle",
+        [REASON_DUPLICATE] = "duplicate",
     };
     return names[reason];
+}
+
+const char *verified_name(enum verified verified)
+{
+    static const char *const names[] = {
+        [VERIFIED_NOTHING] = "",
+        [VERIFIED_FOUND] = "found",
+        [VERIFIED_ABSENT] = "absent",
+        [VERIFIED_CANNOT_TELL] = "cannot_tell",
+    };
+    return names[verified];
+}
+
+void degradation_write(unsigned degraded, const char *separator, struct buffer *out)
+{
+    static const char *const names[] = {"fallback", "stale", "verified"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (!(degraded & 1U << i))
+            continue;
+        buffer_append_text(out, names[i]);
+        buffer_append_text(out, degraded >> i > 1 ? separator : "");
+    }
 }
 
 const char *breaker_state_name(enum breaker_state state)
@@ -70,6 +92,11 @@ static const struct {
     [ERROR_FORBIDDEN] = {"FORBIDDEN", 403},
     [ERROR_NO_ROUTE] = {"NO_ROUTE", 404},
     [ERROR_TOO_LARGE] = {"TOO_LARGE", 413},
+    [ERROR_STORE_UNAVAILABLE] = {"STORE_UNAVAILABLE", 503},
+    [ERROR_IDEMPOTENCY_MISMATCH] = {"IDEMPOTENCY_MISMATCH", 422},
+    [ERROR_ALREADY_EXECUTED] = {"ALREADY_EXECUTED", 410},
+    [ERROR_INVALID_ARGUMENTS] = {"INVALID_ARGUMENTS", 422},
+    [ERROR_SCHEMA_MISMATCH] = {"SCHEMA_MISMATCH", 502},
 };
 
 const char *error_code_name(enum error_code code)
@@ -96,7 +123,30 @@ void ledger_free(struct ledger *ledger)
     free(ledger->steps);
     free(ledger->session);
     free(ledger->step_label);
+    free(ledger->idempotency_key);
+    free(ledger->operation);
     free(ledger);
+}
+
+static char *copy_optional(const char *text)
+{
+    return text ? bytes_copy(bytes_of(text)) : NULL;
+}
+
+struct ledger *ledger_copy(const struct ledger *ledger)
+{
+    struct ledger *copy = ledger_new();
+    *copy = *ledger;
+    copy->session = copy_optional(ledger->session);
+    copy->step_label = copy_optional(ledger->step_label);
+    copy->idempotency_key = copy_optional(ledger->idempotency_key);
+    copy->operation = copy_optional(ledger->operation);
+    copy->steps = ledger->step_count ? alloc_zeroed(ledger->step_count, sizeof *copy->steps) : NULL;
+    for (size_t i = 0; i < ledger->step_count; i++) {
+        copy->steps[i] = ledger->steps[i];
+        copy->steps[i].message = NULL;
+    }
+    return copy;
 }
 
 struct step *ledger_add(struct ledger *ledger, const struct step *step)

@@ -6,6 +6,7 @@
 
 enum {
     REQUEST_ID_SIZE = 25,
+    ESCALATION_ID_SIZE = 32,
     MODEL_SIZE = 128,
     DETAIL_SIZE = 160,
     /* Waits and skips stop being recorded here; attempts are bounded by the route. */
@@ -16,7 +17,9 @@ enum step_kind {
     STEP_ATTEMPT,
     STEP_PROBE, /* the GET of breaker.probe */
     STEP_WAIT,
-    STEP_SKIP, /* a target was passed over */
+    STEP_SKIP,    /* a target was passed over */
+    STEP_VERIFY,  /* the question whether the request has taken effect */
+    STEP_EARLIER, /* a call before this one, under the same record, left its effect unknown */
 };
 
 enum step_reason {
@@ -26,9 +29,14 @@ enum step_reason {
     REASON_BREAKER_OPEN,
     REASON_BENCHED,
     REASON_RETRY_BUDGET,
-    REASON_DEADLINE, /* it would not be ready in time */
-    REASON_UNABLE,   /* it cannot take this request; detail says why */
+    REASON_DEADLINE,  /* it would not be ready in time */
+    REASON_UNABLE,    /* it cannot take this request; detail says why */
+    REASON_SETTLE,    /* before a verification */
+    REASON_DUPLICATE, /* for another call under the same record */
 };
+
+enum verified { VERIFIED_NOTHING, VERIFIED_FOUND, VERIFIED_ABSENT, VERIFIED_CANNOT_TELL };
+const char *verified_name(enum verified verified);
 
 const char *step_kind_name(enum step_kind kind);
 const char *step_reason_name(enum step_reason reason);
@@ -46,8 +54,9 @@ struct step {
     int64_t started_ms;       /* monotonic */
     int64_t ended_ms;
 
-    /* The rest is for attempts and probes. */
-    int number; /* among the call's attempts, from 1; 0 for a probe */
+    /* The rest is for attempts, probes and verifications. */
+    int number; /* among the call's attempts, from 1; 0 for the others */
+    enum verified verified;
     struct verdict verdict;
     int received_status;        /* as the upstream sent it; 0 with no answer */
     enum breaker_state breaker; /* once this attempt had been counted */
@@ -88,17 +97,34 @@ enum error_code {
     ERROR_FORBIDDEN,
     ERROR_NO_ROUTE,
     ERROR_TOO_LARGE,
+    ERROR_STORE_UNAVAILABLE,
+    ERROR_IDEMPOTENCY_MISMATCH,
+    ERROR_ALREADY_EXECUTED,
+    ERROR_INVALID_ARGUMENTS,
+    ERROR_SCHEMA_MISMATCH,
 };
 
 /* "UPSTREAM_UNAVAILABLE", and its usual HTTP status. */
 const char *error_code_name(enum error_code code);
 int error_code_status(enum error_code code);
 
+/* How an answer falls short of the first target's own, as bits. */
+enum degradation {
+    DEGRADED_FALLBACK = 1 << 0,
+    DEGRADED_STALE = 1 << 1,
+    DEGRADED_VERIFIED = 1 << 2,
+};
+
+/* Appends their names, with separator between them. */
+void degradation_write(unsigned degraded, const char *separator, struct buffer *out);
+
 struct ledger {
     char request_id[REQUEST_ID_SIZE];
-    char trace_id[33]; /* may be empty, like all the text below */
-    char *session;     /* owned, optional, at most 128 bytes of a client's text */
-    char *step_label;  /* the same, from Breakwater-Step */
+    char trace_id[33];     /* may be empty, like all the text below */
+    char *session;         /* owned, optional, at most 128 bytes of a client's text */
+    char *step_label;      /* the same, from Breakwater-Step */
+    char *idempotency_key; /* the same; the client's, or ours if it sent none */
+    char *operation;       /* the same: the contract's name, or the MCP tool's */
     char method[16];
     char route[NAME_SIZE];  /* empty when refused before routing */
     char model[MODEL_SIZE]; /* as the client asked */
@@ -121,11 +147,18 @@ struct ledger {
     enum error_code error; /* ERROR_NONE too when an upstream's error went back as it was */
     const char
         *conclusion; /* optional, static: why nothing more was tried, or why it was refused */
-    bool fallback;   /* the answer came from a target other than the first */
+    unsigned degraded;
+    bool replayed;                       /* the answer came from a record */
+    char source[NAME_SIZE];              /* the upstream of a replayed or stale answer */
+    int64_t age_ms;                      /* of that answer */
+    char escalation[ESCALATION_ID_SIZE]; /* the one that it opened, or ran into */
 };
 
 struct ledger *ledger_new(void);
 void ledger_free(struct ledger *ledger);
+
+/* Without what the upstreams said, which can quote a prompt or a key. */
+struct ledger *ledger_copy(const struct ledger *ledger);
 
 /* Appends a finished step, taking its message, and numbers it if it is an attempt. The result is
  * valid until the next one is added; NULL for a wait or skip past LEDGER_MAX_NOTES. */

@@ -35,6 +35,6 @@ struct step *sample_attempt(struct ledger *ledger, size_t target, const char *mo
     };
     bytes_store(step.model, sizeof step.model, bytes_of(model));
     ledger->ended_ms = step.ended_ms;
-    ledger->fallback = target > 0;
+    ledger->degraded = target > 0 ? DEGRADED_FALLBACK : 0;
     return ledger_add(ledger, &step);
 }

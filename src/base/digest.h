@@ -1,0 +1,20 @@
+/* digest.h: SHA-256, for names that are stored, and so must be the same in every process. */
+#pragma once
+#include "base/bytes.h"
+
+struct digest {
+    unsigned char bytes[32];
+};
+
+struct digester *digester_new(void);
+
+/* Adds one part. Its length goes in too, so that parts cannot run into each other. */
+void digester_add(struct digester *digester, struct bytes part);
+
+/* Frees the digester. */
+struct digest digester_finish(struct digester *digester);
+
+static inline struct bytes digest_bytes(const struct digest *digest)
+{
+    return (struct bytes){(const char *)digest->bytes, sizeof digest->bytes};
+}

@@ -1,0 +1,144 @@
+/* store.h: what must outlive the process: idempotency records, checkpoints, the last good answers
+ * of tools, and escalations. Any thread that has a runtime may ask, and none of these blocks it. */
+#pragma once
+#include "base/digest.h"
+#include "base/held.h"
+#include "net/network.h"
+#include "policy/ledger.h"
+
+enum { STORED_ANSWER_MAX = 8 * 1024 * 1024, SENT_KEY_SIZE = 1025 };
+
+/* Starts its thread. An existing file is opened now, so that what a crash left is escalated; a new
+ * one is made on first use. Appends a line to warnings if it will not be able to write. */
+struct store *store_new(const struct config *config, struct memory_budget *budget,
+                        struct buffer *warnings);
+
+/* Writes what it was given first. No task may be under way. */
+void store_free(struct store *store);
+
+/* Begins every request to the store. It lives inside its owner, which must outlast done. */
+struct store_task {
+    struct offload *home; /* of the thread that asks */
+    /* On that thread, once, and never from inside the call. What was written is durable by then. */
+    void (*done)(struct store_task *task);
+    const char *problem; /* NULL, or static words on why nothing was done: "its disk is full" */
+    struct job job;      /* the store's own */
+};
+
+struct stored_answer {
+    int status;
+    int form; /* these three are the caller's own numbers */
+    int framing;
+    unsigned degraded;
+    char upstream[NAME_SIZE];
+    int64_t age_ms;         /* when it was read */
+    struct headers headers; /* from headers_copy */
+    struct held body;
+};
+
+void stored_answer_free(struct stored_answer *answer);
+
+/* Idempotency records and checkpoints. */
+
+enum record_kind {
+    RECORD_KEY, /* the client's: another request under it is a mismatch */
+    /* From the payload. Another request under it is a duplicate too, unless the first was refused
+     * with a 4xx: then it is a correction, and runs. */
+    RECORD_DERIVED,
+    RECORD_CHECKPOINT,
+};
+
+struct record_name {
+    enum record_kind kind;
+    struct digest id;
+};
+
+/* Where a side effect is about to go, or went. */
+struct intent {
+    char upstream[NAME_SIZE];
+    char sent_key[SENT_KEY_SIZE]; /* may be empty */
+};
+
+enum claim_result {
+    CLAIM_FAILED,    /* see problem */
+    CLAIM_WITHDRAWN, /* and nothing is held */
+    CLAIM_MISMATCH,
+    CLAIM_ANSWERED,
+    CLAIM_EXECUTED, /* it ran, but its answer was not kept, or a person has said that it ran */
+    /* With these two the caller holds the records, and must settle them. */
+    CLAIM_GRANTED,
+    CLAIM_UNSETTLED, /* an earlier call's side effect may have run */
+};
+
+/* Takes all of its records or none. While another call holds one, it waits for that to settle. */
+struct claim {
+    struct store_task task;
+    struct record_name names[2];
+    size_t name_count;
+    struct digest fingerprint;
+    bool side_effect; /* otherwise a crash simply frees it */
+    int64_t keep_ms;  /* from when it is settled; an unknown effect is kept until it is resolved */
+    /* Copied in store_claim: its request id, route, operation, model, session and step. */
+    const struct ledger *ledger;
+    struct intent intent; /* replaced by the earlier call's with CLAIM_UNSETTLED */
+
+    enum claim_result result;
+    struct stored_answer answer; /* with CLAIM_ANSWERED; the caller frees it */
+    int64_t unsettled_ms;        /* with CLAIM_UNSETTLED: how long ago it was first claimed */
+    bool waited;                 /* for another call */
+    struct claim_state *state;   /* the store's own */
+};
+
+void store_claim(struct store *store, struct claim *claim);
+
+/* Stops the wait of a claim whose done has not run yet. It may still come with any result. */
+void store_withdraw(struct store *store, struct claim *claim);
+
+/* Writes a held claim's changed intent. Uses task, not the claim's own. */
+void store_redirect(struct store *store, struct claim *claim, struct store_task *task);
+
+/* A failure that a person should look at. Its texts reach the admin port, so they are all ours. */
+struct escalation {
+    /* Set by the store, which keeps the id of the one that the records already have. */
+    char id[ESCALATION_ID_SIZE];
+    enum error_code code; /* ERROR_NONE: an upstream's own error went back */
+    bool effect_unknown;  /* it can be resolved as executed or not_executed, not only dismissed */
+    struct buffer summary;
+    const struct ledger *ledger; /* copied when it is handed over: who called, and what was tried */
+};
+
+enum settled_as {
+    SETTLED_FREE, /* nothing happened, or nothing that matters */
+    SETTLED_DONE,
+    SETTLED_UNKNOWN,
+};
+
+/* Ends a claim, opens an escalation, or both at once. Records that are no longer unknown close the
+ * escalation that they had, as resolved by a verification. */
+struct settlement {
+    struct store_task task;
+    struct claim *claim; /* optional */
+    enum settled_as as;
+    const struct stored_answer *answer; /* optional with SETTLED_DONE; borrowed until done */
+    struct escalation *escalation;      /* required with SETTLED_UNKNOWN; borrowed until done */
+};
+
+/* The claim is let go even when this fails: its side effect then counts as unknown. */
+void store_settle(struct store *store, struct settlement *settlement);
+
+/* The last good answers of tools: for each id, one for each value of the headers in its Vary. */
+
+/* Takes *answer and copies request. It is dropped when the store is busy or failing. */
+void store_keep_stale(struct store *store, const struct digest *id, const struct headers *request,
+                      struct stored_answer *answer, int64_t keep_ms);
+
+struct stale_search {
+    struct store_task task;
+    struct digest id;
+    struct headers request; /* from headers_copy; the caller frees it, and answer */
+    int64_t max_age_ms;
+    bool found;
+    struct stored_answer answer;
+};
+
+void store_find_stale(struct store *store, struct stale_search *search);
