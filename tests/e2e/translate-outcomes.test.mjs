@@ -115,6 +115,13 @@ test('the head goes out while a translated target is silent, and another can sti
   assert.equal((await answer.finalResponse()).output[0].content[0].text, TEXT);
 });
 
+test('a cut after content that the client has no field for is not seen either', async (t) => {
+  const { proxy, a } = await startProviders(t, { a: 'anthropic', b: 'chat' });
+  a.mind = () => ({ reasoning: '', send: ({ opening, content }) => stream([...opening, ...content], { end: 'cut' }) });
+  assert.equal((await ask(proxy, 'chat', {}, true)).text, TEXT);
+  assert.deepEqual(a.thoughts, ['']);
+});
+
 const BROKEN = '{"city":"Os';
 
 for (const target of ['chat', 'responses']) {
