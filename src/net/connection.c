@@ -13,8 +13,6 @@ enum {
     PROGRESS_CHECKS = 4, /* in each client_timeout */
 };
 
-static void on_ready(evutil_socket_t fd, short what, void *context);
-
 static int64_t now_ms(const struct connection *connection)
 {
     return loop_now_ms(connection->server->loop);
@@ -72,17 +70,8 @@ static int wanted_events(const struct connection *connection)
 /* An ordinary call wants EV_READ from start to end, and so costs no system call here. */
 static void watch(struct connection *connection)
 {
-    short wanted = (short)wanted_events(connection);
-    if (wanted == connection->watched)
-        return;
-    if (connection->watched)
-        event_del(&connection->ready);
-    connection->watched = wanted;
-    if (!wanted)
-        return;
-    event_assign(&connection->ready, connection->server->loop->base, connection->wire.fd,
-                 (short)(wanted | EV_PERSIST), on_ready, connection);
-    event_add(&connection->ready, NULL);
+    loop_watch(connection->server->loop, &connection->ready, connection->wire.fd,
+               wanted_events(connection));
 }
 
 static void release_socket(struct connection *connection)
@@ -90,9 +79,7 @@ static void release_socket(struct connection *connection)
     struct server *server = connection->server;
     if (connection->wire.fd < 0)
         return;
-    if (connection->watched)
-        event_del(&connection->ready);
-    connection->watched = 0;
+    loop_watch(server->loop, &connection->ready, connection->wire.fd, 0);
     /* Where the close is what ends the body, an orderly one would pass half an answer as whole. */
     bool mid_answer =
         connection->state != CONNECTION_READING && connection->state != CONNECTION_LINGERING;
@@ -329,6 +316,7 @@ void connection_start(struct server *server, int fd, const char *no_room)
     connection->server = server;
     connection->no_room = no_room;
     connection->wire = wire_open(fd, rules->tls);
+    connection->ready = (struct interest){.on_ready = on_ready, .context = connection};
     connection->turn.fire = on_turn;
     connection->deadline.fire = on_deadline;
     connection->read_ahead.budget = rules->limits.budget;

@@ -28,8 +28,7 @@ struct connection {
     bool is_idle;
 
     struct wire wire;
-    struct event ready;
-    short watched;
+    struct interest ready;
     struct timer turn; /* writes and changes state, once the handler has returned */
     struct timer deadline;
     int64_t since_ms; /* of the last progress in writing; or of the start of lingering */

@@ -48,3 +48,17 @@ void loop_turn(struct loop *loop)
                     EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY | (wait_ms > 0 ? 0 : EVLOOP_NONBLOCK));
     clock_run_due(&loop->clock);
 }
+
+void loop_watch(struct loop *loop, struct interest *interest, int fd, int events)
+{
+    if (events == interest->events)
+        return;
+    if (interest->events)
+        event_del(&interest->event);
+    interest->events = (short)events;
+    if (!events)
+        return;
+    event_assign(&interest->event, loop->base, fd, (short)(events | EV_PERSIST), interest->on_ready,
+                 interest->context);
+    event_add(&interest->event, NULL);
+}

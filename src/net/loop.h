@@ -18,6 +18,17 @@ void loop_free(struct loop *loop);
 /* Sleeps until something happens, handles that batch of events, then fires the due timers. */
 void loop_turn(struct loop *loop);
 
+/* A standing interest in one descriptor. Set on_ready and context, and zero the rest. */
+struct interest {
+    event_callback_fn on_ready;
+    void *context;
+    short events;
+    struct event event;
+};
+
+/* events of 0 ends it, as it must before the descriptor is closed. No change costs nothing. */
+void loop_watch(struct loop *loop, struct interest *interest, int fd, int events);
+
 static inline int64_t loop_now_ms(struct loop *loop)
 {
     return clock_now_ms(&loop->clock);

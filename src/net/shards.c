@@ -25,10 +25,9 @@ struct shard {
 };
 
 struct socket_watch {
-    struct event ready;
+    struct interest ready;
     struct shard *shard;
     short wanted; /* by libcurl; 0 while the connection is in the pool, where it stays watched */
-    short watched;
     bool is_connection; /* close_socket will tell of its end; not so for a resolver's socket */
     const struct shard_member *held_by; /* who uses it, while libcurl does not wait for it */
 };
@@ -52,20 +51,9 @@ static void run(struct shard *shard, curl_socket_t fd, int events)
     }
 }
 
-static void on_ready(evutil_socket_t fd, short what, void *context);
-
-static void set_watched(struct socket_watch *watch, int fd, short events)
+static void set_watched(struct socket_watch *watch, int fd, int events)
 {
-    if (events == watch->watched)
-        return;
-    if (watch->watched)
-        event_del(&watch->ready);
-    watch->watched = events;
-    if (!events)
-        return;
-    event_assign(&watch->ready, watch->shard->shards->loop->base, fd, (short)(events | EV_PERSIST),
-                 on_ready, watch);
-    event_add(&watch->ready, NULL);
+    loop_watch(watch->shard->shards->loop, &watch->ready, fd, events);
 }
 
 static bool is_readable(int fd)
@@ -128,8 +116,10 @@ static int close_socket(void *context, curl_socket_t fd)
 static struct socket_watch *watch_of(struct shard *shard, int fd)
 {
     struct socket_watch **slot = slot_of(shard->shards->watches, fd);
-    if (!*slot)
+    if (!*slot) {
         *slot = alloc_zeroed(1, sizeof **slot);
+        (*slot)->ready = (struct interest){.on_ready = on_ready, .context = *slot};
+    }
     (*slot)->shard = shard;
     return *slot;
 }
@@ -138,7 +128,7 @@ static void set_wanted(struct socket_watch *watch, int fd, int events)
 {
     watch->wanted = (short)events;
     watch->held_by = NULL;
-    set_watched(watch, fd, (short)(events ? events : EV_READ));
+    set_watched(watch, fd, events ? events : EV_READ);
 }
 
 static void hold(struct socket_watch *watch, int fd, struct shard_member *member)

@@ -183,9 +183,9 @@ test('at limits.connections an idle connection makes way, and else the newcomer 
   await until(async () => (await proxy.request('/')).status === 200);
 });
 
-async function startWithDescriptors(t, step, wrapper) {
+async function startWithDescriptors(t, step, wrapper, connections = 1000) {
   const a = await startUpstream(t, step);
-  const config = { workers: 1, limits: { connections: 1000 }, upstreams: { a: { url: a.url, api: 'http' } } };
+  const config = { workers: 1, limits: { connections }, upstreams: { a: { url: a.url, api: 'http' } } };
   const proxy = await startProxy(t, config, { wrapper });
   return { a, proxy, order: (options) => proxy.request('/a/orders', { body: 'an order', ...options }) };
 }
@@ -202,7 +202,7 @@ for (const known of [true, false]) {
   test(`with ${known ? 'few descriptors' : 'descriptors running out'}, the excess gets 503 and the rest go on`, async (t) => {
     const release = gate();
     const wrapper = known ? ['prlimit', '--nofile=80'] : [];
-    const { proxy, a, order } = await startWithDescriptors(t, delayed(release, echo), wrapper);
+    const { proxy, a, order } = await startWithDescriptors(t, delayed(release, echo), wrapper, known ? 'auto' : 1000);
     const served = [];
     const refused = [];
     const call = () => order().then((result) => (result.status === 200 ? served : refused).push(result));
