@@ -20,6 +20,7 @@ static const struct {
     [API_OPENAI_CHAT] = {"openai-chat", FAMILY_OPENAI},
     [API_ANTHROPIC] = {"anthropic", FAMILY_ANTHROPIC},
     [API_GEMINI] = {"gemini", FAMILY_GEMINI},
+    [API_MCP] = {"mcp", FAMILY_HTTP},
     [API_HTTP] = {"http", FAMILY_HTTP},
 };
 
@@ -65,7 +66,7 @@ int64_t response_timeout_ms(const struct target *target, bool another_target_ava
 {
     if (target->policy.timeouts.response_ms > 0)
         return target->policy.timeouts.response_ms;
-    if (target->upstream->api == API_HTTP)
+    if (upstream_is_tool(target->upstream))
         return TOOL_RESPONSE_MS;
     return another_target_available ? REPLACEABLE_RESPONSE_MS : LAST_RESPONSE_MS;
 }

@@ -11,6 +11,7 @@ enum {
     MAX_TARGETS = 16, /* in one route */
     MAX_ATTEMPTS = 20,
     MAX_WORKERS = 256,
+    REMEMBER_DEFAULT_MS = 24 * 3600 * 1000,
 };
 
 struct string_list {
@@ -32,7 +33,7 @@ struct pair_list {
 enum api_family { FAMILY_OPENAI, FAMILY_ANTHROPIC, FAMILY_GEMINI, FAMILY_HTTP };
 
 /* An upstream's `api`. */
-enum upstream_api { API_OPENAI, API_OPENAI_CHAT, API_ANTHROPIC, API_GEMINI, API_HTTP };
+enum upstream_api { API_OPENAI, API_OPENAI_CHAT, API_ANTHROPIC, API_GEMINI, API_MCP, API_HTTP };
 
 enum api_family api_family_of(enum upstream_api api);
 const char *upstream_api_name(enum upstream_api api);
@@ -114,6 +115,38 @@ struct tls_files {
     const char *key;
 };
 
+enum stated_repeat { STATED_NOTHING, STATED_SAFE, STATED_KEYED, STATED_NEVER };
+
+/* How to ask whether a request took effect. Has either get or tool, or is unset. */
+struct verification {
+    const char *get;       /* a template; starts with a slash */
+    const char *tool;      /* MCP, with arguments and found */
+    const char *arguments; /* a template: a JSON object */
+    const char *found;     /* optional: a JSON pointer */
+    int64_t settle_ms;
+};
+
+/* A tool's contract. */
+struct operation {
+    size_t index;       /* in its upstream's operations */
+    const char *name;   /* optional for MCP, where the tool's own stands in; else made from match */
+    const char *method; /* upper case; optional: any */
+    const char *path;   /* a pattern; NULL for MCP */
+    const char *tool;   /* a glob; MCP only */
+    struct pair_list when; /* JSON pointers and globs */
+    enum stated_repeat repeat;
+    const char *idempotency_header;
+    bool dedupe;
+    struct string_list dedupe_fields; /* JSON pointers; none: the whole payload */
+    int64_t remember_ms;              /* 0: off */
+    struct verification verify;
+    int64_t stale_ms; /* 0: never */
+    bool fallback;    /* default true; false: only the first target is used */
+    bool annotate;
+    const struct schema *request_schema; /* optional, like the next */
+    const struct schema *response_schema;
+};
+
 struct upstream {
     size_t index; /* in config.upstreams */
     const char *name;
@@ -136,7 +169,15 @@ struct upstream {
     struct tls_files tls;
     const char *proxy; /* a URL, or "" for none; the environment has been applied */
     struct policy policy;
+    struct operation *operations;
+    size_t operation_count;
 };
+
+/* An HTTP or MCP server, as against a model's API. */
+static inline bool upstream_is_tool(const struct upstream *upstream)
+{
+    return api_family_of(upstream->api) == FAMILY_HTTP;
+}
 
 struct target {
     const struct upstream *upstream;
@@ -149,7 +190,11 @@ struct target {
     struct string_list drop_tools;
     int64_t max_input_tokens; /* 0: no limit */
     bool same_vectors;
-    struct policy policy; /* defaults, upstream, route and target, merged */
+    struct policy policy;              /* defaults, upstream, route and target, merged */
+    struct pair_list tools;            /* MCP: the client's name for a tool, and this target's */
+    const struct operation *operation; /* set only in a variant */
+    /* One for each of the upstream's operations: this target with that one's policy merged in. */
+    const struct target *variants;
 };
 
 struct route {
@@ -162,6 +207,9 @@ struct route {
     size_t target_count;
     int64_t deadline_ms;
     bool is_tool;
+    bool is_mcp; /* is_tool too; all of its targets are MCP servers, or none */
+    bool checkpoint;
+    bool escalate;
     bool implicit; /* made for an upstream because the file has no routes */
 };
 
@@ -203,6 +251,14 @@ struct config {
     int64_t drain_delay_ms;
     enum log_level log_level;
     struct limits limits;
+    struct {
+        const char *path; /* absolute; NULL when unset and the environment names no state folder */
+        int64_t max_size;
+    } store;
+    struct {
+        const struct upstream
+            *upstream; /* NULL without notify.url: its origin, path, query, headers, proxy */
+    } notify;
 
     struct upstream *upstreams;
     size_t upstream_count;

@@ -125,7 +125,7 @@ const struct setting settings[] = {
     {"url", &type_url, NO_FIELD(LEVEL_UPSTREAM),
      .help = "The base URL. A query in it goes with every request. Required without a preset."},
     {"api", &type_choice, UPSTREAM(api),
-     CHOICES("openai", "openai-chat", "anthropic", "gemini", "http"),
+     CHOICES("openai", "openai-chat", "anthropic", "gemini", "mcp", "http"),
      .help = "What it speaks; `openai-chat` has no Responses API. Required without a preset."},
     {"preset", &type_preset, UPSTREAM(preset),
      .help = "Take `url` and `api` from this preset. Unset: the upstream's name, if it is one."},
