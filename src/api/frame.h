@@ -14,6 +14,7 @@ struct frame {
     struct bytes raw;
     struct bytes name; /* from an `event:` line */
     struct bytes data;
+    struct bytes id; /* from an `id:` line; its data is NULL without one */
 };
 
 static inline struct bytes without_byte_order_mark(struct bytes text)

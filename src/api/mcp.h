@@ -4,6 +4,8 @@
 #include "base/digest.h"
 #include "base/headers.h"
 
+enum { MCP_ID_MAX = 1024, MCP_NAME_MAX = 1024 }; /* bytes, as written */
+
 enum mcp_kind {
     MCP_OPAQUE,  /* a GET, a DELETE, a batch, a subscription or no JSON-RPC: relayed as bytes */
     MCP_NOTICE,  /* a notification or a response, which gets no reply */
@@ -20,6 +22,8 @@ struct mcp_request {
     struct buffer tool;      /* decoded */
     struct bytes arguments;  /* borrowed from the body; "{}" when it has none */
     bool states_result_type; /* its protocol version wants resultType in every result */
+    bool can_resume;         /* its protocol version lets a client go on with Last-Event-ID */
+    bool brings_input;       /* a later round of a tool call, with what the server asked for */
 };
 
 static inline bool mcp_expects_reply(const struct mcp_request *request)
@@ -33,7 +37,8 @@ const char *mcp_request_read(struct bytes method, const struct headers *headers,
                              struct mcp_request *request);
 void mcp_request_free(struct mcp_request *request);
 
-/* Adds a tool call's meaning, without id and _meta. */
+/* Adds a tool call's meaning, without id and _meta. All rounds of one call have the same, so that
+ * a client that starts over finds the record of the last. */
 void mcp_digest(struct bytes body, struct digester *digester);
 
 /* Appends the tool call in body, with another tool's name. */
@@ -52,6 +57,7 @@ enum mcp_reply_kind {
     MCP_TOOL_ERROR,     /* a result with isError */
     MCP_INPUT_REQUIRED, /* the tool has not finished: the client is to ask again */
     MCP_PROTOCOL_ERROR,
+    MCP_TASK_BEGUN, /* the tool runs on: the result only names a task, so no schema fits it */
 };
 
 struct mcp_reply {
@@ -63,6 +69,9 @@ struct mcp_reply {
 
 /* message is any bytes. */
 struct mcp_reply mcp_reply_read(struct bytes message);
+
+/* Whether it is a reply, and to the request with that id, however the id is spelt. */
+bool mcp_replies_to(const struct mcp_reply *reply, struct bytes id);
 
 /* Appends the JSON in which a verify.found pointer looks: structuredContent, else the first text
  * item. */

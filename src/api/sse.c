@@ -117,7 +117,9 @@ static bool read_line(struct parse *parse, struct bytes line)
         return add_data(parse, value);
     if (bytes_equal(name, BYTES("event")))
         parse->frame->name = bytes_trim(value);
-    else if (bytes_trim(name).len == 0 || bytes_is(name, "id") || bytes_is(name, "retry"))
+    else if (bytes_equal(name, BYTES("id")))
+        parse->frame->id = value.len > 0 ? value : BYTES("");
+    else if (bytes_trim(name).len == 0 || bytes_is(name, "retry"))
         return true;
     else if (is_extension(name, value))
         parse->unknown_field = true;
