@@ -21,6 +21,9 @@ bool operations_read_payload(const struct upstream *upstream);
 const struct operation *operation_find(const struct upstream *upstream,
                                        const struct tool_request *request);
 
+/* Whether earlier, of the same upstream, surely takes every request that later would. */
+bool operation_hides(const struct operation *earlier, const struct operation *later);
+
 /* Appends verify.get, or for MCP the JSON of verify.arguments, with its holes filled and escaped.
  * key is the idempotency key that the upstream was sent, if any. False when a value is missing or
  * empty, or could not stay within its own segment of the path. */

@@ -1,0 +1,27 @@
+/* form.h: the fields of a URL-encoded or multipart form. */
+#pragma once
+#include "policy/payload.h"
+
+/* Start it with form_open, and end it with form_close. */
+struct form {
+    /* The current field, decoded; valid until the next. */
+    struct bytes name;
+    struct bytes head; /* a part's header lines */
+    struct bytes value;
+    bool malformed; /* why the walk ended */
+
+    struct bytes rest;
+    struct buffer delimiter; /* empty when URL-encoded */
+    struct buffer name_text;
+    struct buffer value_text;
+};
+
+struct form form_open(const struct payload *payload);
+bool form_next(struct form *form);
+void form_close(struct form *form);
+
+/* Undoes %XX and +. */
+void form_decode(struct buffer *out, struct bytes text);
+
+/* A parameter of a header's value, such as a boundary, without its quotes. */
+struct bytes header_parameter(struct bytes value, const char *name);
