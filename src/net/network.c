@@ -338,6 +338,8 @@ void network_run(struct network *network, const struct network_hooks *hooks)
     network->hooks = hooks;
     network->admin_server.handler = hooks->admin;
     offload->submit(offload, &network->preload);
+    if (hooks->admin_started)
+        hooks->admin_started(hooks->context, &network->station.runtime);
     for (; network->running < network->worker_count; network->running++) {
         network->crew[network->running].worker.hooks = hooks;
         worker_start(&network->crew[network->running].worker);
@@ -345,5 +347,7 @@ void network_run(struct network *network, const struct network_hooks *hooks)
     while (network->running > 0)
         loop_turn(loop);
     timer_stop(&loop->clock, &network->state_over);
+    if (hooks->admin_must_stop)
+        hooks->admin_must_stop(hooks->context);
     station_settle(&network->station);
 }

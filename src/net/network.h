@@ -25,6 +25,9 @@ struct network_hooks {
 
     /* The rest is on the thread of network_run. */
     struct request_handler admin;
+    /* Optional: before the first worker starts, and after the last has stopped. */
+    void (*admin_started)(void *context, const struct runtime *runtime);
+    void (*admin_must_stop)(void *context);
     void (*on_draining)(void *context); /* at the first signal */
     void (*on_hangup)(void *context);
 };

@@ -12,4 +12,8 @@ struct job {
 /* The queue needs no bound of its own: a call has one job at a time. */
 struct offload {
     void (*submit)(struct offload *offload, struct job *job);
+    /* For a job that some other thread does: work is not used. The thread that expects it does not
+     * stop until that other one has handed it back, and done has run. */
+    void (*expect)(struct offload *offload, struct job *job);
+    void (*hand_back)(struct job *job);
 };

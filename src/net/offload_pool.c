@@ -32,9 +32,8 @@ static void deliver_receipt(struct letter *letter)
     job->done(job);
 }
 
-static void run_job(struct job *job)
+static void hand_back(struct job *job)
 {
-    job->work(job);
     struct offload_client *client = job->submitter;
     struct receipt *receipt = alloc_zeroed(1, sizeof *receipt);
     *receipt = (struct receipt){.letter.deliver = deliver_receipt, .job = job};
@@ -55,7 +54,8 @@ static void *run_jobs(void *context)
         if (!pool->first)
             pool->end = &pool->first;
         pthread_mutex_unlock(&pool->lock);
-        run_job(job);
+        job->work(job);
+        hand_back(job);
         pthread_mutex_lock(&pool->lock);
         pool->unfinished--;
     }
@@ -63,12 +63,17 @@ static void *run_jobs(void *context)
     return NULL;
 }
 
-static void submit(struct offload *offload, struct job *job)
+static void expect(struct offload *offload, struct job *job)
 {
     struct offload_client *client = CONTAINER_OF(offload, struct offload_client, offload);
-    struct offload_pool *pool = client->pool;
     client->unfinished++;
     job->submitter = client;
+}
+
+static void submit(struct offload *offload, struct job *job)
+{
+    struct offload_pool *pool = CONTAINER_OF(offload, struct offload_client, offload)->pool;
+    expect(offload, job);
     job->next = NULL;
 
     pthread_mutex_lock(&pool->lock);
@@ -108,5 +113,6 @@ void offload_pool_free(struct offload_pool *pool)
 
 struct offload_client offload_client(struct offload_pool *pool, struct mailbox *mailbox)
 {
-    return (struct offload_client){.offload.submit = submit, .pool = pool, .mailbox = mailbox};
+    return (struct offload_client){
+        .offload = {submit, expect, hand_back}, .pool = pool, .mailbox = mailbox};
 }

@@ -19,6 +19,7 @@ enum { MEBIBYTE = 1024 * 1024 };
 void process_prepare(void)
 {
     (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
     curl_global_init(CURL_GLOBAL_DEFAULT);
 #ifdef M_MMAP_THRESHOLD
     /* Left to adapt, the allocator keeps freed bodies of up to 32 MiB, which limits.memory cannot

@@ -85,6 +85,7 @@ struct claim {
     enum claim_result result;
     struct stored_answer answer; /* with CLAIM_ANSWERED; the caller frees it */
     int64_t unsettled_ms;        /* with CLAIM_UNSETTLED: how long ago it was first claimed */
+    int64_t idle_ms;             /* and how long ago a call last took it or let it go */
     bool waited;                 /* for another call */
     struct claim_state *state;   /* the store's own */
 };
@@ -99,7 +100,8 @@ void store_redirect(struct store *store, struct claim *claim, struct store_task 
 
 /* A failure that a person should look at. Its texts reach the admin port, so they are all ours. */
 struct escalation {
-    /* Set by the store, which keeps the id of the one that the records already have. */
+    /* Set by the store, which keeps the id of the one that the records already have. Empty when
+     * there was no room for it, which cannot happen with SETTLED_UNKNOWN. */
     char id[ESCALATION_ID_SIZE];
     enum error_code code; /* ERROR_NONE: an upstream's own error went back */
     bool effect_unknown;  /* it can be resolved as executed or not_executed, not only dismissed */
@@ -123,7 +125,8 @@ struct settlement {
     struct escalation *escalation;      /* required with SETTLED_UNKNOWN; borrowed until done */
 };
 
-/* The claim is let go even when this fails: its side effect then counts as unknown. */
+/* The claim is let go even when this fails. The settlement is then written before anything else
+ * is; if the process ends first, the side effect counts as unknown. */
 void store_settle(struct store *store, struct settlement *settlement);
 
 /* The last good answers of tools: for each id, one for each value of the headers in its Vary. */
@@ -142,3 +145,19 @@ struct stale_search {
 };
 
 void store_find_stale(struct store *store, struct stale_search *search);
+
+/* How it is doing, as of its last round of work. */
+struct store_report {
+    const char *problem; /* NULL, or as in a task */
+    bool open;
+    int64_t size; /* the bytes in use, which store.max_size limits */
+    int64_t open_escalations;
+    int64_t opened_escalations; /* since the start, like the next three */
+    int64_t commits;
+    int64_t failures; /* of tasks */
+    int64_t evictions;
+    int64_t waiting;   /* duplicates */
+    int64_t unwritten; /* settlements */
+};
+
+struct store_report store_report(struct store *store);

@@ -1,6 +1,7 @@
 // Runs the real program: as a daemon, or one command at a time.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { anthropicClient, geminiClient, openRequest, openaiClient, request } from './clients.mjs';
@@ -10,6 +11,9 @@ import { sampleRequest } from './samples.mjs';
 export const BREAKWATER = resolve(process.env.BREAKWATER ?? join(ROOT, 'build/breakwater'));
 
 const ANY_PORT = '127.0.0.1:0';
+const PROXY_ANY_PORT = /(listen"?: "?)127\.0\.0\.1:0\b/;
+const ADMIN_ANY_PORT = /(admin"?:\s*\{?\s*"?listen"?: "?)127\.0\.0\.1:0\b/;
+const STORE_NAME = 'store.db';
 const LISTENING = /^breakwater \S+ listening on (\S+) \(admin (\S+)\)$/m;
 const SANITIZER_REPORT = /Sanitizer|runtime error:/;
 
@@ -91,12 +95,15 @@ class Proxy {
   /** Every log line so far, parsed. */
   logs = [];
   #run;
-  #token;
+  #setup;
+  #crashed = false;
 
-  constructor(run, configFile, token) {
+  constructor(run, setup) {
     this.#run = run;
-    this.#token = token;
-    this.configFile = configFile;
+    this.#setup = setup;
+    this.configFile = setup.configFile;
+    this.stateDirectory = setup.options.env.STATE_DIRECTORY;
+    this.storeFile = this.stateDirectory && join(this.stateDirectory, STORE_NAME);
     this.child = run.child;
     this.pid = run.child.pid;
     createInterface(run.child.stdout).on('line', (line) => this.logs.push(JSON.parse(line)));
@@ -146,7 +153,7 @@ class Proxy {
 
   /** A request to the admin port, with the token of a config that was given as an object. */
   admin(path, { headers, ...options } = {}) {
-    const token = this.#token && { authorization: `Bearer ${this.#token}` };
+    const token = this.#setup.token && { authorization: `Bearer ${this.#setup.token}` };
     return request(this.adminUrl, path, { headers: { ...token, ...headers }, ...options });
   }
 
@@ -186,24 +193,51 @@ class Proxy {
 
   /** Sends SIGTERM, once. Rejects unless it exits with 0 and no sanitizer has reported. */
   async stop() {
+    if (this.#crashed) return;
     if (!this.child.killed) this.child.kill('SIGTERM');
     const { status, stderr } = await finish(this.#run);
     assert.equal(status, 0, `breakwater ended with ${status}:\n${stderr}`);
   }
+
+  /** kill -9. Resolves once the process is gone. */
+  async kill() {
+    this.#crashed = true;
+    this.child.kill('SIGKILL');
+    await finish(this.#run);
+  }
+
+  /** Stops it if it still runs, and resolves to a new daemon with the same ports and store. */
+  async restart() {
+    await this.stop();
+    const pinned = readFileSync(this.configFile, 'utf8')
+      .replace(ADMIN_ANY_PORT, (_, before) => before + new URL(this.adminUrl).host)
+      .replace(PROXY_ANY_PORT, (_, before) => before + new URL(this.url).host);
+    writeFileSync(this.configFile, pinned);
+    return startDaemon(this.#setup);
+  }
 }
 
-/**
- * Starts the daemon with a config (see writeConfig), and stops it after the test. Options: env,
- * files, and wrapper, a command that execs it, such as ['prlimit', '--nofile=64'].
- */
-export async function startProxy(t, config, { files, ...options } = {}) {
-  const configFile = writeConfig(t, config, files);
-  const run = launch(['-c', configFile], options);
-  const proxy = new Proxy(run, configFile, config.admin?.token);
-  cleanUp(t, () => proxy.stop(), PHASE.proxy);
+async function startDaemon(setup) {
+  const run = launch(['-c', setup.configFile], setup.options);
+  const proxy = new Proxy(run, setup);
+  cleanUp(setup.t, () => proxy.stop(), PHASE.proxy);
   await until(() => LISTENING.test(run.stderr) || run.status !== undefined, 'breakwater to listen');
   assert.equal(run.status, undefined, `breakwater did not start:\n${run.stderr}`);
   [, proxy.url, proxy.adminUrl] = run.stderr.match(LISTENING);
   proxy.port = Number(new URL(proxy.url).port);
   return proxy;
+}
+
+/**
+ * Starts the daemon with a config (see writeConfig), and stops it after the test. Options: env,
+ * files, and wrapper, a command that execs it, such as ['prlimit', '--nofile=64']. It has a
+ * STATE_DIRECTORY of its own, unless env names one.
+ */
+export function startProxy(t, config, { files, env, ...options } = {}) {
+  return startDaemon({
+    t,
+    configFile: writeConfig(t, config, files),
+    token: config.admin?.token,
+    options: { ...options, env: { STATE_DIRECTORY: tempFolder(t), ...env } },
+  });
 }

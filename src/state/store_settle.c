@@ -1,0 +1,187 @@
+/* Ends claims. A settlement that cannot be written is kept, and goes first in every later round:
+ * so no claim can see the file as it was before. */
+#include "base/alloc.h"
+#include "state/store_parts.h"
+
+#include <stdlib.h>
+
+enum {
+    /* For escalations that block no record, which an outage could open without end. */
+    MAX_OPEN_ESCALATIONS = 10000,
+    MAX_UNWRITTEN = 1024,
+    SMALL_ANSWER = 16 * 1024,
+};
+
+struct settling {
+    struct order order;
+    struct claim_state *state; /* optional */
+    enum settled_as as;
+    const struct stored_answer *answer; /* the caller's, or copy */
+    struct stored_answer copy;
+    struct escalation_list escalation; /* none or one */
+};
+
+static bool blocks_records(const struct settling *settling)
+{
+    return settling->state && settling->as == SETTLED_UNKNOWN;
+}
+
+static void leave_unknown(struct store *store, struct settling *settling)
+{
+    struct claim_state *state = settling->state;
+    const struct escalation_record *draft = settling->escalation.items;
+    struct escalation_list known = {0};
+    escalations_find(store->db, FIND_BY_ID, draft->id, 1, &known);
+    if (known.count == 0)
+        escalation_open(store, draft);
+    memcpy(state->record.escalation, draft->id, ESCALATION_ID_SIZE);
+    state->record.side_effect = true;
+    state->record.expires_ms = NEVER_MS;
+    for (size_t i = 0; i < state->name_count; i++)
+        claim_write(store, state, i, RECORD_UNKNOWN, NULL);
+    if (known.count > 0 && known.items->state == ESCALATION_DISMISSED)
+        records_start_expiry(store->db, draft->id, store->now_ms);
+    escalation_list_free(&known);
+}
+
+static void end_records(struct store *store, const struct settling *settling)
+{
+    const struct claim_state *state = settling->state;
+    bool done = settling->as == SETTLED_DONE;
+    for (size_t i = 0; i < state->name_count; i++)
+        if (done)
+            claim_write(store, state, i, RECORD_DONE, settling->answer);
+        else if (state->record.side_effect)
+            records_delete(store->db, &state->names[i].id);
+    for (size_t i = 0; i < state->name_count; i++)
+        if (state->escalations[i][0])
+            escalation_close_verified(store, state->escalations[i],
+                                      done ? ESCALATION_EXECUTED : ESCALATION_NOT_EXECUTED,
+                                      answer_to_keep(store, settling->answer));
+}
+
+static bool apply_settling(struct store *store, struct order *order)
+{
+    struct settling *settling = CONTAINER_OF(order, struct settling, order);
+    if (blocks_records(settling)) {
+        leave_unknown(store, settling);
+        return true;
+    }
+    if (settling->state)
+        end_records(store, settling);
+    if (settling->escalation.count == 0)
+        return true;
+    bool crowded = store->report.open_escalations >= MAX_OPEN_ESCALATIONS &&
+                   !settling->escalation.items->effect_unknown;
+    if (store->full || crowded)
+        escalation_list_free(&settling->escalation);
+    else
+        escalation_open(store, settling->escalation.items);
+    return true;
+}
+
+static void settling_free(struct settling *settling)
+{
+    if (settling->state)
+        claim_state_free(settling->state);
+    stored_answer_free(&settling->copy);
+    escalation_list_free(&settling->escalation);
+    free(settling);
+}
+
+/* A large answer must not be what keeps a full disk from taking anything else. */
+static void copy_answer(struct store *store, struct settling *settling)
+{
+    const struct stored_answer *answer = settling->answer;
+    if (!answer)
+        return;
+    struct stored_answer *copy = &settling->copy;
+    *copy = *answer;
+    copy->headers = headers_copy(&answer->headers);
+    copy->body = (struct held){.budget = store->budget};
+    bool fits = settling->order.problem != DISK_IS_FULL || answer->body.len <= SMALL_ANSWER;
+    settling->answer = fits && held_append(&copy->body, held_bytes(&answer->body)) ? copy : NULL;
+}
+
+/* Those of side effects need no bound: no new one is granted until they have been written. */
+static bool is_worth_keeping(const struct store *store, const struct settling *settling)
+{
+    return blocks_records(settling) || (settling->state && settling->state->record.side_effect) ||
+           (settling->escalation.count > 0 && store->report.unwritten < MAX_UNWRITTEN);
+}
+
+static void finish_settling(struct store *store, struct order *order)
+{
+    struct settling *settling = CONTAINER_OF(order, struct settling, order);
+    struct settlement *settlement = CONTAINER_OF(order->task, struct settlement, task);
+    bool kept = order->problem && is_worth_keeping(store, settling);
+    if (settling->state)
+        claim_let_go(store, settling->state);
+    if (settlement->escalation && (settling->escalation.count == 0 || (order->problem && !kept)))
+        settlement->escalation->id[0] = '\0';
+    if (kept) {
+        copy_answer(store, settling);
+        TAILQ_INSERT_TAIL(&store->unwritten, order, link);
+        store->report.unwritten++;
+    }
+    task_hand_back(&settlement->task, order->problem);
+    if (!kept)
+        settling_free(settling);
+}
+
+void unwritten_apply(struct store *store)
+{
+    for (struct order *order = TAILQ_FIRST(&store->unwritten);
+         order && !database_problem(store->db); order = TAILQ_NEXT(order, link))
+        apply_settling(store, order);
+}
+
+void unwritten_forget(struct store *store)
+{
+    for (struct order *order = TAILQ_FIRST(&store->unwritten), *next; order; order = next) {
+        next = TAILQ_NEXT(order, link);
+        settling_free(CONTAINER_OF(order, struct settling, order));
+    }
+    TAILQ_INIT(&store->unwritten);
+    store->report.unwritten = 0;
+}
+
+static void draft_escalation(struct settling *settling, struct escalation *escalation)
+{
+    if (blocks_records(settling) && settling->state->escalations[0][0])
+        memcpy(escalation->id, settling->state->record.escalation, ESCALATION_ID_SIZE);
+    else
+        escalation_make_id(escalation->id);
+    struct buffer caller = {0};
+    struct buffer tried = {0};
+    write_caller(&caller, escalation->ledger);
+    write_tried(&tried, escalation->ledger);
+    struct escalation_record draft = {
+        .effect_unknown = escalation->effect_unknown || blocks_records(settling),
+        .error = error_code_name(escalation->code),
+        .summary = buffer_text(&escalation->summary),
+        .caller = buffer_text(&caller),
+        .tried = buffer_text(&tried),
+    };
+    memcpy(draft.id, escalation->id, sizeof draft.id);
+    escalation_list_add(&settling->escalation, &draft);
+    buffer_free(&caller);
+    buffer_free(&tried);
+}
+
+void store_settle(struct store *store, struct settlement *settlement)
+{
+    static const struct order_type type = {true, apply_settling, finish_settling};
+    struct settling *settling = alloc_zeroed(1, sizeof *settling);
+    settling->order = (struct order){.type = &type, .task = &settlement->task};
+    settling->as = settlement->as;
+    settling->answer = settlement->as == SETTLED_DONE ? settlement->answer : NULL;
+    if (settlement->claim) {
+        settling->state = settlement->claim->state;
+        settlement->claim->state = NULL;
+    }
+    if (settlement->escalation)
+        draft_escalation(settling, settlement->escalation);
+    task_expect(&settlement->task);
+    store_enqueue(store, &settling->order, SIZE_MAX);
+}
