@@ -5,15 +5,12 @@
 #include "call/fitness.h"
 #include "call/stage.h"
 
-/* Larger bodies are prepared on another thread, so that other streams do not stall. */
-enum { PREPARE_INLINE_MAX = 256 * 1024 };
-
 struct adapt {
     struct stage stage;
     struct leg *leg;
 
     /* Preparing touches only these, the leg's body and the call's: the call may end meanwhile. */
-    struct job job;
+    struct chore chore;
     struct translation_order order;
     char request_id[REQUEST_ID_SIZE];
     struct splice splice;
@@ -52,10 +49,21 @@ static void apply_splice(struct adapt *adapt, enum splice_result spliced, struct
     held_free(body);
 }
 
-static void prepare_json(struct job *job)
+static void rename_tool(struct adapt *adapt)
 {
-    struct adapt *adapt = CONTAINER_OF(job, struct adapt, job);
+    struct buffer renamed = {0};
+    mcp_write_renamed(adapt->order.body, adapt->leg->tool, &renamed);
+    bool fits = held_append(&adapt->translated.body, buffer_bytes(&renamed));
+    adapt->result = fits ? TRANSLATE_DONE : TRANSLATE_NO_MEMORY;
+    buffer_free(&renamed);
+}
+
+static void prepare_json(struct chore *chore)
+{
+    struct adapt *adapt = CONTAINER_OF(chore, struct adapt, chore);
     struct leg *leg = adapt->leg;
+    if (leg->tool.len > 0)
+        rename_tool(adapt);
     if (adapt->translating)
         adapt->result = translate_request(&adapt->order, &adapt->translated);
     if (adapt->result == TRANSLATE_DONE) {
@@ -73,8 +81,9 @@ static void prepare_json(struct job *job)
     }
 }
 
-static void send_prepared(struct adapt *adapt)
+static void send_prepared(struct chore *chore)
 {
+    struct adapt *adapt = CONTAINER_OF(chore, struct adapt, chore);
     struct stage *stage = &adapt->stage;
     struct leg *leg = adapt->leg;
     if (adapt->result == TRANSLATE_NO_MEMORY) {
@@ -89,30 +98,18 @@ static void send_prepared(struct adapt *adapt)
     }
 }
 
-static void on_prepared(struct job *job)
-{
-    struct adapt *adapt = CONTAINER_OF(job, struct adapt, job);
-    call_job_done(adapt->stage.call);
-    if (adapt->stage.state == STAGE_RUNNING)
-        send_prepared(adapt);
-}
-
 static void start(struct stage *stage)
 {
     struct adapt *adapt = adapt_of(stage);
     struct call *call = stage->call;
-    if (!call->facts.json) {
-        struct held body = {.budget = adapt->leg->body.budget};
-        const struct headers *headers = &call_request(call)->headers;
-        apply_splice(adapt, splice_form(headers, adapt->order.body, &adapt->splice, &body), &body);
-    } else if (call->body.len > PREPARE_INLINE_MAX) {
-        call->jobs++;
-        call->desk->runtime.offload->submit(call->desk->runtime.offload, &adapt->job);
+    if (call->facts.json) {
+        chore_run(&adapt->chore, call->body.len);
         return;
-    } else {
-        prepare_json(&adapt->job);
     }
-    send_prepared(adapt);
+    struct held body = {.budget = adapt->leg->body.budget};
+    const struct headers *headers = &call_request(call)->headers;
+    apply_splice(adapt, splice_form(headers, adapt->order.body, &adapt->splice, &body), &body);
+    send_prepared(&adapt->chore);
 }
 
 static void cancel(struct stage *stage, enum cancel_cause cause)
@@ -167,7 +164,10 @@ static void translate_whole(struct adapt *adapt, struct bytes body)
     struct answer_head head = adapt->head;
     head.length = (int64_t)adapt->output.len;
     if (adapt->order.stream)
-        head = (struct answer_head){adapt->leg, FORM_EVENTS, FRAMING_SSE, LENGTH_UNKNOWN};
+        head = (struct answer_head){.leg = adapt->leg,
+                                    .form = FORM_EVENTS,
+                                    .framing = FRAMING_SSE,
+                                    .length = LENGTH_UNKNOWN};
     stage_emit_head(&adapt->stage, &head);
     emit_output(adapt, EVENT_CONTENT);
 }
@@ -230,12 +230,13 @@ struct stage *adapt_new(struct call *call, struct leg *leg)
     struct splice splice = splice_for(call, leg->target);
     bool translating = order.from != DIALECT_NONE && call->facts.json &&
                        (order.to != order.from || translate_is_needed(&order));
-    if (!translating && !changes_anything(&splice))
+    if (!translating && !changes_anything(&splice) && leg->tool.len == 0)
         return attempt_new(call, leg);
 
     struct adapt *adapt = stage_new(sizeof *adapt, &ops, call);
     adapt->leg = leg;
-    adapt->job = (struct job){.work = prepare_json, .done = on_prepared};
+    adapt->chore =
+        (struct chore){.stage = &adapt->stage, .work = prepare_json, .done = send_prepared};
     adapt->order = order;
     adapt->order.request_id = memcpy(adapt->request_id, order.request_id, REQUEST_ID_SIZE);
     adapt->splice = splice;

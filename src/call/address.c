@@ -202,14 +202,15 @@ void address_write(const struct call *call, const struct leg *leg, struct buffer
 {
     const struct upstream *upstream = leg->target->upstream;
     bool is_probe = leg->step.kind == STEP_PROBE;
-    const char *template =
-        is_probe ? upstream->policy.breaker.probe : address_template(call, leg->target);
+    struct bytes template = is_probe            ? bytes_of(upstream->policy.breaker.probe)
+                            : leg->path.len > 0 ? buffer_bytes(&leg->path)
+                                                : bytes_of(address_template(call, leg->target));
     struct buffer fixed = {0};
     buffer_append_text(url, upstream->origin);
     size_t path_start = url->len;
     buffer_append_text(url, upstream->base_path);
-    if (template) {
-        struct bytes query = bytes_of(template);
+    if (template.len > 0) {
+        struct bytes query = template;
         expand_template(bytes_split(&query, '?'), leg->model, ":@", url);
         expand_template(query, leg->model, "", &fixed);
     } else {
@@ -226,7 +227,7 @@ void address_write(const struct call *call, const struct leg *leg, struct buffer
         url_encode(&fixed, key, "");
     }
     size_t path_end = url->len;
-    if (!is_probe && leg->dialect == call->facts.dialect)
+    if (!is_probe && leg->path.len == 0 && leg->dialect == call->facts.dialect)
         append_client_query(call, leg, buffer_bytes(&fixed), url);
     if (fixed.len > 0) {
         buffer_append_char(url, url->len == path_end ? '?' : '&');

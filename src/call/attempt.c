@@ -26,7 +26,7 @@ static bool is_probe(const struct attempt *attempt)
 static bool consumes_tokens(const struct attempt *attempt)
 {
     enum endpoint endpoint = attempt->stage.call->facts.endpoint;
-    return !is_probe(attempt) &&
+    return attempt->leg->step.kind == STEP_ATTEMPT &&
            (endpoint == ENDPOINT_CONVERSATION || endpoint == ENDPOINT_EMBEDDINGS);
 }
 
@@ -140,7 +140,20 @@ void attempt_emit_head(struct attempt *attempt, enum answer_form form, enum fram
                        int64_t length)
 {
     attempt->head_emitted = true;
-    stage_emit_head(&attempt->stage, &(struct answer_head){attempt->leg, form, framing, length});
+    stage_emit_head(&attempt->stage, &(struct answer_head){.leg = attempt->leg,
+                                                           .form = form,
+                                                           .framing = framing,
+                                                           .length = length,
+                                                           .whole = form == FORM_WHOLE});
+}
+
+void attempt_emit_whole(struct attempt *attempt, enum answer_form form, int64_t length)
+{
+    attempt->head_emitted = true;
+    stage_emit_head(
+        &attempt->stage,
+        &(struct answer_head){.leg = attempt->leg, .form = form, .length = length, .whole = true});
+    stage_emit_held(&attempt->stage, &attempt->body, 0);
 }
 
 struct alarm attempt_response_alarm(const struct attempt *attempt)
@@ -221,6 +234,8 @@ static void choose_reading(struct attempt *attempt)
          bytes_find_caseless(headers_get(&leg->headers, "content-type"), "stream"));
     if (leg->status >= 400)
         read_error(attempt);
+    else if (leg->status < 300 && mcp_expects_reply(&call->mcp))
+        read_mcp_answer(attempt);
     else if (leg->status >= 300 || !consumes_tokens(attempt))
         read_other_answer(attempt);
     else if (may_be_stream)
@@ -316,7 +331,7 @@ static void cancel(struct stage *stage, enum cancel_cause cause)
     int64_t silent_ms = attempt->paused_ms ? 0
                         : flowing          ? call_now_ms(stage->call) - attempt->heard_ms
                                            : call_now_ms(stage->call) - attempt->began_ms;
-    if (flowing && attempt->heard_ms == 0)
+    if (flowing && (attempt->heard_ms == 0 || stage->call->route->is_mcp))
         silent_ms = 0; /* a subscription with nothing to say */
     conclude(attempt, verdict_on_abandoning(silent_ms, cause == CANCEL_ROUTE_DEADLINE && !flowing,
                                             attempt->request_sent));
@@ -347,6 +362,7 @@ static void release(struct stage *stage)
 {
     struct attempt *attempt = attempt_of(stage);
     held_free(&attempt->body);
+    mcp_stream_free(&attempt->mcp);
     if (attempt->reader)
         stream_reader_free(attempt->reader);
 }

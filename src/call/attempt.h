@@ -1,5 +1,6 @@
 /* attempt.h: the insides of the attempt stage, shared with the readers of each kind of answer. */
 #pragma once
+#include "api/mcp_stream.h"
 #include "call/leg.h"
 #include "call/stage.h"
 
@@ -42,6 +43,7 @@ struct attempt {
     bool body_began; /* with more than blanks */
     struct stream_reader *reader;
     struct answer_facts facts;
+    struct mcp_stream mcp;
     bool head_emitted;
 };
 
@@ -49,6 +51,7 @@ void read_error(struct attempt *attempt);
 void read_whole_answer(struct attempt *attempt);
 void read_event_stream(struct attempt *attempt);
 void read_other_answer(struct attempt *attempt);
+void read_mcp_answer(struct attempt *attempt);
 
 struct alarm attempt_response_alarm(const struct attempt *attempt);
 struct alarm attempt_first_token_alarm(const struct attempt *attempt);
@@ -56,6 +59,9 @@ struct alarm attempt_idle_alarm(const struct attempt *attempt);
 
 void attempt_emit_head(struct attempt *attempt, enum answer_form form, enum framing framing,
                        int64_t length);
+
+/* Emits attempt.body as all of the answer. length is what the head announces. */
+void attempt_emit_whole(struct attempt *attempt, enum answer_form form, int64_t length);
 
 void attempt_succeed(struct attempt *attempt);
 void attempt_fail(struct attempt *attempt, enum fault fault);

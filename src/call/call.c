@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "call/stage.h"
+#include "call/terms.h"
 #include "state/health.h"
 #include "state/keyring.h"
 #include "state/pins.h"
@@ -19,12 +20,14 @@ struct commons *commons_new(const struct config *config, uint64_t seed)
     commons->pins = pins_new(seed);
     commons->keyring = keyring_new(config);
     commons->reasoning = reasoning_store_new(seed);
+    commons->catalog = catalog_new(seed);
     commons->hash_seed = seed;
     return commons;
 }
 
 void commons_free(struct commons *commons)
 {
+    catalog_free(commons->catalog);
     reasoning_store_free(commons->reasoning);
     keyring_free(commons->keyring);
     pins_free(commons->pins);
@@ -42,6 +45,8 @@ static void free_call(struct timer *finaliser)
     if (call->next)
         call->next->previous = call->previous;
     stage_free(call->stages);
+    terms_free(call->terms);
+    mcp_request_free(&call->mcp);
     request_facts_free(&call->facts);
     held_free(&call->body);
     config_release(call->config);
@@ -99,4 +104,20 @@ int64_t call_estimate_prompt(struct call *call)
     if (call->prompt_tokens == 0)
         call->prompt_tokens = request_estimate_tokens(held_bytes(&call->body));
     return call->prompt_tokens;
+}
+
+struct store_task call_store_task(struct call *call, void (*done)(struct store_task *task))
+{
+    call->jobs++;
+    return (struct store_task){.home = call->desk->runtime.offload, .done = done};
+}
+
+struct bytes call_session(const struct call *call)
+{
+    const struct headers *headers = &call_request(call)->headers;
+    const struct string_list *others = &call->config->session_headers;
+    struct bytes session = headers_get(headers, "breakwater-session");
+    for (size_t i = 0; session.len == 0 && i < others->count; i++)
+        session = headers_get(headers, others->items[i]);
+    return session;
 }

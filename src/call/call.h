@@ -1,9 +1,11 @@
 /* call.h: one client request from its arrival to its last byte. It lives and dies on one thread. */
 #pragma once
+#include "api/mcp.h"
 #include "api/request.h"
 #include "base/random.h"
 #include "net/network.h"
 #include "observe/observer.h"
+#include "state/store.h"
 
 /* What all threads' calls have in common. */
 struct commons {
@@ -13,6 +15,8 @@ struct commons {
     struct pins *pins;
     struct keyring *keyring;
     struct reasoning_store *reasoning;
+    struct store *store; /* NULL for a command, whose calls leave no record */
+    struct catalog *catalog;
     uint64_t hash_seed;
 };
 
@@ -37,6 +41,8 @@ struct call {
     const struct route *route;
     struct bytes subpath; /* what follows the route's path */
     struct request_facts facts;
+    struct mcp_request mcp;
+    struct terms *terms; /* optional */
     enum api_family family;
     struct held body;       /* held once for all attempts, until none can need it */
     int64_t prompt_tokens;  /* see call_estimate_prompt; 0 until then */
@@ -59,6 +65,12 @@ struct call *call_new(struct desk *desk, struct exchange *exchange);
 void call_end(struct call *call, enum outcome outcome, bool break_connection);
 
 void call_job_done(struct call *call);
+
+/* Counts as a job, which its done must end. */
+struct store_task call_store_task(struct call *call, void (*done)(struct store_task *task));
+
+/* The agent's task, by Breakwater-Session or session_headers; may be empty. */
+struct bytes call_session(const struct call *call);
 
 /* Reads the body once, so it must be asked before the body is released if it is wanted after. */
 int64_t call_estimate_prompt(struct call *call);

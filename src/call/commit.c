@@ -27,7 +27,7 @@ static struct commit *commit_of(struct stage *stage)
 
 static void start(struct stage *stage)
 {
-    stage_start_child(stage, admit_new(stage->call, commit_of(stage)->leg));
+    stage_start_child(stage, inspect_new(stage->call, commit_of(stage)->leg));
 }
 
 static void on_head(struct stage *stage, const struct answer_head *head)
@@ -76,7 +76,10 @@ static void withhold_as_stream(struct commit *commit, struct bytes answer)
         memory_give_back(budget, room);
     }
     commit->leg->reframed = true;
-    commit->head = (struct answer_head){commit->leg, FORM_EVENTS, facts->framing, LENGTH_UNKNOWN};
+    commit->head = (struct answer_head){.leg = commit->leg,
+                                        .form = FORM_EVENTS,
+                                        .framing = facts->framing,
+                                        .length = LENGTH_UNKNOWN};
     if (!fits)
         reject(commit, FAULT_NO_MEMORY, "its answer as a stream does not fit in limits.memory");
 }
@@ -89,9 +92,12 @@ static void on_event(struct stage *stage, const struct answer_event *event)
         return;
     }
     if (!commit->released) {
+        /* An MCP server may need an answer from the client before it can finish. */
+        bool mcp = stage->call->route->is_mcp;
         bool buffering =
-            commit->leg->target->policy.stream.buffer && commit->head.form == FORM_EVENTS;
-        commit->has_content |= event->event.kind == EVENT_CONTENT;
+            commit->leg->target->policy.stream.buffer && commit->head.form == FORM_EVENTS && !mcp;
+        commit->has_content |=
+            event->event.kind == EVENT_CONTENT || (mcp && event->event.kind == EVENT_FINISH);
         if (buffering || !commit->has_content) {
             withhold(commit, event);
             return;

@@ -1,9 +1,11 @@
 /* The deliver stage: the only writer to the client. It keeps a waiting stream's connection alive,
  * passes the client's pace down, and says every failure in a way that the client cannot miss. */
 #include "api/frame.h"
+#include "api/sse.h"
 #include "base/alloc.h"
 #include "call/reply.h"
 #include "call/stage.h"
+#include "call/terms.h"
 #include "policy/ending.h"
 #include "policy/explain.h"
 
@@ -23,7 +25,10 @@ struct deliver {
     int64_t wrote_ms;
     bool answering; /* an upstream's head has come */
     bool joined;    /* it came after our own head */
+    bool wrapping;  /* it is an MCP reply as JSON, for a stream that another attempt began */
     bool paused;
+    bool gone;       /* the client has left a side effect that runs on */
+    bool left_early; /* before it had any answer */
 };
 
 static struct deliver *deliver_of(struct stage *stage)
@@ -49,11 +54,6 @@ static void finish(struct deliver *deliver, enum outcome outcome, bool break_con
     timer_stop(call_clock(deliver->stage.call), &deliver->timer);
     deliver->stage.state = STAGE_ENDED;
     call_end(deliver->stage.call, outcome, break_connection);
-}
-
-static const char *stream_type(const struct call *call)
-{
-    return call->facts.framing == FRAMING_ARRAY ? "application/json" : "text/event-stream";
 }
 
 static int64_t next_keepalive_ms(const struct deliver *deliver)
@@ -88,7 +88,7 @@ static void on_timer(struct timer *timer)
             deliver->position.framing = call->facts.framing;
             reply_send_head(call, &(struct reply_head){.status = 200,
                                                        .length = LENGTH_UNKNOWN,
-                                                       .type = stream_type(call),
+                                                       .type = reply_stream_type(call),
                                                        .provisional = true});
         }
         struct buffer text = {0};
@@ -105,7 +105,10 @@ static void fail_stream(struct deliver *deliver, int status, struct bytes envelo
                         enum outcome outcome)
 {
     struct buffer frame = {0};
-    frame_error(&deliver->position, status, envelope, &frame);
+    if (deliver->stage.call->route->is_mcp)
+        sse_write(&frame, "message", envelope);
+    else
+        frame_error(&deliver->position, status, envelope, &frame);
     send_text(deliver, &frame);
     /* An event stream ends in good order: a broken one would have SDKs lose the message. */
     finish(deliver, outcome, deliver->position.framing == FRAMING_ARRAY);
@@ -114,11 +117,16 @@ static void fail_stream(struct deliver *deliver, int status, struct bytes envelo
 static void fail_with(struct deliver *deliver, const struct own_error *error)
 {
     struct call *call = deliver->stage.call;
-    enum outcome outcome = error->code == ERROR_UNTRANSLATABLE ? OUTCOME_REJECTED : OUTCOME_FAILED;
+    bool is_verdict = error->status < 500 && error->code != ERROR_RATE_LIMITED &&
+                      error->code != ERROR_OUTCOME_UNKNOWN;
+    enum outcome outcome = is_verdict ? OUTCOME_REJECTED : OUTCOME_FAILED;
     call->ledger->error = error->code;
     if (is_streaming(deliver)) {
         struct buffer envelope = {0};
-        envelope_write(call->family, error, &envelope);
+        if (call->route->is_mcp)
+            mcp_write_error(&call->mcp, error, &envelope);
+        else
+            envelope_write(call->family, error, &envelope);
         fail_stream(deliver, error->status, buffer_bytes(&envelope), outcome);
         buffer_free(&envelope);
     } else if (deliver->answering) {
@@ -129,20 +137,29 @@ static void fail_with(struct deliver *deliver, const struct own_error *error)
     }
 }
 
-/* leg, if not NULL, is the last attempt. */
-static void fail_as(struct deliver *deliver, const struct ending *ending, const struct leg *leg)
+/* ending takes the place of the end's own, and the end's leg, if any, is the last attempt. */
+static void fail_as(struct deliver *deliver, const struct ending *ending,
+                    const struct answer_end *end)
 {
     const struct call *call = deliver->stage.call;
+    const struct leg *leg = end->leg;
     struct buffer message = {0};
-    explain_failure(call->ledger, ending->code, &message);
+    buffer_append(&message, end->message);
+    if (message.len == 0)
+        explain_failure(call->ledger, ending->code, &message);
     struct own_error error = reply_error_of(call, ending->code, buffer_bytes(&message));
+    error.faults = end->faults;
+    error.escalation = end->escalation;
     error.retryable = ending->retryable;
     error.retry_after_ms = ending->retry_after_ms;
     /* Only the thread's holder could be tried. Its whole history could go to any target. */
     error.thread_lost = call->facts.continues_thread && !deliver->answering &&
                         (call->route->target_count > 1 || ending->code == ERROR_UNTRANSLATABLE);
-    if (ending->code == ERROR_OUTCOME_UNKNOWN && leg && leg->step.answered &&
-        leg->step.verdict.class != CLASS_AUTH) {
+    /* What a side effect answered may be all that there is to go by. */
+    if (leg && call->ledger->repeat != REPEAT_SAFE &&
+        (ending->code == ERROR_SCHEMA_MISMATCH ||
+         (ending->code == ERROR_OUTCOME_UNKNOWN && leg->step.answered &&
+          leg->step.verdict.class != CLASS_AUTH))) {
         error.upstream_status = leg->step.verdict.status;
         error.upstream_body = held_bytes(&leg->error);
     }
@@ -150,14 +167,15 @@ static void fail_as(struct deliver *deliver, const struct ending *ending, const 
     buffer_free(&message);
 }
 
-static void fail_midway(struct deliver *deliver, const struct leg *leg)
+static void fail_midway(struct deliver *deliver, const struct answer_end *end)
 {
     struct call *call = deliver->stage.call;
+    const struct leg *leg = end->leg;
     /* A refusal of our key tends to quote part of it. */
     if (leg && leg->error_event.len > 0 && leg->step.verdict.class != CLASS_AUTH) {
         call->exchange->ops->send(call->exchange, held_bytes(&leg->error_event));
         deliver->position.next_sequence++;
-        if (leg->error_raises) {
+        if (leg->error_raises && !end->escalation) {
             call->ledger->error = ERROR_STREAM_INTERRUPTED;
             finish(deliver, OUTCOME_FAILED, deliver->position.framing == FRAMING_ARRAY);
             return;
@@ -166,7 +184,7 @@ static void fail_midway(struct deliver *deliver, const struct leg *leg)
     struct ending ending = {.code = ERROR_STREAM_INTERRUPTED,
                             .retryable = call->ledger->repeat == REPEAT_SAFE,
                             .retry_after_ms = NO_HINT};
-    fail_as(deliver, &ending, NULL);
+    fail_as(deliver, &ending, end);
 }
 
 /* Gives the client an upstream's own error. */
@@ -175,8 +193,7 @@ static void pass_on_error(struct deliver *deliver, const struct leg *leg)
     struct call *call = deliver->stage.call;
     const struct verdict *verdict = &leg->step.verdict;
     struct bytes body = held_bytes(&leg->error);
-    bool is_verdict = class_rule(verdict->class)->health == HEALTH_NONE;
-    enum outcome outcome = is_verdict ? OUTCOME_REJECTED : OUTCOME_FAILED;
+    enum outcome outcome = class_is_verdict(verdict->class) ? OUTCOME_REJECTED : OUTCOME_FAILED;
     /* Gemini's compatible endpoint wraps its errors in a list, which no OpenAI SDK reads. */
     bool foreign = leg->step.translated ||
                    (leg->target->upstream->api == API_GEMINI && call->family == FAMILY_OPENAI);
@@ -187,7 +204,7 @@ static void pass_on_error(struct deliver *deliver, const struct leg *leg)
         envelope_reword(call->family, verdict, body, &reworded);
         body = buffer_bytes(&reworded);
     }
-    call->ledger->degraded |= leg->step.target > 0 ? DEGRADED_FALLBACK : 0;
+    call->ledger->degraded = leg->step.target > 0 ? DEGRADED_FALLBACK : 0;
     if (is_streaming(deliver)) {
         fail_stream(deliver, verdict->status, body, outcome);
     } else {
@@ -211,7 +228,8 @@ static void pass_on_error(struct deliver *deliver, const struct leg *leg)
 static void join_open_stream(struct deliver *deliver, const struct answer_head *head)
 {
     struct call *call = deliver->stage.call;
-    if (head->form != FORM_EVENTS) {
+    deliver->wrapping = call->route->is_mcp && head->form == FORM_WHOLE;
+    if (head->form != FORM_EVENTS && !deliver->wrapping) {
         stage_cancel(deliver->stage.child, CANCEL_REJECTED);
         call->ledger->conclusion = "a redirect cannot be passed on in a stream that has begun";
         struct own_error error =
@@ -220,12 +238,13 @@ static void join_open_stream(struct deliver *deliver, const struct answer_head *
         return;
     }
     deliver->joined = true;
-    deliver->position.framing = head->framing;
+    deliver->position.framing = deliver->wrapping ? FRAMING_SSE : head->framing;
     struct buffer words = {0};
     struct buffer comment = {0};
     buffer_printf(&words, "breakwater upstream=%s%s", head->leg->step.upstream,
                   call->ledger->degraded ? " degraded=" : "");
     degradation_write(call->ledger->degraded, ",", &words);
+    buffer_append_text(&words, call->ledger->replayed ? " replayed=true" : "");
     frame_comment(&deliver->position, buffer_bytes(&words), &comment);
     send_text(deliver, &comment);
     buffer_free(&words);
@@ -240,13 +259,11 @@ static void on_head(struct stage *stage, const struct answer_head *head)
         join_open_stream(deliver, head);
         return;
     }
-    struct reply_head reply = {
-        .status = head->leg->status, .length = head->length, .leg = head->leg};
-    if (head->leg->reframed || (head->leg->step.translated && head->form == FORM_EVENTS))
-        reply.type = stream_type(call);
-    else if (head->leg->step.translated && head->form == FORM_WHOLE)
-        reply.type = "application/json";
-    reply_send_head(call, &reply);
+    reply_send_head(call, &(struct reply_head){.status = head->leg->status,
+                                               .length = head->length,
+                                               .leg = head->leg,
+                                               .type = reply_type_of(call, head),
+                                               .altered = head->altered});
 
     deliver->position.framing = head->framing;
     deliver->wrote_ms = call_now_ms(call);
@@ -266,14 +283,19 @@ static void on_event(struct stage *stage, const struct answer_event *event)
     /* Anywhere but at the very start, a byte order mark hides the event that it precedes. */
     if (deliver->joined && !deliver->position.opened)
         raw = without_byte_order_mark(raw);
-    if (event->storage && event->storage->len == raw.len && raw.len > MEMORY_SMALL / 16)
+    if (deliver->wrapping) {
+        struct buffer frame = {0};
+        sse_write(&frame, "message", raw);
+        send_text(deliver, &frame);
+    } else if (event->storage && event->storage->len == raw.len && raw.len > MEMORY_SMALL / 16) {
         exchange->ops->send_held(exchange, event->storage);
-    else
+    } else {
         exchange->ops->send(exchange, raw);
+    }
     deliver->position.opened = true;
     deliver->position.next_sequence = event->next_sequence;
     deliver->wrote_ms = call_now_ms(stage->call);
-    if (!deliver->paused && exchange->ops->congested(exchange)) {
+    if (!deliver->paused && !deliver->gone && exchange->ops->congested(exchange)) {
         deliver->paused = true;
         stage_set_paused(stage->child, true);
     }
@@ -288,29 +310,32 @@ static enum outcome success_of(const struct ledger *ledger)
 static void on_end(struct stage *stage, const struct answer_end *end)
 {
     struct deliver *deliver = deliver_of(stage);
-    if (end->kind == END_COMPLETE)
-        finish(deliver, success_of(stage->call->ledger), false);
-    else if (!end->ending)
-        fail_midway(deliver, end->leg);
-    else if (end->ending->verbatim)
+    struct ledger *ledger = stage->call->ledger;
+    if (end->kind == END_COMPLETE && deliver->left_early) {
+        ledger->conclusion = "the client left; the side effect ran on, and was recorded";
+        finish(deliver, OUTCOME_CANCELLED, true);
+    } else if (end->kind == END_COMPLETE) {
+        finish(deliver, success_of(ledger), false);
+    } else if (!end->ending) {
+        fail_midway(deliver, end);
+    } else if (!end->ending->verbatim) {
+        fail_as(deliver, end->ending, end);
+    } else if (is_streaming(deliver) && stage->call->route->is_mcp) {
+        /* It is too late for the status that would have said it. */
+        enum error_code code = end->escalation && end->escalation->effect_unknown
+                                   ? ERROR_OUTCOME_UNKNOWN
+                                   : ERROR_TOOL_UNAVAILABLE;
+        fail_as(deliver, &(struct ending){.code = code, .retry_after_ms = NO_HINT}, end);
+    } else {
         pass_on_error(deliver, end->leg);
-    else
-        fail_as(deliver, end->ending, end->leg);
+    }
 }
 
 /* After a cancel: whether the client had all of its answer by then. */
 static bool was_delivered(const struct ledger *ledger)
 {
     const struct step *last = ledger_last_attempt(ledger);
-    return last && last->delivered && !last->translated;
-}
-
-static void on_client_gone(void *owner)
-{
-    struct deliver *deliver = owner;
-    const struct ledger *ledger = deliver->stage.call->ledger;
-    stage_cancel(deliver->stage.child, CANCEL_CLIENT_LEFT);
-    finish(deliver, was_delivered(ledger) ? success_of(ledger) : OUTCOME_CANCELLED, true);
+    return ledger->status != 0 && last && last->delivered && !last->translated;
 }
 
 static void on_client_drained(void *owner)
@@ -318,6 +343,22 @@ static void on_client_drained(void *owner)
     struct deliver *deliver = owner;
     deliver->paused = false;
     stage_set_paused(deliver->stage.child, false);
+}
+
+static void on_client_gone(void *owner)
+{
+    struct deliver *deliver = owner;
+    const struct ledger *ledger = deliver->stage.call->ledger;
+    const struct terms *terms = deliver->stage.call->terms;
+    /* Its client will be back with the same key, and an answer is better than a doubt. */
+    if (terms && terms->claim) {
+        deliver->gone = true;
+        deliver->left_early = !deliver->answering;
+        on_client_drained(deliver);
+        return;
+    }
+    stage_cancel(deliver->stage.child, CANCEL_CLIENT_LEFT);
+    finish(deliver, was_delivered(ledger) ? success_of(ledger) : OUTCOME_CANCELLED, true);
 }
 
 void deliver_shut_down(struct stage *stage)
@@ -330,9 +371,10 @@ void deliver_shut_down(struct stage *stage)
         return;
     }
     bool may_have_run = ledger->repeat != REPEAT_SAFE && ledger->effect == EFFECT_UNKNOWN;
-    enum error_code code = deliver->answering ? ERROR_STREAM_INTERRUPTED
-                           : may_have_run     ? ERROR_OUTCOME_UNKNOWN
-                                              : ERROR_OVERLOADED;
+    enum error_code code = deliver->answering && !stage->call->route->is_mcp
+                               ? ERROR_STREAM_INTERRUPTED
+                           : may_have_run ? ERROR_OUTCOME_UNKNOWN
+                                          : ERROR_OVERLOADED;
     ledger->conclusion = "Breakwater shut down before the call had ended";
     struct own_error error = reply_error_of(stage->call, code, bytes_of(ledger->conclusion));
     error.retryable = !may_have_run;
@@ -348,7 +390,7 @@ static void start(struct stage *stage)
     call->exchange->owner = deliver;
     call->head_wait_ms = call->route->targets[0].policy.stream.head_wait_ms;
     deliver->wrote_ms = call->ledger->started_ms;
-    stage_start_child(stage, failover_new(call));
+    stage_start_child(stage, screen_new(call));
     if (stage->state == STAGE_RUNNING && call_wants_stream(call))
         set_timer(deliver);
 }

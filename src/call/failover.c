@@ -4,6 +4,7 @@
 #include "base/duration.h"
 #include "call/fitness.h"
 #include "call/stage.h"
+#include "call/terms.h"
 #include "policy/ending.h"
 #include "state/pins.h"
 
@@ -38,7 +39,7 @@ static struct failover *failover_of(struct stage *stage)
     return CONTAINER_OF(stage, struct failover, stage);
 }
 
-static void keep_to_holder(struct failover *failover, const char *state_id)
+static void keep_to_holder(struct failover *failover, struct bytes state_id)
 {
     const struct call *call = failover->stage.call;
     const struct upstream *holder = fitness_holder_of(call, state_id);
@@ -51,9 +52,11 @@ static void keep_to_holder(struct failover *failover, const char *state_id)
     for (size_t i = 0; i < call->route->target_count; i++)
         if (call->route->targets[i].upstream != holder && !failover->standings[i].unable)
             failover->standings[i].unable =
-                holder
-                    ? "the request names stored state that another upstream holds"
-                    : "the request names an answer that was translated, which no provider stored";
+                !holder
+                    ? "the request names an answer that was translated, which no provider stored"
+                : call->route->is_mcp
+                    ? "the MCP session is another server's"
+                    : "the request names stored state that another upstream holds";
 }
 
 /* A pass over the body, so it is put off until it can matter. True if it found any. */
@@ -67,7 +70,7 @@ static bool search_for_state(struct failover *failover)
     if (call->route->is_tool || !call->facts.json ||
         !request_find_state(held_bytes(&call->body), id))
         return false;
-    keep_to_holder(failover, id);
+    keep_to_holder(failover, bytes_of(id));
     return true;
 }
 
@@ -130,8 +133,7 @@ static void give_up(struct failover *failover, const struct situation *situation
                     const char *conclusion, bool deadline_passed)
 {
     const struct call *call = failover->stage.call;
-    bool has_key = headers_get(&call_request(call)->headers, "idempotency-key").len > 0;
-    struct ending ending = decide_ending(situation, deadline_passed, has_key);
+    struct ending ending = decide_ending(situation, deadline_passed, terms_watch_effect(call));
     const struct step *quoted =
         ending.verbatim ? ending.verbatim : ledger_last_attempt(call->ledger);
     call->ledger->conclusion = conclusion;
@@ -149,6 +151,7 @@ static void begin_leg(struct failover *failover, const struct plan *plan)
     struct call *call = failover->stage.call;
     struct history history = history_of(call->ledger, plan->target);
     struct leg *leg = failover->leg = leg_new(call, plan->target);
+    call->ledger->repeat = terms_repeat_at(call, leg->target);
     leg->step.streamed = call_wants_stream(call);
     leg->strip_reasoning = history.refused_reasoning;
     leg->fresh_connection = call->ledger->repeat == REPEAT_NEVER || history.needs_fresh_connection;
@@ -168,7 +171,18 @@ static void begin_leg(struct failover *failover, const struct plan *plan)
     if (failover->thread_holder && call->route->target_count > 1)
         call->head_wait_ms = later(call->head_wait_ms, THREAD_HEAD_WAIT_MS);
     timer_set(call_clock(call), &failover->timer, call->ledger->deadline_ms);
-    stage_start_child(&failover->stage, commit_new(call, leg));
+    stage_start_child(&failover->stage, intend_new(call, leg));
+}
+
+static void begin_verification(struct failover *failover, size_t target)
+{
+    struct call *call = failover->stage.call;
+    struct leg *leg = failover->leg = leg_new(call, target);
+    leg->step.kind = STEP_VERIFY;
+    leg->fresh_connection = true;
+    leg->response_timeout_ms = response_timeout_ms(leg->target, false);
+    timer_set(call_clock(call), &failover->timer, call->ledger->deadline_ms);
+    stage_start_child(&failover->stage, verify_new(call, leg));
 }
 
 static void decide(struct failover *failover)
@@ -187,6 +201,8 @@ static void decide(struct failover *failover)
         give_up(failover, &situation, "the next target needs the thread's whole history", false);
     } else if (plan.action == PLAN_SEND) {
         begin_leg(failover, &plan);
+    } else if (plan.action == PLAN_VERIFY) {
+        begin_verification(failover, plan.target);
     } else if (plan.action == PLAN_WAIT) {
         failover->wait.reason = plan.reason;
         failover->wait.target = plan.target;
@@ -224,12 +240,14 @@ static void record_leg(struct failover *failover, bool may_retry)
         ledger_add(call->ledger, &leg->step);
         return;
     }
+    if (leg->step.kind == STEP_ATTEMPT && leg->step.verdict.status == 409 &&
+        may_hold_key(call->ledger, call->route, leg->step.target))
+        leg->step.verdict.class = CLASS_IN_PROGRESS;
     struct step *step = ledger_add(call->ledger, &leg->step);
     leg->step.message = NULL;
     step->delivered = leg->committed && step->verdict.class == CLASS_OK;
     if (may_retry)
-        step->retry_delay_ms =
-            retry_delay_ms(call->ledger, &leg->target->policy.retry, &call->desk->random);
+        schedule_retry(call->ledger, &leg->target->policy.retry, &call->desk->random);
     report_attempt(call->desk->reporter, call->ledger, step);
 }
 
@@ -296,7 +314,9 @@ static void start(struct stage *stage)
     for (size_t i = 0; i < call->route->target_count; i++)
         failover->standings[i].unable = fitness_obstacle(call, &call->route->targets[i]);
     if (call->facts.names_state)
-        keep_to_holder(failover, call->facts.state_id);
+        keep_to_holder(failover, bytes_of(call->facts.state_id));
+    else if (call_mcp_session(call).len > 0)
+        keep_to_holder(failover, call_mcp_session(call));
     else if (call->route->target_count > 1 && !pins_are_empty(call->desk->commons->pins))
         search_for_state(failover);
     decide(failover);
@@ -306,8 +326,14 @@ static void on_head(struct stage *stage, const struct answer_head *head)
 {
     struct call *call = stage->call;
     struct leg *leg = failover_of(stage)->leg;
-    leg->committed = true;
-    call->ledger->degraded |= leg->step.target > 0 ? DEGRADED_FALLBACK : 0;
+    /* Progress is no part of a tool's result, so another attempt can follow it in one stream. */
+    leg->committed = call->mcp.kind != MCP_TOOL_CALL || head->form != FORM_EVENTS;
+    call->ledger->degraded = (leg->step.target > 0 ? DEGRADED_FALLBACK : 0) |
+                             (leg->step.kind == STEP_VERIFY ? DEGRADED_VERIFIED : 0);
+    struct bytes session =
+        call->route->is_mcp ? headers_get(&leg->headers, "mcp-session-id") : NO_BYTES;
+    if (leg->step.target > 0 && session.len > 0)
+        pins_remember(call->desk->commons->pins, session, leg->target->upstream);
     bool gives_out_state = call->facts.endpoint == ENDPOINT_STATE ||
                            (leg->dialect == DIALECT_RESPONSES && !leg->step.translated);
     if (leg->step.target > 0 && gives_out_state && leg->answer_id[0])
@@ -319,6 +345,7 @@ static void on_end(struct stage *stage, const struct answer_end *end)
 {
     struct failover *failover = failover_of(stage);
     struct leg *leg = failover->leg;
+    leg->committed |= end->kind == END_COMPLETE;
     record_leg(failover, !leg->committed);
     if (!leg->committed) {
         timer_soon(call_clock(stage->call), &failover->timer);

@@ -2,6 +2,7 @@
 
 #include "call/address.h"
 #include "call/credentials.h"
+#include "call/terms.h"
 #include "state/pins.h"
 
 static bool runs_a_model(const struct call *call)
@@ -68,7 +69,8 @@ const char *fitness_obstacle(struct call *call, const struct target *target)
         (int64_t)call->body.len > target->max_input_tokens &&
         call_estimate_prompt(call) > target->max_input_tokens)
         return "the prompt is larger than its max_input_tokens";
-    return template_obstacle(call, target);
+    const char *obstacle = terms_obstacle(call, target);
+    return obstacle ? obstacle : template_obstacle(call, target);
 }
 
 const char *fitness_choose_dialect(const struct call *call, struct leg *leg)
@@ -85,10 +87,9 @@ const char *fitness_choose_dialect(const struct call *call, struct leg *leg)
     return needs_json && !call->facts.json ? UNCHANGEABLE_BODY : NULL;
 }
 
-const struct upstream *fitness_holder_of(const struct call *call, const char *state_id)
+const struct upstream *fitness_holder_of(const struct call *call, struct bytes id)
 {
-    struct bytes id = bytes_of(state_id);
-    if (translate_made_up(id))
+    if (!call->route->is_tool && translate_made_up(id))
         return NULL;
     const struct upstream *pinned =
         id.len > 0 ? pins_find(call->desk->commons->pins, id, call->route) : NULL;

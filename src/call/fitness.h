@@ -17,4 +17,4 @@ const char *fitness_choose_dialect(const struct call *call, struct leg *leg);
 
 /* For a request that names state held by a provider: the upstream that holds it; NULL when it is an
  * id that translation made up. */
-const struct upstream *fitness_holder_of(const struct call *call, const char *state_id);
+const struct upstream *fitness_holder_of(const struct call *call, struct bytes id);

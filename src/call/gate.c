@@ -7,27 +7,19 @@
 #include "call/reply.h"
 #include "call/router.h"
 #include "call/stage.h"
+#include "call/terms.h"
 #include "net/browser.h"
 
 #include <stdlib.h>
 
-enum { LABEL_MAX = 128, TRACE_ID_LEN = 32 };
-
-static char *copy_label(struct bytes value)
-{
-    return value.len > 0 ? bytes_copy(bytes_take(value, LABEL_MAX)) : NULL;
-}
+enum { TRACE_ID_LEN = 32 };
 
 /* What the client says of itself, for the log. */
 static void read_labels(struct call *call)
 {
     const struct headers *headers = &call_request(call)->headers;
-    const struct string_list *others = &call->config->session_headers;
-    struct bytes session = headers_get(headers, "breakwater-session");
-    for (size_t i = 0; session.len == 0 && i < others->count; i++)
-        session = headers_get(headers, others->items[i]);
-    call->ledger->session = copy_label(session);
-    call->ledger->step_label = copy_label(headers_get(headers, "breakwater-step"));
+    call->ledger->session = ledger_label(call_session(call));
+    call->ledger->step_label = ledger_label(headers_get(headers, "breakwater-step"));
 
     struct bytes traceparent = headers_get(headers, "traceparent");
     bytes_split(&traceparent, '-');
@@ -95,12 +87,25 @@ static void take_route(struct call *call, const struct route *route)
     ledger->repeat = call->facts.repeat;
 }
 
+static const char *read_as_mcp(struct call *call)
+{
+    const struct http_request *request = call_request(call);
+    const char *problem =
+        mcp_request_read(request->method, &request->headers, held_bytes(&call->body), &call->mcp);
+    call->facts.repeat = call->ledger->repeat = call->mcp.repeat;
+    call->facts.json = call->mcp.kind != MCP_OPAQUE;
+    return problem;
+}
+
 static void start_stages(struct call *call)
 {
-    if (!set_deadline(call)) {
-        reply_refuse(call, ERROR_BAD_REQUEST, 400,
-                     "Breakwater-Deadline must be a duration above zero, such as 30s or 500ms.",
-                     NULL);
+    const char *problem = call->route->is_mcp ? read_as_mcp(call) : NULL;
+    if (!problem)
+        problem = terms_bind(call);
+    if (!problem && !set_deadline(call))
+        problem = "Breakwater-Deadline must be a duration above zero, such as 30s or 500ms.";
+    if (problem) {
+        reply_refuse(call, ERROR_BAD_REQUEST, 400, problem, NULL);
         return;
     }
     call->stages = deliver_new(call);

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "call/credentials.h"
+#include "call/identity.h"
 #include "state/keyring.h"
 
 #include <stdio.h>
@@ -43,6 +44,12 @@ struct leg *leg_new(struct call *call, size_t target_index)
     leg->dialect = call->facts.dialect;
     leg->body.budget = leg->error.budget = leg->error_event.budget = &commons->budget;
     keyring_copy(commons->keyring, leg->target->upstream, &leg->key);
+    identity_write_key(call, leg->target, &leg->idempotency_key);
+    leg->reply_id = buffer_bytes(&call->mcp.id);
+    if (call->mcp.kind == MCP_TOOL_CALL) {
+        struct bytes tool = terms_request_at(call, leg->target, false).tool;
+        leg->tool = bytes_equal(tool, buffer_bytes(&call->mcp.tool)) ? NO_BYTES : tool;
+    }
     return leg;
 }
 
@@ -52,6 +59,8 @@ void leg_free(struct leg *leg)
         return;
     free(leg->step.message);
     buffer_free(&leg->key);
+    buffer_free(&leg->idempotency_key);
+    buffer_free(&leg->path);
     held_free(&leg->body);
     headers_free(&leg->headers);
     held_free(&leg->error);

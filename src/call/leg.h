@@ -15,6 +15,10 @@ struct leg {
     struct buffer key;    /* the configured key, as it was when the leg began */
     struct held body;     /* with own_body; otherwise the call's is sent */
     bool own_body;
+    struct buffer idempotency_key; /* that it is sent; may be empty */
+    struct buffer path;            /* a verification's, with its query */
+    struct bytes tool;             /* MCP: the tool that it calls, if not the client's */
+    struct bytes reply_id;         /* MCP: the JSON id that it asks under */
     bool fresh_connection;
     bool strip_reasoning;
     enum lease_purpose purpose;
@@ -25,6 +29,7 @@ struct leg {
     /* The answer. */
     int status;
     struct headers headers;
+    bool resumable; /* MCP: its stream was closed on purpose, for the client to resume */
     char answer_id[STATE_ID_SIZE];
     bool reframed;           /* it goes up as the stream that was asked for, which it was not */
     struct held error;       /* a failure's body, or its event's data; keys scrubbed */

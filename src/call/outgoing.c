@@ -1,7 +1,9 @@
 #include "call/outgoing.h"
 
+#include "base/alloc.h"
 #include "call/address.h"
 #include "call/credentials.h"
+#include "call/identity.h"
 
 static bool is_configured(const struct upstream *upstream, struct bytes name)
 {
@@ -28,6 +30,32 @@ static bool names_account(struct bytes name)
            bytes_is_caseless(name, "x-goog-user-project");
 }
 
+/* A verification keeps the client's other headers, since they may name the account to look in. */
+static bool belongs_to_request(const struct leg *leg, struct bytes name)
+{
+    static const char *const prefixes[] = {
+        "if-",        "range",         "x-http-method", "x-method-override",
+        "mcp-param-", "cache-control", "prefer"};
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (bytes_starts_with_caseless(name, prefixes[i]))
+            return true;
+    return describes_body(name) || (!leg->own_body && bytes_starts_with_caseless(name, "content-"));
+}
+
+static bool is_key_header(const struct leg *leg, struct bytes name)
+{
+    return bytes_is_caseless(name, "idempotency-key") ||
+           bytes_is_caseless(name, identity_key_header(leg->target));
+}
+
+static bool sends_clients_key(const struct call *call, const struct leg *leg)
+{
+    struct bytes given =
+        headers_get(&call_request(call)->headers, identity_key_header(leg->target));
+    return leg->step.kind == STEP_ATTEMPT &&
+           bytes_equal(given, buffer_bytes(&leg->idempotency_key));
+}
+
 static bool client_header_goes(const struct call *call, const struct leg *leg, struct bytes name)
 {
     const struct upstream *upstream = leg->target->upstream;
@@ -40,7 +68,11 @@ static bool client_header_goes(const struct call *call, const struct leg *leg, s
     if (leg->step.kind == STEP_PROBE)
         return bytes_is_caseless(name, "anthropic-version") ||
                bytes_is_caseless(name, "user-agent");
-    if (leg->own_body && describes_body(name))
+    if ((leg->own_body && describes_body(name)) ||
+        (leg->step.kind == STEP_VERIFY && belongs_to_request(leg, name)) ||
+        (leg->idempotency_key.len > 0 && is_key_header(leg, name) &&
+         !sends_clients_key(call, leg)) ||
+        (leg->tool.len > 0 && bytes_is_caseless(name, "mcp-name")))
         return false;
     if (upstream != call->route->targets[0].upstream && names_account(name))
         return credentials_forwarded(call, leg->target);
@@ -95,18 +127,43 @@ static void collect_headers(const struct call *call, const struct leg *leg, stru
     headers->count = kept;
 }
 
+/* tool_name keeps the text of Mcp-Name. */
+static void add_tool_headers(const struct call *call, const struct leg *leg,
+                             struct headers *headers, struct buffer *tool_name)
+{
+    if (leg->step.kind == STEP_VERIFY)
+        headers_add(headers, BYTES("Cache-Control"), BYTES("no-cache"));
+    if (leg->step.kind == STEP_ATTEMPT && leg->idempotency_key.len > 0 &&
+        !sends_clients_key(call, leg))
+        headers_add(headers, bytes_of(identity_key_header(leg->target)),
+                    buffer_bytes(&leg->idempotency_key));
+    if (leg->tool.len > 0 && headers_get(&call_request(call)->headers, "mcp-name").data) {
+        mcp_write_name_header(leg->tool, tool_name);
+        headers_add(headers, BYTES("Mcp-Name"), buffer_bytes(tool_name));
+    }
+}
+
+/* An answer is decoded where we must read it: to judge, scrub, store or annotate it. */
+static bool must_read(const struct call *call, const struct leg *leg)
+{
+    const struct route *route = call->route;
+    return !route->is_tool || route->is_mcp || upstream_has_own_key(leg->target->upstream) ||
+           leg->step.target > 0 || leg->target->operation || leg->target->note ||
+           call->terms->record_count > 0;
+}
+
 struct transfer *outgoing_send(const struct call *call, const struct leg *leg,
                                const struct transfer_listener *listener, void *owner)
 {
     const struct upstream *upstream = leg->target->upstream;
     struct buffer url = {0};
     struct buffer key_value = {0};
+    struct buffer tool_name = {0};
     struct headers headers = {0};
     address_write(call, leg, &url);
     collect_headers(call, leg, &headers, &key_value);
+    add_tool_headers(call, leg, &headers, &tool_name);
 
-    /* An answer is decoded where we must read it: to judge a model's, or to scrub our key. */
-    bool must_read = !call->route->is_tool || upstream_has_own_key(upstream);
     struct transfer_request request = {
         .upstream = upstream,
         .method = BYTES("GET"),
@@ -114,9 +171,9 @@ struct transfer *outgoing_send(const struct call *call, const struct leg *leg,
         .headers = &headers,
         .connect_timeout_ms = leg->target->policy.timeouts.connect_ms,
         .fresh_connection = leg->fresh_connection,
-        .decode = must_read && !headers_get(&headers, "range").data,
+        .decode = must_read(call, leg) && !headers_get(&headers, "range").data,
     };
-    if (leg->step.kind != STEP_PROBE) {
+    if (leg->step.kind == STEP_ATTEMPT || leg->own_body) {
         request.method = call_request(call)->method;
         request.body = held_bytes(leg->own_body ? &leg->body : &call->body);
         request.has_body = call_request(call)->has_body;
@@ -125,6 +182,7 @@ struct transfer *outgoing_send(const struct call *call, const struct leg *leg,
     struct transfer *transfer = transport->start(transport, &request, listener, owner);
     headers_free(&headers);
     buffer_free(&key_value);
+    buffer_free(&tool_name);
     buffer_free(&url);
     return transfer;
 }

@@ -21,7 +21,8 @@ static bool exceeds(const struct attempt *attempt, struct bytes more, int64_t li
 
 static bool is_head_request(const struct attempt *attempt)
 {
-    return bytes_is(call_request(attempt->stage.call)->method, "HEAD");
+    return attempt->leg->step.kind == STEP_ATTEMPT &&
+           bytes_is(call_request(attempt->stage.call)->method, "HEAD");
 }
 
 /* Errors. The status is a verdict already, so whatever happens to the body, it stands. */
@@ -60,9 +61,7 @@ static void deliver_held(struct attempt *attempt, enum answer_form form)
     struct leg *leg = attempt->leg;
     bool bodiless = is_head_request(attempt) || leg->status == 304;
     memcpy(leg->answer_id, attempt->facts.id, sizeof leg->answer_id);
-    attempt_emit_head(attempt, form, FRAMING_WHOLE,
-                      bodiless ? attempt->length : (int64_t)attempt->body.len);
-    stage_emit_held(&attempt->stage, &attempt->body, 0);
+    attempt_emit_whole(attempt, form, bodiless ? attempt->length : (int64_t)attempt->body.len);
     attempt_succeed(attempt);
 }
 
@@ -124,10 +123,12 @@ static void close_relay(struct attempt *attempt, enum fault fault)
         attempt_fail(attempt, fault);
 }
 
-/* A subscription may have nothing to say for a long time at first. */
+/* A subscription may have nothing to say for a long time at first, and MCP's at any time. */
 static struct alarm live_alarm(const struct attempt *attempt)
 {
-    return attempt->heard_ms ? attempt_idle_alarm(attempt) : (struct alarm){.at_ms = NEVER_MS};
+    return attempt->heard_ms && !attempt->stage.call->route->is_mcp
+               ? attempt_idle_alarm(attempt)
+               : (struct alarm){.at_ms = NEVER_MS};
 }
 
 static void begin_relay(struct attempt *attempt, bool live)
@@ -176,7 +177,8 @@ static void close_other(struct attempt *attempt, enum fault fault)
     }
     struct bytes body = held_bytes(&attempt->body);
     enum endpoint endpoint = call->facts.endpoint;
-    if (!call->route->is_tool && attempt->leg->status < 300 && has_type(attempt, "json")) {
+    if (!call->route->is_tool && attempt->leg->step.kind == STEP_ATTEMPT &&
+        attempt->leg->status < 300 && has_type(attempt, "json")) {
         enum answer_kind kind = answer_read(endpoint, DIALECT_NONE, body, &attempt->facts);
         /* A stored object may tell of an error, or of tokens, that are not this call's. */
         bool is_stored = endpoint == ENDPOINT_STATE || endpoint == ENDPOINT_OTHER;

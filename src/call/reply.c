@@ -15,6 +15,8 @@ struct draft {
     struct buffer location;
     struct buffer proxy_status;
     struct buffer attempts;
+    struct buffer degraded;
+    struct buffer age;
     struct held *scrubbed; /* one for each of the upstream's headers, or NULL */
     size_t scrubbed_count;
     char retry_after[24];
@@ -25,21 +27,41 @@ static void add(struct draft *draft, const char *name, struct bytes value)
     headers_add(&draft->headers, bytes_of(name), value);
 }
 
-static bool describes_body(struct bytes name)
+const char *reply_stream_type(const struct call *call)
 {
-    return bytes_is_caseless(name, "content-type") || bytes_is_caseless(name, "etag") ||
-           bytes_is_caseless(name, "content-md5") || bytes_is_caseless(name, "digest") ||
-           bytes_is_caseless(name, "content-digest") || bytes_is_caseless(name, "repr-digest") ||
-           bytes_is_caseless(name, "content-encoding");
+    return call->facts.framing == FRAMING_ARRAY ? "application/json" : "text/event-stream";
+}
+
+const char *reply_type_of(const struct call *call, const struct answer_head *head)
+{
+    if (head->leg->reframed || (head->leg->step.translated && head->form == FORM_EVENTS))
+        return reply_stream_type(call);
+    return head->leg->step.translated && head->form == FORM_WHOLE ? "application/json" : head->type;
+}
+
+bool reply_outdates_header(const char *type, bool altered, struct bytes name)
+{
+    if (bytes_is_caseless(name, "content-type"))
+        return type != NULL;
+    return (type || altered) &&
+           (bytes_is_caseless(name, "etag") || bytes_is_caseless(name, "content-md5") ||
+            bytes_is_caseless(name, "digest") || bytes_is_caseless(name, "content-digest") ||
+            bytes_is_caseless(name, "repr-digest") || bytes_is_caseless(name, "content-encoding"));
 }
 
 static bool upstream_header_goes(const struct reply_head *head, bool cors, struct bytes name)
 {
     return !header_is_hop_by_hop(&head->leg->headers, name) &&
            !bytes_starts_with_caseless(name, "breakwater-") &&
-           !(head->type && describes_body(name)) &&
+           !((head->type || head->altered) &&
+             reply_outdates_header(head->type, head->altered, name)) &&
            !(head->settled && bytes_is_caseless(name, "x-should-retry")) &&
            !(cors && bytes_starts_with_caseless(name, "access-control-"));
+}
+
+static bool is_stale(const struct call *call)
+{
+    return call->ledger->degraded & DEGRADED_STALE;
 }
 
 static void add_upstream_headers(const struct call *call, const struct reply_head *head, bool cors,
@@ -55,7 +77,8 @@ static void add_upstream_headers(const struct call *call, const struct reply_hea
     }
     for (size_t i = 0; i < leg->headers.count; i++) {
         struct header header = leg->headers.items[i];
-        if (!upstream_header_goes(head, cors, header.name))
+        if (!upstream_header_goes(head, cors, header.name) ||
+            (is_stale(call) && bytes_is_caseless(header.name, "age")))
             continue;
         if (draft->scrubbed) {
             draft->scrubbed[i].budget = leg->body.budget;
@@ -97,16 +120,30 @@ static void add_proxy_status(const struct call *call, const struct reply_head *h
         buffer_append_text(value, "; error=");
         buffer_append_text(value, proxy_error_of(head->error, step));
     }
-    if (step && !head->provisional) {
+    bool is_live = !head->provisional && !call->ledger->source[0];
+    if (step && is_live) {
         buffer_append_text(value, "; next-hop=\"");
         buffer_append_text(value, step->upstream);
         buffer_append_char(value, '"');
     }
-    if (received && !head->provisional) {
+    if (received && is_live) {
         buffer_append_text(value, "; received-status=");
         buffer_append_int(value, received);
     }
     add(draft, "Proxy-Status", buffer_bytes(value));
+}
+
+static void add_provenance(const struct ledger *ledger, struct draft *draft)
+{
+    degradation_write(ledger->degraded, ", ", &draft->degraded);
+    if (ledger->degraded)
+        add(draft, "Breakwater-Degraded", buffer_bytes(&draft->degraded));
+    if (ledger->replayed)
+        add(draft, "Breakwater-Replayed", BYTES("true"));
+    if (ledger->degraded & DEGRADED_STALE) {
+        buffer_append_int(&draft->age, ledger->age_ms / 1000);
+        add(draft, "Age", buffer_bytes(&draft->age));
+    }
 }
 
 static void add_own_headers(const struct call *call, const struct reply_head *head,
@@ -117,11 +154,15 @@ static void add_own_headers(const struct call *call, const struct reply_head *he
     if (leg)
         add(draft, "Breakwater-Upstream", bytes_of(leg->step.upstream));
     if (!head->provisional) {
-        buffer_append_int(&draft->attempts, call->ledger->attempts + (leg && !leg->recorded));
+        buffer_append_int(&draft->attempts,
+                          call->ledger->attempts +
+                              (leg && !leg->recorded && leg->step.kind == STEP_ATTEMPT));
         add(draft, "Breakwater-Attempts", buffer_bytes(&draft->attempts));
     }
-    if (leg && leg->step.target > 0)
-        add(draft, "Breakwater-Degraded", BYTES("fallback"));
+    if (leg)
+        add_provenance(call->ledger, draft);
+    if (call->ledger->escalation[0])
+        add(draft, "Breakwater-Escalation", bytes_of(call->ledger->escalation));
     add_proxy_status(call, head, draft);
 
     /* An upstream may have given its hint only in the body, or in a form that SDKs do not read. */
@@ -162,6 +203,8 @@ void reply_send_head(struct call *call, const struct reply_head *head)
     buffer_free(&draft.location);
     buffer_free(&draft.proxy_status);
     buffer_free(&draft.attempts);
+    buffer_free(&draft.degraded);
+    buffer_free(&draft.age);
 }
 
 struct own_error reply_error_of(const struct call *call, enum error_code code, struct bytes message)
@@ -173,17 +216,23 @@ struct own_error reply_error_of(const struct call *call, enum error_code code, s
         .retry_after_ms = NO_HINT,
         .request_id = call->ledger->request_id,
         .ledger = call->ledger,
+        .tool = call->ledger->operation,
     };
 }
 
 void reply_send_error(struct call *call, const struct own_error *error)
 {
     struct buffer body = {0};
-    envelope_write(call->family, error, &body);
+    /* An MCP client shows its model only what comes as a reply. */
+    bool as_reply = mcp_expects_reply(&call->mcp) && call->stages;
+    if (as_reply)
+        mcp_write_error(&call->mcp, error, &body);
+    else
+        envelope_write(call->family, error, &body);
     call->ledger->error = error->code;
     reply_send_head(call,
                     &(struct reply_head){
-                        .status = error->status,
+                        .status = as_reply ? 200 : error->status,
                         .length = (int64_t)body.len,
                         .type = "application/json",
                         .error = error,

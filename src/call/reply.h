@@ -2,6 +2,7 @@
 #pragma once
 #include "api/envelope.h"
 #include "call/leg.h"
+#include "call/stage.h"
 
 /* Sends a head with Breakwater's own headers, and those of leg's answer if leg is not NULL. type,
  * if not NULL, says that the body is not the upstream's, and replaces its Content-Type. */
@@ -10,12 +11,22 @@ struct reply_head {
     int64_t length;
     const struct leg *leg;
     const char *type;
+    bool altered;                  /* the body is the upstream's with something added */
     const struct own_error *error; /* optional: the body is this error */
     bool settled;                  /* the client should not retry on top of us */
     bool provisional;              /* sent before any upstream has answered */
 };
 
 void reply_send_head(struct call *call, const struct reply_head *head);
+
+/* The Content-Type of the stream that the client asked for. */
+const char *reply_stream_type(const struct call *call);
+
+/* The Content-Type of an answer whose body is not its upstream's; otherwise NULL. */
+const char *reply_type_of(const struct call *call, const struct answer_head *head);
+
+/* Whether an upstream's header is untrue of a body that has this other type, or is altered. */
+bool reply_outdates_header(const char *type, bool altered, struct bytes name);
 
 /* Whether leg's answer must be made the stream that the client asked for. Another form from the
  * first target is what the client would get without us. From a fallback, or under a head of ours,

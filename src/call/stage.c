@@ -5,6 +5,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
+enum { CHORE_INLINE_MAX = 256 * 1024 };
+
 void *stage_new(size_t size, const struct stage_ops *ops, struct call *call)
 {
     struct stage *stage = alloc_zeroed(1, size);
@@ -94,4 +96,64 @@ void stage_emit_held(struct stage *from, struct held *content, int64_t next_sequ
     };
     stage_emit_event(from, &event);
     held_free(content);
+}
+
+void stage_emit_whole(struct stage *from, struct answer_head head, struct bytes body)
+{
+    head.whole = true;
+    head.length = (int64_t)body.len;
+    stage_emit_head(from, &head);
+    stage_emit_event(from, &(struct answer_event){.event = {.kind = EVENT_CONTENT, .raw = body}});
+}
+
+void end_keep(struct kept_end *kept, const struct answer_end *end)
+{
+    kept->end = *end;
+    if (end->ending) {
+        kept->ending = *end->ending;
+        kept->end.ending = &kept->ending;
+    }
+}
+
+struct bytes event_answer(const struct call *call, const struct answer_head *head,
+                          const struct answer_event *event)
+{
+    if (head->whole)
+        return event->event.raw.data ? event->event.raw : BYTES("");
+    return call->route->is_mcp && event->event.kind == EVENT_FINISH ? event->event.data : NO_BYTES;
+}
+
+bool event_take(const struct answer_event *event, struct held *into)
+{
+    if (!event->storage)
+        return held_append(into, event->event.raw);
+    *into = held_move(event->storage);
+    return true;
+}
+
+static void work_elsewhere(struct job *job)
+{
+    struct chore *chore = CONTAINER_OF(job, struct chore, job);
+    chore->work(chore);
+}
+
+static void come_back(struct job *job)
+{
+    struct chore *chore = CONTAINER_OF(job, struct chore, job);
+    call_job_done(chore->stage->call);
+    if (chore->stage->state == STAGE_RUNNING)
+        chore->done(chore);
+}
+
+void chore_run(struct chore *chore, size_t size)
+{
+    struct call *call = chore->stage->call;
+    if (size <= CHORE_INLINE_MAX) {
+        chore->work(chore);
+        chore->done(chore);
+        return;
+    }
+    chore->job = (struct job){.work = work_elsewhere, .done = come_back};
+    call->jobs++;
+    call->desk->runtime.offload->submit(call->desk->runtime.offload, &chore->job);
 }

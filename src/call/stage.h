@@ -1,22 +1,33 @@
 /* stage.h: a request goes down through stages, and its answer comes back up.
  *
  *   deliver    the only writer to the client
+ *   screen     reads the whole request: its schema, its identity
+ *   remember   idempotency records, checkpoints, escalations
+ *   annotate   says a degradation inside a tool's answer
+ *   stale      keeps and serves the last good answer
  *   failover   which target next, and when; the stages below exist once for each attempt
+ *   intend     records that a side effect moves to another upstream
  *   commit     withholds an answer for as long as another could still take its place
+ *   inspect    holds a tool's answer to its schema
  *   admit      the lease on the target's health; the probe
- *   adapt      changes the request and the answer for this target; built only when it has to
+ *   adapt      changes the request and the answer for this target
  *   attempt    one exchange: sends, times, reads, classifies
  *
+ * A constructor whose stage is not needed returns the next one's. Failover may also start a verify
+ * stage, with an attempt below it.
+ *
  * Upward come a head, events and exactly one end, or only the end; it may come from inside start.
+ * An MCP tool call may get a further head, from another attempt, until its reply has come.
  * Nothing comes after a cancel, which a parent may call from inside any of them. No stage is freed
  * while a callback is on the stack, so after emitting, a stage need only look at its own state. */
 #pragma once
 #include "api/stream.h"
 #include "call/call.h"
+#include "policy/ending.h"
 
 enum answer_form {
-    FORM_WHOLE,  /* a model's complete answer, in one event */
-    FORM_EVENTS, /* a model's stream, an event at a time */
+    FORM_WHOLE,  /* a model's complete answer or an MCP reply, in one event */
+    FORM_EVENTS, /* a model's or an MCP server's stream, an event at a time */
     FORM_BYTES,  /* anything else, in any pieces */
 };
 
@@ -25,6 +36,9 @@ struct answer_head {
     enum answer_form form;
     enum framing framing; /* with FORM_EVENTS */
     int64_t length;       /* or LENGTH_UNKNOWN */
+    bool whole;           /* all of it follows at once, in one event */
+    bool altered;         /* the body is not quite the upstream's */
+    const char *type;     /* optional: its Content-Type, when it is not the upstream's at all */
 };
 
 struct answer_event {
@@ -45,7 +59,28 @@ struct answer_end {
      * any. Otherwise only the leg that answered. */
     const struct ending *ending;
     const struct leg *leg;
+
+    /* Each is optional, for an error of our own. */
+    struct bytes message; /* in place of the ledger's explanation */
+    const struct schema_report *faults;
+    const struct escalation_note *escalation;
 };
+
+/* An end from failover, kept to be emitted later. */
+struct kept_end {
+    struct answer_end end;
+    struct ending ending;
+};
+
+void end_keep(struct kept_end *kept, const struct answer_end *end);
+
+/* The answer itself if this event has all of it: a whole body, or an MCP reply. Otherwise its data
+ * is NULL. */
+struct bytes event_answer(const struct call *call, const struct answer_head *head,
+                          const struct answer_event *event);
+
+/* Moves or copies the event's raw bytes to an empty *into. False when memory is refused. */
+bool event_take(const struct answer_event *event, struct held *into);
 
 enum cancel_cause {
     CANCEL_CLIENT_LEFT,
@@ -102,14 +137,33 @@ static inline void stage_end(struct stage *from, enum end_kind kind)
 /* Emits all of *content as one EVENT_CONTENT, and leaves it empty. */
 void stage_emit_held(struct stage *from, struct held *content, int64_t next_sequence);
 
-struct stage *deliver_new(struct call *call);
-struct stage *failover_new(struct call *call);
-struct stage *commit_new(struct call *call, struct leg *leg);
-struct stage *admit_new(struct call *call, struct leg *leg);
-struct stage *attempt_new(struct call *call, struct leg *leg);
+/* Emits head, as a whole one of that length, and body. */
+void stage_emit_whole(struct stage *from, struct answer_head head, struct bytes body);
 
-/* An attempt itself, when the request can go to this target as it is. */
+/* A stage's work on a body. The call may end while it runs, and then done is left out. */
+struct chore {
+    struct stage *stage;
+    void (*work)(struct chore *chore);
+    void (*done)(struct chore *chore);
+    struct job job;
+};
+
+/* At once for a body of a small size; otherwise on another thread, so that no stream stalls. */
+void chore_run(struct chore *chore, size_t size);
+
+struct stage *deliver_new(struct call *call);
+struct stage *screen_new(struct call *call);
+struct stage *remember_new(struct call *call);
+struct stage *annotate_new(struct call *call);
+struct stage *stale_new(struct call *call);
+struct stage *failover_new(struct call *call);
+struct stage *verify_new(struct call *call, struct leg *leg);
+struct stage *intend_new(struct call *call, struct leg *leg);
+struct stage *commit_new(struct call *call, struct leg *leg);
+struct stage *inspect_new(struct call *call, struct leg *leg);
+struct stage *admit_new(struct call *call, struct leg *leg);
 struct stage *adapt_new(struct call *call, struct leg *leg);
+struct stage *attempt_new(struct call *call, struct leg *leg);
 
 /* Ends a call that is still under way when the daemon has to stop. */
 void deliver_shut_down(struct stage *stage);

@@ -20,10 +20,18 @@ const struct class_rule *class_rule(enum attempt_class class)
         [CLASS_CONTEXT] = {"context", SAME_NEVER, true, HEALTH_NONE},
         [CLASS_FILTERED] = {"filtered", SAME_NEVER, false, HEALTH_NONE},
         [CLASS_BAD_REQUEST] = {"bad_request", SAME_NEVER, false, HEALTH_NONE},
+        [CLASS_SCHEMA] = {"schema", SAME_NEVER, true, HEALTH_NONE},
+        [CLASS_IN_PROGRESS] = {"in_progress", SAME_RETRY, false, HEALTH_NONE},
         [CLASS_CANCELLED] = {"cancelled", SAME_NEVER, false, HEALTH_NONE},
         [CLASS_OVERLOADED] = {"overloaded", SAME_NEVER, false, HEALTH_NONE},
     };
     return &rules[class];
+}
+
+bool class_is_verdict(enum attempt_class class)
+{
+    return class == CLASS_BAD_REQUEST || class == CLASS_NOT_FOUND || class == CLASS_CONTEXT ||
+           class == CLASS_FILTERED;
 }
 
 static const struct {
@@ -62,6 +70,7 @@ static const struct {
                                "http_response_body_size"},
     [FAULT_EMPTY_STREAM] = {CLASS_INVALID_ANSWER, "empty stream", "http_response_incomplete"},
     [FAULT_GARBLED_EVENT] = {CLASS_INVALID_ANSWER, "garbled event", "http_protocol_error"},
+    [FAULT_SCHEMA] = {CLASS_SCHEMA, "an answer that breaks its schema", "http_protocol_error"},
     [FAULT_CUT_STREAM] = {CLASS_INVALID_ANSWER, "stream cut short", "http_response_incomplete"},
 };
 

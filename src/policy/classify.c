@@ -275,9 +275,10 @@ static void judge_model_error(const struct evidence *evidence, const struct erro
 static bool was_plainly_refused(const struct evidence *evidence, const struct verdict *verdict)
 {
     int status = evidence->status;
+    enum health_effect health = class_rule(verdict->class)->health;
     return status == 429 || status == 408 || status == 425 || status == 401 || status == 403 ||
            (status == 503 && headers_get(evidence->headers, "retry-after").len > 0) ||
-           (status == 400 && verdict->class == CLASS_AUTH);
+           (status >= 400 && status < 500 && (health == HEALTH_BENCH || health == HEALTH_HOLD));
 }
 
 struct verdict classify_error(const struct evidence *evidence)

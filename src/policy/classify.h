@@ -20,6 +20,8 @@ enum attempt_class {
     CLASS_CONTEXT,
     CLASS_FILTERED,
     CLASS_BAD_REQUEST,
+    CLASS_SCHEMA,      /* a tool's answer breaks its response_schema */
+    CLASS_IN_PROGRESS, /* a 409 to a keyed retry: the first attempt is still at work */
     /* These two are no judgement of the upstream. */
     CLASS_CANCELLED,  /* the client left, or its deadline passed */
     CLASS_OVERLOADED, /* we ran out of memory or descriptors */
@@ -47,6 +49,9 @@ struct class_rule {
 
 const struct class_rule *class_rule(enum attempt_class class);
 
+/* Whether the upstream has read the request and refused it for what it is. */
+bool class_is_verdict(enum attempt_class class);
+
 /* Why an exchange gave no whole answer. */
 enum fault {
     FAULT_NONE,
@@ -73,6 +78,7 @@ enum fault {
     FAULT_EMPTY_STREAM,
     FAULT_GARBLED_EVENT,
     FAULT_CUT_STREAM, /* the body ended properly, but before its API's end */
+    FAULT_SCHEMA,
     FAULT_COUNT,
 };
 

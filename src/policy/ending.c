@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-static bool is_verdict(enum attempt_class class)
+static bool refuses_request(enum attempt_class class)
 {
     return class == CLASS_BAD_REQUEST || class == CLASS_NOT_FOUND;
 }
@@ -13,29 +13,29 @@ static bool may_pass_on(const struct step *step)
     return step && step->answered && step->verdict.class != CLASS_AUTH;
 }
 
-/* Whoever sent a mutation without a key expects the upstream's own answer to it, unless that
- * answer says "nothing happened" while an earlier attempt may have run. */
-static bool answers_mutation(const struct ledger *ledger, const struct step *last, bool has_key)
+/* Whoever sent a mutation without a key or a contract expects the upstream's own answer to it,
+ * unless that answer says "nothing happened" while an earlier attempt may have run. */
+static bool answers_mutation(const struct ledger *ledger, const struct step *last, bool watched)
 {
     if (!may_pass_on(last))
         return false;
     if (last->verdict.effect == EFFECT_NONE)
-        return ledger->effect == EFFECT_NONE && (ledger->tool || ledger->attempts == 1) && !has_key;
-    return !has_key || class_rule(last->verdict.class)->health != HEALTH_FAILURE;
+        return ledger->effect == EFFECT_NONE && (ledger->tool || ledger->attempts == 1) && !watched;
+    return !watched || class_is_verdict(last->verdict.class);
 }
 
 /* The primary's verdict on the request, if no failure elsewhere puts it in doubt. */
 static const struct step *undisputed_verdict(const struct situation *situation)
 {
     const struct step *verdict = history_of(situation->ledger, plan_primary(situation)).last;
-    if (!may_pass_on(verdict) || !is_verdict(verdict->verdict.class))
+    if (!may_pass_on(verdict) || !refuses_request(verdict->verdict.class))
         return NULL;
     if (verdict->verdict.class == CLASS_BAD_REQUEST &&
         verdict == ledger_last_attempt(situation->ledger))
         return verdict;
     for (size_t i = 0; i < situation->route->target_count; i++) {
         const struct step *last = history_of(situation->ledger, i).last;
-        if (!situation->views[i].unable && !(last && is_verdict(last->verdict.class)))
+        if (!situation->views[i].unable && !(last && refuses_request(last->verdict.class)))
             return NULL;
     }
     return verdict;
@@ -49,7 +49,7 @@ static const struct step *answer_to_pass_on(const struct situation *situation)
         const struct retry_policy *policy = &route->targets[last->target].policy.retry;
         if (last->verdict.class == CLASS_FILTERED ||
             status_action_for(policy, last->verdict.status) == STATUS_STOP ||
-            (route->target_count == 1 && !route->is_tool) ||
+            (route->target_count == 1 && !route->is_tool && !route->escalate) ||
             (route->is_tool && last->verdict.class == CLASS_BAD_REQUEST &&
              situation->ledger->repeat == REPEAT_NEVER))
             return last;
@@ -104,6 +104,8 @@ static struct ending own_error(const struct situation *situation)
     const struct step *last = ledger_last_attempt(ledger);
     if (last && last->verdict.class == CLASS_OVERLOADED)
         ending.code = ERROR_OVERLOADED;
+    else if (last && last->verdict.class == CLASS_SCHEMA)
+        ending.code = ERROR_SCHEMA_MISMATCH;
     else if (plan_primary(situation) == situation->route->target_count)
         ending.code = ERROR_UNTRANSLATABLE;
     else if (all_limited)
@@ -115,12 +117,14 @@ static struct ending own_error(const struct situation *situation)
     return ending;
 }
 
-struct ending decide_ending(const struct situation *situation, bool deadline_passed, bool has_key)
+struct ending decide_ending(const struct situation *situation, bool deadline_passed, bool watched)
 {
     const struct ledger *ledger = situation->ledger;
     if (ledger->repeat != REPEAT_SAFE) {
         const struct step *last = ledger_last_attempt(ledger);
-        if (answers_mutation(ledger, last, has_key))
+        if (last && last->verdict.class == CLASS_SCHEMA)
+            return (struct ending){.code = ERROR_SCHEMA_MISMATCH, .retry_after_ms = NO_HINT};
+        if (answers_mutation(ledger, last, watched))
             return (struct ending){.verbatim = last};
         if (ledger->effect == EFFECT_UNKNOWN)
             return (struct ending){.code = ERROR_OUTCOME_UNKNOWN, .retry_after_ms = NO_HINT};
@@ -129,4 +133,10 @@ struct ending decide_ending(const struct situation *situation, bool deadline_pas
         return (struct ending){.code = ERROR_TIMEOUT, .retryable = true, .retry_after_ms = NO_HINT};
     const struct step *verbatim = answer_to_pass_on(situation);
     return verbatim ? (struct ending){.verbatim = verbatim} : own_error(situation);
+}
+
+bool ending_is_verdict(const struct ending *ending)
+{
+    return ending->verbatim ? class_is_verdict(ending->verbatim->verdict.class)
+                            : ending->code == ERROR_UNTRANSLATABLE;
 }

@@ -9,5 +9,8 @@ struct ending {
     int64_t retry_after_ms; /* or NO_HINT */
 };
 
-/* has_key: the client sent an Idempotency-Key, and so wants to know whether the effect happened. */
-struct ending decide_ending(const struct situation *situation, bool deadline_passed, bool has_key);
+/* watched: a key or a contract says that the client wants to know whether the effect happened. */
+struct ending decide_ending(const struct situation *situation, bool deadline_passed, bool watched);
+
+/* Whether the request itself is at fault, so that nothing has failed. */
+bool ending_is_verdict(const struct ending *ending);

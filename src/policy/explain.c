@@ -3,11 +3,28 @@
 #include "base/alloc.h"
 #include "base/duration.h"
 
+/* For a model to read: what has happened, and what to do about it. */
+static void append_tool_opening(const struct ledger *ledger, enum error_code code,
+                                struct buffer *out)
+{
+    bool has_run = code == ERROR_SCHEMA_MISMATCH && ledger->repeat != REPEAT_SAFE;
+    buffer_append_text(out, "The tool ");
+    if (ledger->operation)
+        buffer_printf(out, "`%s` ", ledger->operation);
+    if (has_run)
+        buffer_append_text(out, "has run, but its answer is not what it should be. Do not repeat "
+                                "the call.");
+    else if (code == ERROR_SCHEMA_MISMATCH)
+        buffer_append_text(out, "gave an answer that cannot be used. Go on without it.");
+    else
+        buffer_append_text(out, "is unavailable, and the call had no effect. Go on without it, or "
+                                "try again later.");
+}
+
 static void append_opening(const struct ledger *ledger, enum error_code code, struct buffer *out)
 {
     static const char *const openings[] = {
         [ERROR_UPSTREAM_UNAVAILABLE] = "No upstream could answer.",
-        [ERROR_TOOL_UNAVAILABLE] = "The tool could not answer.",
         [ERROR_RATE_LIMITED] = "Every upstream is rate limited for longer than this call can wait.",
         [ERROR_OVERLOADED] = "Breakwater has no room for this call now.",
         [ERROR_TIMEOUT] = "No upstream answered in time.",
@@ -16,6 +33,8 @@ static void append_opening(const struct ledger *ledger, enum error_code code, st
                                   "effect. Check before sending it again.",
         [ERROR_UNTRANSLATABLE] = "No upstream on this route can take this request.",
     };
+    if (code == ERROR_TOOL_UNAVAILABLE || code == ERROR_SCHEMA_MISMATCH)
+        append_tool_opening(ledger, code, out);
     buffer_append_text(out, code < COUNT_OF(openings) ? openings[code] : NULL);
     if (code == ERROR_TIMEOUT && ledger->step_count > 0 &&
         ledger->steps[ledger->step_count - 1].ended_ms >= ledger->deadline_ms)
@@ -25,8 +44,8 @@ static void append_opening(const struct ledger *ledger, enum error_code code, st
 
 static bool tells_of(const struct step *step, size_t target)
 {
-    return step->target == target && step->detail[0] &&
-           (step->kind == STEP_ATTEMPT || step->kind == STEP_SKIP);
+    return step->target == target && step->detail[0] && step->kind != STEP_WAIT &&
+           step->kind != STEP_PROBE;
 }
 
 static void append_times(int times, struct buffer *out)
@@ -52,12 +71,16 @@ static void append_target(const struct ledger *ledger, size_t target, struct buf
             message = class_rule(step->verdict.class)->health == HEALTH_FAILURE && !step->streamed
                           ? NULL
                           : step->message;
-        if (told && strcmp(told->detail, step->detail) == 0) {
-            times += step->kind == STEP_ATTEMPT;
+        if (told && told->kind == step->kind && strcmp(told->detail, step->detail) == 0) {
+            times += step->kind != STEP_SKIP;
             continue;
         }
         append_times(times, out);
-        if (told)
+        if (step->verified == VERIFIED_ABSENT)
+            buffer_append_text(out, ", then a verification found that it had not happened");
+        else if (step->kind == STEP_VERIFY)
+            buffer_printf(out, ", then a verification could not tell (%s)", step->detail);
+        else if (told)
             buffer_printf(out, ", then %s", step->detail);
         else
             buffer_printf(out, " %s: %s", step->upstream, step->detail);
@@ -79,4 +102,16 @@ void explain_failure(const struct ledger *ledger, enum error_code code, struct b
     append_opening(ledger, code, out);
     for (size_t target = 0; target < MAX_TARGETS; target++)
         append_target(ledger, target, out);
+}
+
+void explain_for_operator(const struct ledger *ledger, enum error_code code, struct buffer *out)
+{
+    struct ledger *ours = ledger_copy(ledger);
+    buffer_printf(out, "%s on route %s %s.", ours->operation ? ours->operation : ours->method,
+                  ours->route,
+                  code == ERROR_OUTCOME_UNKNOWN ? "was sent, and may or may not have taken effect"
+                                                : "failed");
+    for (size_t target = 0; target < MAX_TARGETS; target++)
+        append_target(ours, target, out);
+    ledger_free(ours);
 }

@@ -4,3 +4,6 @@
 
 /* "No upstream could answer. openai: 503 three times. anthropic: no first token in 20s." */
 void explain_failure(const struct ledger *ledger, enum error_code code, struct buffer *out);
+
+/* The same for an escalation, with none of an upstream's own words. */
+void explain_for_operator(const struct ledger *ledger, enum error_code code, struct buffer *out);

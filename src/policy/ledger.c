@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+enum { LABEL_MAX = 128 };
+
 const char *step_kind_name(enum step_kind kind)
 {
     static const char *const names[] = {
@@ -128,6 +130,11 @@ void ledger_free(struct ledger *ledger)
     free(ledger);
 }
 
+char *ledger_label(struct bytes text)
+{
+    return text.len > 0 ? bytes_copy(bytes_take(text, LABEL_MAX)) : NULL;
+}
+
 static char *copy_optional(const char *text)
 {
     return text ? bytes_copy(bytes_of(text)) : NULL;
@@ -157,11 +164,12 @@ struct step *ledger_add(struct ledger *ledger, const struct step *step)
     ledger->steps = alloc_resize(ledger->steps, ledger->step_count + 1, sizeof *step);
     struct step *added = &ledger->steps[ledger->step_count++];
     *added = *step;
-    if (step->kind == STEP_ATTEMPT) {
+    if (step->kind == STEP_ATTEMPT)
         added->number = ++ledger->attempts;
-        if (step->verdict.effect == EFFECT_UNKNOWN)
-            ledger->effect = EFFECT_UNKNOWN;
-    }
+    if (step_may_have_had_effect(step))
+        ledger->effect = EFFECT_UNKNOWN;
+    else if (step->verified == VERIFIED_ABSENT)
+        ledger->effect = EFFECT_NONE;
     return added;
 }
 

@@ -72,6 +72,12 @@ struct step {
     char *message; /* owned, optional: the upstream's words, for the client's error only */
 };
 
+static inline bool step_may_have_had_effect(const struct step *step)
+{
+    return (step->kind == STEP_ATTEMPT || step->kind == STEP_EARLIER) &&
+           step->verdict.effect == EFFECT_UNKNOWN;
+}
+
 enum outcome { OUTCOME_OK, OUTCOME_RESCUED, OUTCOME_REJECTED, OUTCOME_FAILED, OUTCOME_CANCELLED };
 const char *outcome_name(enum outcome outcome);
 
@@ -138,7 +144,7 @@ struct ledger {
     struct step *steps; /* finished ones, in order */
     size_t step_count;
     int attempts;
-    enum effect effect; /* the worst so far */
+    enum effect effect; /* the worst so far, unless a verification has since ruled it out */
 
     /* Set when the call ends. */
     int64_t ended_ms;
@@ -156,6 +162,9 @@ struct ledger {
 
 struct ledger *ledger_new(void);
 void ledger_free(struct ledger *ledger);
+
+/* A copy of a client's text for one of its optional fields; NULL for none. */
+char *ledger_label(struct bytes text);
 
 /* Without what the upstreams said, which can quote a prompt or a key. */
 struct ledger *ledger_copy(const struct ledger *ledger);

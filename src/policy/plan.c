@@ -46,24 +46,61 @@ static const char *reason_to_stay(const struct situation *situation, const struc
         return NULL;
     if (last->verdict.class == CLASS_OVERLOADED)
         return "Breakwater itself had no room for the call";
+    if (last->verdict.class == CLASS_IN_PROGRESS)
+        return "the upstream was still at work on an earlier attempt";
     /* A fallback may only be pickier than the target that the request was written for. */
     if (last->verdict.class == CLASS_BAD_REQUEST && last->target > plan_primary(situation))
         return NULL;
     return "the upstream refused the request itself";
 }
 
-/* A mutation that may have run on one upstream must not also run on another. */
+/* A mutation that may have run at one target must not also run at another. One that a verification
+ * did not find may yet land, which only the target that has its key can make harmless. */
 static bool is_barred_by_effect(const struct situation *situation, size_t target)
 {
     const struct ledger *ledger = situation->ledger;
-    const struct target *targets = situation->route->targets;
-    for (size_t i = 0; ledger->repeat != REPEAT_SAFE && i < ledger->step_count; i++) {
-        const struct step *step = &ledger->steps[i];
-        if (step->kind == STEP_ATTEMPT && step->verdict.effect == EFFECT_UNKNOWN &&
-            targets[step->target].upstream != targets[target].upstream)
+    if (ledger->repeat == REPEAT_SAFE)
+        return false;
+    const struct step *doubt = doubt_before(ledger, NULL);
+    for (size_t i = 0; i < situation->route->target_count; i++)
+        if (i != target &&
+            ((doubt && doubt->target == i) || may_hold_key(ledger, situation->route, i)))
             return true;
-    }
     return false;
+}
+
+/* NULL, or the step whose effect is to be asked about before anything else is done. */
+static const struct step *doubt_to_verify(const struct situation *situation)
+{
+    if (situation->ledger->repeat == REPEAT_SAFE)
+        return NULL;
+    const struct step *doubt = doubt_before(situation->ledger, NULL);
+    if (!doubt || class_is_verdict(doubt->verdict.class) || doubt->verdict.class == CLASS_SCHEMA)
+        return NULL;
+    return target_verifies(&situation->route->targets[doubt->target]) ? doubt : NULL;
+}
+
+static struct plan plan_verification(const struct situation *situation, const struct step *doubt)
+{
+    const struct ledger *ledger = situation->ledger;
+    const struct operation *operation = situation->route->targets[doubt->target].operation;
+    struct plan plan = {.target = doubt->target,
+                        .until_ms = doubt->ended_ms + operation->verify.settle_ms,
+                        .reason = REASON_SETTLE};
+    for (const struct step *step = doubt; step < ledger->steps + ledger->step_count; step++) {
+        if (step->kind != STEP_VERIFY)
+            continue;
+        plan.until_ms = step->retry_delay_ms < 0 ? NEVER_MS : step->ended_ms + step->retry_delay_ms;
+        plan.reason = REASON_BACKOFF;
+    }
+    plan.action = plan.until_ms >= ledger->deadline_ms ? PLAN_GIVE_UP
+                  : plan.until_ms > situation->now_ms  ? PLAN_WAIT
+                                                       : PLAN_VERIFY;
+    if (plan.action == PLAN_GIVE_UP)
+        plan.conclusion = plan.until_ms == NEVER_MS
+                              ? "the verification could not tell whether it had had an effect"
+                              : "there was no time left to verify whether it had had an effect";
+    return plan;
 }
 
 static struct candidate ruled_out(enum step_reason obstacle)
@@ -143,6 +180,9 @@ static bool is_better(const struct candidate *candidate, const struct candidate 
 struct plan plan_next(const struct situation *situation, struct random *random)
 {
     const struct ledger *ledger = situation->ledger;
+    const struct step *doubt = doubt_to_verify(situation);
+    if (doubt)
+        return plan_verification(situation, doubt);
     const struct step *last = ledger_last_attempt(ledger);
     const char *must_stay = last ? reason_to_stay(situation, last) : NULL;
     struct plan plan = {.action = PLAN_GIVE_UP, .conclusion = must_stay};

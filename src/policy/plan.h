@@ -21,11 +21,11 @@ struct situation {
     int64_t now_ms;
 };
 
-enum plan_action { PLAN_SEND, PLAN_WAIT, PLAN_GIVE_UP };
+enum plan_action { PLAN_SEND, PLAN_VERIFY, PLAN_WAIT, PLAN_GIVE_UP };
 
 struct plan {
     enum plan_action action;
-    size_t target;           /* SEND and WAIT */
+    size_t target;           /* all but GIVE_UP */
     bool has_alternative;    /* SEND: another target could still answer if this one hangs */
     int64_t until_ms;        /* WAIT: plan again then */
     enum step_reason reason; /* WAIT */

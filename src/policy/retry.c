@@ -1,8 +1,9 @@
 #include "policy/retry.h"
 
+#include "base/clock.h"
 #include "policy/backoff.h"
 
-enum { DNS_RETRY_MS = 5000, SILENCE_IS_A_TIMEOUT_MS = 4 * 60 * 1000 };
+enum { VERIFICATION_TRIES = 3, DNS_RETRY_MS = 5000, SILENCE_IS_A_TIMEOUT_MS = 4 * 60 * 1000 };
 
 struct history history_of(const struct ledger *ledger, size_t target)
 {
@@ -92,6 +93,58 @@ int64_t retry_delay_ms(const struct ledger *ledger, const struct retry_policy *p
     if (same == SAME_ONCE_LATER)
         return DNS_RETRY_MS;
     return backoff_ms(policy, history.counted, previous_delay_ms(ledger, last), random);
+}
+
+const struct step *doubt_before(const struct ledger *ledger, const struct step *end)
+{
+    for (size_t i = end ? (size_t)(end - ledger->steps) : ledger->step_count; i-- > 0;) {
+        if (ledger->steps[i].verified == VERIFIED_ABSENT)
+            break;
+        if (step_may_have_had_effect(&ledger->steps[i]))
+            return &ledger->steps[i];
+    }
+    return NULL;
+}
+
+bool target_verifies(const struct target *target)
+{
+    return target->operation && (target->operation->verify.get || target->operation->verify.tool);
+}
+
+bool may_hold_key(const struct ledger *ledger, const struct route *route, size_t target)
+{
+    const struct operation *operation = route->targets[target].operation;
+    for (size_t i = 0; operation && operation->repeat == STATED_KEYED && i < ledger->step_count;
+         i++)
+        if (ledger->steps[i].target == target && step_may_have_had_effect(&ledger->steps[i]))
+            return true;
+    return false;
+}
+
+/* A question is harmless, so it has its tries even where the request has only one. */
+static int64_t verification_delay_ms(const struct ledger *ledger, const struct retry_policy *policy,
+                                     struct random *random)
+{
+    const struct step *last = &ledger->steps[ledger->step_count - 1];
+    int tries = 0;
+    for (const struct step *step = doubt_before(ledger, NULL); step <= last; step++)
+        tries += step->kind == STEP_VERIFY;
+    enum same_target same = class_rule(last->verdict.class)->same_target;
+    if ((same != SAME_RETRY && same != SAME_ONCE) || tries >= VERIFICATION_TRIES ||
+        last->verdict.hint_ms > policy->max_retry_after_ms)
+        return -1;
+    return later(backoff_ms(policy, tries, 0, random), last->verdict.hint_ms);
+}
+
+void schedule_retry(struct ledger *ledger, const struct retry_policy *policy, struct random *random)
+{
+    struct step *last = &ledger->steps[ledger->step_count - 1];
+    const struct step *attempt = ledger_last_attempt(ledger);
+    if (last->verified == VERIFIED_CANNOT_TELL)
+        last->retry_delay_ms = verification_delay_ms(ledger, policy, random);
+    else if (attempt)
+        ledger->steps[attempt - ledger->steps].retry_delay_ms =
+            retry_delay_ms(ledger, policy, random);
 }
 
 enum health_effect health_effect_of(const struct step *step)

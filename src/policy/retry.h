@@ -26,6 +26,19 @@ enum status_action status_action_for(const struct retry_policy *policy, int stat
 int64_t retry_delay_ms(const struct ledger *ledger, const struct retry_policy *policy,
                        struct random *random);
 
+/* The latest step before `end` (NULL: of all) whose effect is unknown, and not since ruled out. */
+const struct step *doubt_before(const struct ledger *ledger, const struct step *end);
+
+bool target_verifies(const struct target *target);
+
+/* Whether this target deduplicates on a key, and may have seen the call's. */
+bool may_hold_key(const struct ledger *ledger, const struct route *route, size_t target);
+
+/* After an attempt that failed, or a verification that found nothing: sets retry_delay_ms of the
+ * step that may be tried again. */
+void schedule_retry(struct ledger *ledger, const struct retry_policy *policy,
+                    struct random *random);
+
 /* What a finished attempt says about its upstream's health. */
 enum health_effect health_effect_of(const struct step *step);
 

@@ -1,0 +1,35 @@
+/* identity.h: when two calls are the same call. Stored records are named by these digests, so what
+ * goes into each must never change. */
+#pragma once
+#include "call/terms.h"
+
+/* A call's identity while it is worked out, which reads the whole body. */
+struct identity {
+    struct terms *terms;
+    struct headers headers; /* a copy: the request may be gone before the work is done */
+    struct bytes body;
+    struct bytes arguments; /* MCP */
+    struct digest address;  /* the method, path, query and MCP tool */
+    struct digest session;
+    struct digest step;
+    struct digest client_key;
+    bool keyed;
+    bool derived;
+    bool checkpointed;
+};
+
+/* Does the cheap part. False when nothing needs the rest. */
+bool identity_begin(struct identity *identity, struct call *call);
+
+/* Sets the fingerprint and the records in the terms. Safe on any thread. */
+void identity_work_out(struct identity *identity);
+void identity_free(struct identity *identity);
+
+/* Afterwards: makes up a key if the call needs one, and tells the ledger. */
+void identity_choose_key(struct call *call);
+
+/* The header in which a target takes an idempotency key. */
+const char *identity_key_header(const struct target *target);
+
+/* Appends the key that this target is sent; nothing when the call has none. */
+void identity_write_key(const struct call *call, const struct target *target, struct buffer *out);

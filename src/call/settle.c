@@ -1,0 +1,118 @@
+/* The remember stage's second half: writes down how a call ended before the client hears of it. */
+#include "base/alloc.h"
+#include "call/remember.h"
+#include "policy/explain.h"
+#include "policy/record.h"
+
+static void emit_ending(struct remember *remember)
+{
+    struct stage *stage = &remember->stage;
+    struct answer_end *end = &remember->end.end;
+    const struct escalation *escalation = &remember->escalation;
+    struct escalation_note note = {escalation->id, buffer_bytes(&escalation->summary),
+                                   escalation->effect_unknown};
+    if (escalation->id[0] && !remember->settlement.task.problem) {
+        memcpy(stage->call->ledger->escalation, escalation->id, ESCALATION_ID_SIZE);
+        end->escalation = &note;
+    }
+    if (remember->head_withheld)
+        stage_emit_head(stage, &remember->recording.head);
+    if (remember->answer_withheld)
+        stage_emit_held(stage, &remember->withheld, 0);
+    stage_emit_end(stage, end);
+    end->escalation = NULL;
+}
+
+static void on_settled(struct store_task *task)
+{
+    struct remember *remember = CONTAINER_OF(task, struct remember, settlement.task);
+    call_job_done(remember->stage.call);
+    if (remember->stage.state == STAGE_RUNNING)
+        emit_ending(remember);
+}
+
+static void prepare_escalation(struct remember *remember, const struct ledger *ledger,
+                               enum error_code code, bool effect_unknown)
+{
+    struct escalation *escalation = remember->settlement.escalation = &remember->escalation;
+    escalation->code = effect_unknown ? ERROR_OUTCOME_UNKNOWN : code;
+    escalation->effect_unknown = effect_unknown;
+    escalation->ledger = ledger;
+    explain_for_operator(ledger, escalation->code, &escalation->summary);
+}
+
+static void hand_over(struct remember *remember)
+{
+    struct call *call = remember->stage.call;
+    remember->settlement.claim = remember->state == REMEMBER_HOLDING ? &remember->claim : NULL;
+    remember->settlement.task = call_store_task(call, on_settled);
+    remember->state = REMEMBER_SETTLING;
+    call->terms->claim = NULL;
+    store_settle(call->desk->commons->store, &remember->settlement);
+}
+
+void settle_unused(struct remember *remember)
+{
+    if (remember->claim.result == CLAIM_UNSETTLED) {
+        remember->settlement.as = SETTLED_UNKNOWN;
+        prepare_escalation(remember, remember->orphan, ERROR_NONE, true);
+    }
+    hand_over(remember);
+}
+
+static struct finale finale_of(const struct remember *remember, const struct answer_end *end)
+{
+    const struct call *call = remember->stage.call;
+    const struct recording *recording = &remember->recording;
+    const struct step *last = ledger_last_attempt(call->ledger);
+    bool complete = end ? end->kind == END_COMPLETE : last && last->delivered && !last->translated;
+    return (struct finale){
+        .ledger = call->ledger,
+        .answered = complete,
+        .passed_on = end && end->ending ? end->ending->verbatim : NULL,
+        .is_mutation = call->terms->is_mutation,
+        .is_mcp = call->route->is_mcp,
+        .awaits_input = recording->reply == MCP_INPUT_REQUIRED,
+        .answer_is_good = recording_is_good(recording, call),
+        .answer_is_kept = recording_is_whole(recording, call),
+        .is_checkpoint =
+            call->terms->record_count > 0 &&
+            call->terms->records[call->terms->record_count - 1].kind == RECORD_CHECKPOINT,
+    };
+}
+
+void settle_call(struct remember *remember, const struct answer_end *end, bool shutting_down)
+{
+    static const enum settled_as settled[] = {[AFTERMATH_NOTHING] = SETTLED_FREE,
+                                              [AFTERMATH_DONE] = SETTLED_DONE,
+                                              [AFTERMATH_UNKNOWN] = SETTLED_UNKNOWN};
+    struct call *call = remember->stage.call;
+    struct finale finale = finale_of(remember, end);
+    enum aftermath aftermath = decide_aftermath(&finale);
+    bool holds = remember->state == REMEMBER_HOLDING;
+    bool failed = end && end->kind != END_COMPLETE;
+    const struct ending *ending = failed ? end->ending : NULL;
+
+    /* With no record, only a client that is told of an unknown effect gives cause to escalate. */
+    bool is_told = shutting_down || (failed && !finale.passed_on);
+    if (aftermath == AFTERMATH_UNKNOWN && (holds || is_told))
+        prepare_escalation(remember, call->ledger, ERROR_NONE, true);
+    else if (failed && call->route->escalate && !(ending && ending_is_verdict(ending)))
+        prepare_escalation(remember, call->ledger, ending ? ending->code : ERROR_STREAM_INTERRUPTED,
+                           false);
+    if (!holds && !remember->settlement.escalation) {
+        if (end)
+            stage_emit_end(&remember->stage, end);
+        return;
+    }
+
+    remember->settlement.as = settled[aftermath];
+    if (holds && aftermath == AFTERMATH_DONE && finale.passed_on)
+        recording_of_error(&remember->recording, call, end->leg);
+    if (aftermath == AFTERMATH_DONE && (finale.answered || finale.passed_on) &&
+        recording_is_whole(&remember->recording, call))
+        remember->settlement.answer = &remember->recording.answer;
+    if (end)
+        end_keep(&remember->end, end);
+    hand_over(remember);
+}

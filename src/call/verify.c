@@ -1,0 +1,147 @@
+/* The verify stage: asks a tool whether a request whose answer was lost has taken effect. What it
+ * finds goes up as the answer; otherwise it fails, and its step says whether the effect is absent.
+ */
+#include "base/alloc.h"
+#include "call/leg.h"
+#include "call/stage.h"
+#include "call/terms.h"
+
+struct verify {
+    struct stage stage;
+    struct leg *leg;
+    struct answer_head head;
+    struct held answer;
+    bool answered;
+    struct buffer id; /* of our own MCP request */
+};
+
+static struct verify *verify_of(struct stage *stage)
+{
+    return CONTAINER_OF(stage, struct verify, stage);
+}
+
+static bool write_question(struct verify *verify)
+{
+    const struct call *call = verify->stage.call;
+    struct leg *leg = verify->leg;
+    const struct operation *operation = leg->target->operation;
+    struct tool_request request = terms_request_at(call, leg->target, true);
+    struct bytes key = buffer_bytes(&leg->idempotency_key);
+    if (!call->route->is_mcp)
+        return verification_write(operation, &request, key, &leg->path);
+
+    struct buffer arguments = {0};
+    struct buffer body = {0};
+    bool written = verification_write(operation, &request, key, &arguments);
+    if (written) {
+        buffer_printf(&verify->id, "\"breakwater-%s-%zu\"", call->ledger->request_id,
+                      call->ledger->step_count);
+        leg->reply_id = buffer_bytes(&verify->id);
+        leg->tool = bytes_of(operation->verify.tool);
+        mcp_write_call(held_bytes(&call->body), leg->reply_id, leg->tool, buffer_bytes(&arguments),
+                       &body);
+        written = leg->own_body = held_append(&leg->body, buffer_bytes(&body));
+    }
+    buffer_free(&arguments);
+    buffer_free(&body);
+    return written;
+}
+
+static void start(struct stage *stage)
+{
+    struct verify *verify = verify_of(stage);
+    verify->leg->step.verified = VERIFIED_CANNOT_TELL;
+    if (write_question(verify)) {
+        stage_start_child(stage, attempt_new(stage->call, verify->leg));
+        return;
+    }
+    verify->leg->step.verdict.class = CLASS_BAD_REQUEST;
+    leg_describe(verify->leg, "the request lacks a value that verify needs");
+    stage_end(stage, END_FAILED);
+}
+
+static void on_head(struct stage *stage, const struct answer_head *head)
+{
+    struct verify *verify = verify_of(stage);
+    verify->head = *head;
+    if (head->form == FORM_BYTES && !head->whole) {
+        leg_reject(verify->leg, FAULT_NOT_AN_ANSWER, "a stream, or an answer too large to read");
+        stage_cancel(stage->child, CANCEL_REJECTED);
+        stage_end(stage, END_FAILED);
+    }
+}
+
+static void on_event(struct stage *stage, const struct answer_event *event)
+{
+    struct verify *verify = verify_of(stage);
+    struct bytes answer = event_answer(stage->call, &verify->head, event);
+    if (answer.data)
+        verify->answered = held_append(&verify->answer, answer);
+}
+
+static void answer_with(struct verify *verify, struct bytes found)
+{
+    const struct call *call = verify->stage.call;
+    struct buffer reply = {0};
+    bool is_part = verify->leg->target->operation->verify.found != NULL;
+    if (call->route->is_mcp) {
+        mcp_write_result(&call->mcp, found, &reply);
+        found = buffer_bytes(&reply);
+    }
+    verify->leg->status = is_part ? 200 : verify->leg->status;
+    stage_emit_whole(&verify->stage,
+                     (struct answer_head){
+                         .leg = verify->leg,
+                         .form = call->route->is_mcp ? FORM_WHOLE : FORM_BYTES,
+                         .type = is_part ? "application/json" : NULL,
+                     },
+                     found);
+    buffer_free(&reply);
+}
+
+static void on_end(struct stage *stage, const struct answer_end *end)
+{
+    struct verify *verify = verify_of(stage);
+    struct leg *leg = verify->leg;
+    struct bytes answer = held_bytes(&verify->answer);
+    struct buffer data = {0};
+    bool readable = end->kind == END_COMPLETE ? verify->answered : leg->status >= 400;
+    if (stage->call->route->is_mcp) {
+        struct mcp_reply reply = mcp_reply_read(answer);
+        readable &= reply.kind == MCP_RESULT;
+        if (readable)
+            mcp_reply_data(&reply, &data);
+        answer = buffer_bytes(&data);
+    }
+    struct bytes found = NO_BYTES;
+    if (readable)
+        leg->step.verified =
+            verification_judge(leg->target->operation, leg->status, answer, &found);
+    if (leg->step.verified == VERIFIED_FOUND)
+        answer_with(verify, found);
+    else if (leg->step.verified == VERIFIED_ABSENT)
+        leg_describe(leg, "it has not happened");
+    else if (end->kind == END_COMPLETE)
+        leg_describe(leg, "an answer that shows neither");
+    buffer_free(&data);
+    stage_end(stage, leg->step.verified == VERIFIED_FOUND ? END_COMPLETE : END_FAILED);
+}
+
+static void release(struct stage *stage)
+{
+    held_free(&verify_of(stage)->answer);
+    buffer_free(&verify_of(stage)->id);
+}
+
+struct stage *verify_new(struct call *call, struct leg *leg)
+{
+    static const struct stage_ops ops = {.start = start,
+                                         .on_head = on_head,
+                                         .on_event = on_event,
+                                         .on_end = on_end,
+                                         .release = release};
+    struct verify *verify = stage_new(sizeof *verify, &ops, call);
+    verify->leg = leg;
+    verify->answer.budget = &call->desk->commons->budget;
+    return &verify->stage;
+}
