@@ -103,8 +103,10 @@ TEST(big_numbers_are_exact)
 TEST(another_suite_passes)
 {
     const char *folder = getenv("SCHEMA_SUITE");
-    if (!folder)
+    if (!folder) {
         skip();
+        return;
+    }
     char pattern[4096];
     snprintf(pattern, sizeof pattern, "%s/*.json", folder);
     assert_int_equal(run_files(pattern, strstr(folder, "draft7") ? DRAFT_7 : NULL).failed, 0);
