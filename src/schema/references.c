@@ -29,10 +29,10 @@ static struct name *name_at(const struct compiler *compiler, size_t i)
                : NULL;
 }
 
-static const struct name *find_name(const struct compiler *compiler, struct bytes uri)
+static struct name *find_name(const struct compiler *compiler, struct bytes uri)
 {
     uint64_t hash = hash_bytes(0, uri);
-    const struct name *name = NULL;
+    struct name *name = NULL;
     for (size_t i = 0; (name = name_at(compiler, i)); i++)
         if (name->hash == hash && bytes_is(uri, name->uri))
             break;
@@ -169,13 +169,14 @@ static const struct datum *follow_pointer(const struct datum *at, struct bytes p
 }
 
 /* With no rival of the same name, a dynamic anchor is a plain one. */
-static bool has_rival(const struct compiler *compiler, const struct name *name)
+static bool has_rival(const struct compiler *compiler, struct name *name)
 {
     const struct name *other = NULL;
     for (size_t i = 0; name->dynamic && (other = name_at(compiler, i)); i++)
         if (other != name && other->dynamic &&
             strcmp(strchr(other->uri, '#'), strchr(name->uri, '#')) == 0)
             return true;
+    name->dynamic = false; /* spares the next reference this search */
     return false;
 }
 
@@ -199,7 +200,7 @@ static bool resolve(struct compiler *compiler, struct reference reference, struc
     } else {
         buffer_append_char(uri, '#');
         buffer_append(uri, buffer_bytes(fragment));
-        const struct name *name = find_name(compiler, buffer_bytes(uri));
+        struct name *name = find_name(compiler, buffer_bytes(uri));
         if (name && reference.dynamic && has_rival(compiler, name))
             return compiler_refuse(compiler, reference.text,
                                    "has more than one possible target, which is not supported");

@@ -90,13 +90,42 @@ static size_t posix_class(struct bytes rest)
     return bytes_starts_with(bytes_skip(rest, len), ":]") ? len + 2 : 0;
 }
 
-static void respell(struct bytes rest, struct buffer *out)
+/* PCRE2 has more than ECMAScript, and some of it, such as \X and (*sr:, does work that no step
+ * shows. Of the extras only those pass that servers in Python and Go commonly use. */
+static bool is_supported(struct bytes rest, bool in_class)
 {
+    static const char *const openers[] = {"(?:",  "(?=",  "(?!",  "(?<=", "(?<!",
+                                          "(?P<", "(?P=", "(?i)", "(?i:"};
+    char start[5] = {0};
+    memcpy(start, rest.data, rest.len < 4 ? rest.len : 4);
+    if (start[0] == '\\' && start[1] == 'c')
+        return isalpha((unsigned char)start[2]);
+    if (start[0] == '\\')
+        return !isalpha((unsigned char)start[1]) || strchr("bBdDsSwWfnrtvxupPkAzZ", start[1]);
+    if (in_class || start[0] != '(' || (start[1] != '?' && start[1] != '*'))
+        return true;
+    for (size_t i = 0; i < COUNT_OF(openers); i++)
+        if (bytes_starts_with(rest, openers[i]))
+            return true;
+    return bytes_starts_with(rest, "(?<") && (isalpha((unsigned char)start[3]) || start[3] == '_');
+}
+
+/* Returns why it cannot be done, or NULL. */
+static const char *respell(struct bytes rest, struct buffer *out)
+{
+    bool caseless = false;
+    bool wide_class = false;
     bool in_class = false;
     bool after_set = false;
     while (rest.len > 0) {
         char letter = rest.data[0];
         size_t used = 1;
+        if (!is_supported(rest, in_class))
+            return "it has an escape or a kind of group that ECMAScript does not";
+        caseless |= !in_class && bytes_starts_with(rest, "(?i");
+        wide_class |=
+            in_class && ((unsigned char)letter >= 0x80 || bytes_starts_with(rest, "\\u") ||
+                         bytes_starts_with(rest, "\\S"));
         if (letter == '\\' && rest.len > 1) {
             used = respell_escape(rest, in_class, out);
         } else if (in_class && posix_class(rest)) {
@@ -105,6 +134,8 @@ static void respell(struct bytes rest, struct buffer *out)
         } else if (in_class && letter == '-' &&
                    (after_set || starts_with_set(bytes_skip(rest, 1)))) {
             buffer_append_text(out, "\\-"); /* [\w-.] holds no range */
+        } else if (in_class && letter == '[') {
+            buffer_append_text(out, "\\[");
         } else if (!in_class && letter == '.') {
             buffer_append_text(out, "[^\\n\\r\\u2028\\u2029]");
         } else {
@@ -114,6 +145,8 @@ static void respell(struct bytes rest, struct buffer *out)
         after_set = starts_with_set(rest);
         rest = bytes_skip(rest, used);
     }
+    /* Compiling would look up the other case of every character in each range. */
+    return caseless && wide_class ? "it has both (?i) and a class that goes beyond ASCII" : NULL;
 }
 
 static void weigh(struct regex *regex)
@@ -124,7 +157,7 @@ static void weigh(struct regex *regex)
     pcre2_pattern_info(regex->code, PCRE2_INFO_FRAMESIZE, &frame_size);
     pcre2_pattern_info(regex->code, PCRE2_INFO_BACKREFMAX, &references);
     pcre2_pattern_info(regex->code, PCRE2_INFO_MAXLOOKBEHIND, &lookbehind);
-    regex->step_cost = 2 + (int64_t)frame_size / 256 + lookbehind / 8;
+    regex->step_cost = 2 + (int64_t)frame_size / 64 + lookbehind / 8;
     regex->refers_back = references > 0;
     const char *text = buffer_text(&regex->source);
     for (size_t i = 1; i < regex->source.len; i++) {
@@ -141,7 +174,12 @@ struct regex *regex_new(struct bytes source, struct buffer *problem)
         return NULL;
     }
     struct regex *regex = alloc_zeroed(1, sizeof *regex);
-    respell(source, &regex->source);
+    const char *trouble = respell(source, &regex->source);
+    if (trouble) {
+        buffer_append_text(problem, trouble);
+        regex_free(regex);
+        return NULL;
+    }
     int error = 0;
     PCRE2_SIZE offset = 0;
     pcre2_compile_context *context = alloc_checked(pcre2_compile_context_create(NULL));

@@ -31,6 +31,7 @@ TEST(an_oversized_schema_is_refused)
     expect_bad_schema(repeated("{'allOf':[", "{'$anchor':'a@'},", 1001, "{}]}"), "1000 ids");
     expect_bad_schema(repeated("{'$id':'", "a", 1025, "'}"), "1024 bytes");
     expect_bad_schema(repeated("{'pattern':'", "a", 4097, "'}"), "4096 bytes");
+    expect_bad_schema(repeated("{'enum':[", "@,-+,", 70000, "0]}"), "too many values");
     expect_bad_schema(repeated("{'minimum':", "1", 401, "}"), "400 characters");
     expect_bad_schema(repeated("{'multipleOf':", "1", 19, "}"), "18 significant");
     expect_bad_schema(repeated("{'allOf':[", "{'pattern':'(abc){500}'},", 100, "{}]}"),
@@ -61,6 +62,16 @@ TEST(patterns_pay_for_all_that_they_read)
     expect_verdict("{'pattern':'^[a-z]*$'}", letters, SCHEMA_INVALID, NULL);
     expect_verdict("{'pattern':'^(a|b)*$'}", repeated("'", "a", 500000, "'"), SCHEMA_UNDECIDED,
                    NULL);
+}
+
+TEST(patterns_whose_work_cannot_be_counted_are_refused)
+{
+    expect_bad_schema("{'pattern':'\\\\X{2}'}", "that ECMAScript does not");
+    expect_bad_schema("{'pattern':'(*sr:a*)'}", "that ECMAScript does not");
+    expect_bad_schema("{'pattern':'\\\\c[(*sr:a*)'}", "that ECMAScript does not");
+    expect_bad_schema("{'pattern':'(a(?1)?)'}", "that ECMAScript does not");
+    expect_bad_schema("{'pattern':'(?i)[a-\\\\uffff]'}", "beyond ASCII");
+    expect_verdict("{'pattern':'(?i)\\\\A(?<n>[a-z(*]+).\\\\z'}", "'A(*b'", SCHEMA_VALID, NULL);
 }
 
 TEST(large_honest_values_get_a_verdict)
@@ -186,6 +197,7 @@ TEST(mutants_get_consistent_verdicts)
 RUN_TESTS(cmocka_unit_test(an_oversized_schema_is_refused),
           cmocka_unit_test(exponential_shapes_are_undecided),
           cmocka_unit_test(patterns_pay_for_all_that_they_read),
+          cmocka_unit_test(patterns_whose_work_cannot_be_counted_are_refused),
           cmocka_unit_test(large_honest_values_get_a_verdict),
           cmocka_unit_test(a_deep_union_with_its_tag_last_is_not_exponential),
           cmocka_unit_test(depth_and_size_have_limits),
