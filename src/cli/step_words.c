@@ -20,6 +20,8 @@ static const struct phrase class_phrases[] = {
     {"reset", "connection lost"},
     {"server", "server error"},
     {"invalid_answer", "invalid answer"},
+    {"schema", "an answer that breaks its schema"},
+    {"in_progress", "still working on an earlier attempt"},
     {"rate_limit", "rate limited"},
     {"quota", "quota spent"},
     {"auth", "key refused"},
@@ -35,6 +37,15 @@ static const struct phrase reason_phrases[] = {
     {"backoff", "backing off before the retry"},
     {"hold", "it had asked callers to wait"},
     {"unable", "it cannot take this request"},
+    {"settle", "giving a slow write time to land before verifying"},
+    {"duplicate", "the same call was already under way"},
+    {NULL, NULL},
+};
+
+static const struct phrase verified_phrases[] = {
+    {"found", "it had taken effect"},
+    {"absent", "it had not taken effect"},
+    {"cannot_tell", "cannot tell whether it took effect"},
     {NULL, NULL},
 };
 
@@ -52,9 +63,8 @@ const char *class_words(const char *name)
     return words_for(class_phrases, name);
 }
 
-void say_result(struct buffer *out, const json_t *step)
+static void say_with_cause(struct buffer *out, const char *words, const json_t *step)
 {
-    const char *words = class_words(member_text(step, "class"));
     const char *detail = member_text(step, "detail");
     const char *code = member_text(step, "code");
     int64_t status = member_int(step, "status");
@@ -70,10 +80,22 @@ void say_result(struct buffer *out, const json_t *step)
         say(out, ": %s", detail);
 }
 
+void say_result(struct buffer *out, const json_t *step)
+{
+    say_with_cause(out, class_words(member_text(step, "class")), step);
+}
+
+void say_verified(struct buffer *out, const json_t *step)
+{
+    say_with_cause(out, words_for(verified_phrases, member_text(step, "verified")), step);
+}
+
 void say_reason(struct buffer *out, const json_t *step)
 {
     const char *words = words_for(reason_phrases, member_text(step, "reason"));
     const char *detail = member_text(step, "detail");
+    if (member_is(step, "kind", "earlier"))
+        words = "an earlier call left its effect unknown";
     if (member_is(step, "reason", "unable"))
         say(out, "%s: %s", words, detail);
     else

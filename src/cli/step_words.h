@@ -10,5 +10,8 @@ const char *class_words(const char *name);
 /* For an attempt or a probe: "unavailable (503 engine_busy)". */
 void say_result(struct buffer *out, const json_t *step);
 
-/* For a wait or a skip: "backing off before the retry". */
+/* For a verification: "it had not taken effect (404)". */
+void say_verified(struct buffer *out, const json_t *step);
+
+/* For any other step: "backing off before the retry". */
 void say_reason(struct buffer *out, const json_t *step);

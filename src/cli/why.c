@@ -28,11 +28,29 @@ static void say_heading(struct buffer *out, const json_t *call)
     say_end(out);
     say(out, "%s", has(call, "method") ? member_text(call, "method") : "A request");
     SAY_MEMBER(out, " on route %s", call, "route");
+    SAY_MEMBER(out, ", tool %s", call, "tool");
     SAY_MEMBER(out, ", model %s", call, has(call, "requested_model") ? "requested_model" : "model");
     say(out, "%s", member_is_true(call, "stream") ? ", streamed" : "");
     SAY_MEMBER(out, ", session %s", call, "session");
     SAY_MEMBER(out, ", step %s", call, "step");
+    SAY_MEMBER(out, ", key %s", call, "idempotency_key");
     say_end(out);
+}
+
+static bool is_degraded(const json_t *call, const char *kind)
+{
+    const json_t *kinds = json_object_get(call, "degraded");
+    for (size_t i = 0; i < json_array_size(kinds); i++)
+        if (bytes_is(bytes_of(json_string_value(json_array_get(kinds, i))), kind))
+            return true;
+    return false;
+}
+
+static void say_stored_answer(struct buffer *out, const json_t *call, const char *which)
+{
+    say(out, "the client got the %s answer (%" PRId64 ")", which, member_int(call, "status"));
+    SAY_MEMBER(out, " from %s", call, "source");
+    say(out, ", %s old", member_duration(call, "age_ms").text);
 }
 
 static void say_ending(struct buffer *out, const json_t *call)
@@ -41,10 +59,23 @@ static void say_ending(struct buffer *out, const json_t *call)
     const char *upstream = member_text(call, "upstream");
     int64_t status = member_int(call, "status");
     int64_t attempts = member_int(call, "attempt");
-    if (member_is(call, "outcome", "ok"))
+    bool rescued = member_is(call, "outcome", "rescued");
+    bool whole = !member_is(call, "outcome", "cancelled") && !has(call, "error");
+    if (whole && member_is_true(call, "replayed")) {
+        say(out, "Replayed in %s: nothing was run again, and ", took.text);
+        say_stored_answer(out, call, "stored");
+    } else if (rescued && is_degraded(call, "stale")) {
+        say(out, "Rescued in %s: no target could answer, so ", took.text);
+        say_stored_answer(out, call, "last good");
+    } else if (rescued && is_degraded(call, "verified"))
+        say(out,
+            "Rescued in %s: the answer was lost, but the request had taken effect, so the client "
+            "got what the verification found",
+            took.text);
+    else if (member_is(call, "outcome", "ok"))
         say(out, "OK in %s: %s answered %" PRId64, took.text, upstream[0] ? upstream : "Breakwater",
             status);
-    else if (member_is(call, "outcome", "rescued"))
+    else if (rescued)
         say(out, "Rescued in %s: %s%s answered %" PRId64 " on attempt %" PRId64, took.text,
             member_is_true(call, "fallback") ? "the fallback " : "", upstream, status, attempts);
     else if (member_is(call, "outcome", "cancelled"))
@@ -52,6 +83,11 @@ static void say_ending(struct buffer *out, const json_t *call)
     else if (member_is(call, "error", "STREAM_INTERRUPTED"))
         say(out, "Failed after %s: the stream broke off, and ended with STREAM_INTERRUPTED",
             took.text);
+    else if (status < 400 && has(call, "tool") && has(call, "error") &&
+             !member_is_true(call, "stream"))
+        say(out, "%s after %s: the client got %s in an answer with status %" PRId64,
+            member_is(call, "outcome", "rejected") ? "Rejected" : "Failed", took.text,
+            member_text(call, "error"), status);
     else if (status < 400 && member_is(call, "outcome", "failed"))
         say(out,
             "Failed after %s: the client had been sent %" PRId64 ", and its answer ended with %s",
@@ -91,7 +127,9 @@ static void add_step(struct grid *grid, const json_t *step)
     SAY_MEMBER(&text, " (%s)", step, "model");
     grid_cell(grid, "%s", buffer_text(&text));
     text.len = 0;
-    if (has(step, "class"))
+    if (member_is(step, "kind", "verify"))
+        say_verified(&text, step);
+    else if (has(step, "class"))
         say_attempt(&text, step);
     else
         say_reason(&text, step);
@@ -108,12 +146,22 @@ static void say_timeline(struct buffer *out, const json_t *timeline)
     grid_finish(&grid, out);
 }
 
-enum share { SHARE_ANSWER, SHARE_FAILED, SHARE_CANCELLED, SHARE_WAIT, SHARE_PROBE, SHARE_OTHER };
+enum share {
+    SHARE_ANSWER,
+    SHARE_FAILED,
+    SHARE_CANCELLED,
+    SHARE_WAIT,
+    SHARE_PROBE,
+    SHARE_VERIFY,
+    SHARE_OTHER
+};
 
 static enum share share_of(const json_t *step)
 {
     if (member_is(step, "kind", "probe"))
         return SHARE_PROBE;
+    if (member_is(step, "kind", "verify"))
+        return SHARE_VERIFY;
     if (!member_is(step, "kind", "attempt"))
         return SHARE_WAIT;
     if (member_is(step, "class", "cancelled"))
@@ -130,6 +178,7 @@ static void say_time_spent(struct buffer *out, const json_t *call, const json_t 
         [SHARE_CANCELLED] = "on an attempt that was cancelled",
         [SHARE_WAIT] = "waiting",
         [SHARE_PROBE] = "on probes",
+        [SHARE_VERIFY] = "verifying",
         [SHARE_OTHER] = "outside attempts and waits",
     };
     int64_t total_ms = member_int(call, "latency_ms");
@@ -179,6 +228,10 @@ static void say_call(struct buffer *out, const json_t *call)
     if (has(call, "conclusion")) {
         const char *conclusion = member_text(call, "conclusion");
         say(out, "Reason: %s%s", conclusion, bytes_ends_with(bytes_of(conclusion), ".") ? "" : ".");
+        say_end(out);
+    }
+    if (has(call, "escalation")) {
+        say(out, "Escalation: %s; see `breakwater escalations`.", member_text(call, "escalation"));
         say_end(out);
     }
     if (json_array_size(timeline) == 0)

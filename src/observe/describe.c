@@ -42,6 +42,8 @@ void describe_identity(struct buffer *out, const struct ledger *ledger)
     emit_optional(out, "session", ledger->session);
     emit_optional(out, "step", ledger->step_label);
     emit_optional(out, "route", ledger->route);
+    emit_optional(out, "tool", ledger->operation);
+    emit_optional(out, "idempotency_key", ledger->idempotency_key);
 }
 
 /* What some attempts used. Writes to a cache count as input. */
@@ -106,6 +108,24 @@ static void describe_call_spending(struct buffer *out, const struct ledger *ledg
     describe_spending(out, "wasted_tokens", "wasted_cost", &wasted);
 }
 
+/* What makes the answer other than a fresh one from the first target. */
+static void describe_origin(struct buffer *out, const struct ledger *ledger)
+{
+    if (ledger->degraded) {
+        emit_open(out, "degraded", '[');
+        buffer_append_char(out, '"');
+        degradation_write(ledger->degraded, "\",\"", out);
+        buffer_append_char(out, '"');
+        emit_close(out, ']');
+    }
+    if (ledger->replayed)
+        emit_bool(out, "replayed", true);
+    if (ledger->replayed || ledger->degraded & DEGRADED_STALE) {
+        emit_optional(out, "source", ledger->source);
+        emit_int(out, "age_ms", ledger->age_ms);
+    }
+}
+
 void describe_result(struct buffer *out, const struct ledger *ledger)
 {
     const struct step *last = ledger_last_attempt(ledger);
@@ -125,8 +145,10 @@ void describe_result(struct buffer *out, const struct ledger *ledger)
         emit_text(out, "class", class_rule(last->verdict.class)->name);
     emit_optional(out, "error", error_code_name(ledger->error));
     emit_optional(out, "conclusion", ledger->conclusion);
+    emit_optional(out, "escalation", ledger->escalation);
     emit_int(out, "attempt", ledger->attempts);
     emit_bool(out, "fallback", ledger->degraded & DEGRADED_FALLBACK);
+    describe_origin(out, ledger);
     emit_int(out, "latency_ms", ledger->ended_ms - ledger->started_ms);
     if (last && last->first_token_ms >= 0)
         emit_int(out, "first_token_ms",
@@ -134,9 +156,33 @@ void describe_result(struct buffer *out, const struct ledger *ledger)
     describe_call_spending(out, ledger);
 }
 
+static void describe_cause(struct buffer *out, const struct step *step)
+{
+    emit_optional(out, "code", step->verdict.code);
+    if (step->detail[0])
+        emit_text(out, "detail", step->detail);
+    else if (step->verdict.fault != FAULT_NONE)
+        emit_text(out, "detail", fault_words(step->verdict.fault));
+}
+
+/* It has no class: a 404 may be just the answer that was looked for. */
+static void describe_verification(struct buffer *out, const struct step *step)
+{
+    emit_optional(out, "verified", verified_name(step->verified));
+    emit_optional(out, "upstream", step->upstream);
+    if (step->verdict.status)
+        emit_int(out, "status", step->verdict.status);
+    describe_cause(out, step);
+    emit_int(out, "latency_ms", step->ended_ms - step->started_ms);
+}
+
 void describe_attempt(struct buffer *out, const struct step *step)
 {
     const struct verdict *verdict = &step->verdict;
+    if (step->kind == STEP_VERIFY) {
+        describe_verification(out, step);
+        return;
+    }
     if (step->kind == STEP_PROBE)
         emit_bool(out, "probe", true);
     else
@@ -146,11 +192,7 @@ void describe_attempt(struct buffer *out, const struct step *step)
     emit_text(out, "class", class_rule(verdict->class)->name);
     if (verdict->status)
         emit_int(out, "status", verdict->status);
-    emit_optional(out, "code", verdict->code);
-    if (step->detail[0])
-        emit_text(out, "detail", step->detail);
-    else if (verdict->fault != FAULT_NONE)
-        emit_text(out, "detail", fault_words(verdict->fault));
+    describe_cause(out, step);
     emit_bool(out, "fallback", step->target > 0);
     if (step->translated)
         emit_bool(out, "translated", true);
@@ -179,7 +221,7 @@ static void describe_step(struct buffer *out, const struct ledger *ledger, const
     emit_open(out, NULL, '{');
     emit_text(out, "kind", step_kind_name(step->kind));
     emit_int(out, "at_ms", step->started_ms - ledger->started_ms);
-    if (step->kind == STEP_WAIT || step->kind == STEP_SKIP)
+    if (step->kind == STEP_WAIT || step->kind == STEP_SKIP || step->kind == STEP_EARLIER)
         describe_note(out, step);
     else
         describe_attempt(out, step);

@@ -9,16 +9,16 @@ void describe_time(struct buffer *out, int64_t wall_ms);
 /* The wall time of a monotonic moment within the call. */
 int64_t ledger_wall_ms(const struct ledger *ledger, int64_t moment_ms);
 
-/* Which call it is: its ids, session and route. */
+/* Which call it is: its ids, session, route and tool. */
 void describe_identity(struct buffer *out, const struct ledger *ledger);
 
 /* How a finished call went. */
 void describe_result(struct buffer *out, const struct ledger *ledger);
 
-/* How an attempt or a probe went. */
+/* How an attempt, a probe or a verification went. */
 void describe_attempt(struct buffer *out, const struct step *step);
 
-/* The arrays `attempts` and `timeline`; the second has every wait, skip and probe as well. */
+/* The arrays `attempts` and `timeline`; the second has every other step as well. */
 void describe_steps(struct buffer *out, const struct ledger *ledger);
 
 /* Writes nothing for NULL or "". */

@@ -26,6 +26,7 @@ static void tally_start(struct tally *tally)
         [TABLE_DURATIONS] = {.width = HISTOGRAM_WIDTH},
         [TABLE_RETRIES] = {.width = OUTCOME_COUNT},
         [TABLE_FALLBACKS] = {.width = OUTCOME_COUNT},
+        [TABLE_ORIGINS] = {.width = ORIGIN_WIDTH},
         [TABLE_UPSTREAMS] = {.width = UPSTREAM_WIDTH},
         [TABLE_USAGE] = {.width = USAGE_WIDTH},
     }};
@@ -138,6 +139,21 @@ static void count_fallbacks(struct counters *table, const struct ledger *ledger)
     }
 }
 
+/* By route only: a tool's name can be a client's text. */
+static void count_origin(struct counters *table, const struct ledger *ledger)
+{
+    bool answered = ledger->outcome == OUTCOME_OK || ledger->outcome == OUTCOME_RESCUED;
+    if (ledger->replayed)
+        counter_add(counters_row(table, ledger->route, ""), ORIGIN_REPLAYED, 1);
+    for (size_t bit = 0; answered && bit < DEGRADATION_COUNT; bit++)
+        if (ledger->degraded >> bit & 1)
+            counter_add(counters_row(table, ledger->route, ""), ORIGIN_DEGRADED + bit, 1);
+    for (size_t i = 0; i < ledger->step_count; i++)
+        if (ledger->steps[i].kind == STEP_VERIFY)
+            counter_add(counters_row(table, ledger->route, ""),
+                        ORIGIN_VERIFIED + (size_t)ledger->steps[i].verified, 1);
+}
+
 void metrics_count_call(struct metrics *metrics, size_t worker, const struct ledger *ledger)
 {
     struct counters *tables = metrics->workers[worker].tables;
@@ -153,6 +169,7 @@ void metrics_count_call(struct metrics *metrics, size_t worker, const struct led
         counter_add(counters_row(&tables[TABLE_RETRIES], ledger->route, class), ledger->outcome, 1);
     }
     count_fallbacks(&tables[TABLE_FALLBACKS], ledger);
+    count_origin(&tables[TABLE_ORIGINS], ledger);
     for (size_t i = 0; i < ledger->step_count; i++)
         if (ledger->steps[i].kind == STEP_ATTEMPT)
             count_usage(metrics, &tables[TABLE_USAGE], &ledger->steps[i]);
@@ -173,6 +190,7 @@ static void add_configured_rows(struct tally *sum, const struct config *config)
         const struct route *route = &config->routes[i];
         counters_row(&sum->tables[TABLE_ROUTES], route->name, call_kind_name(route->is_tool));
         counters_row(&sum->tables[TABLE_DURATIONS], route->name, "");
+        counters_row(&sum->tables[TABLE_ORIGINS], route->name, "");
         for (size_t t = 1; t < route->target_count; t++)
             counters_row(&sum->tables[TABLE_FALLBACKS], route->name,
                          route->targets[t].upstream->name);

@@ -18,9 +18,20 @@ enum table {
     TABLE_DURATIONS, /* by route; a histogram */
     TABLE_RETRIES,   /* by route and class; a column for each outcome */
     TABLE_FALLBACKS, /* by route and upstream; a column for each outcome */
+    TABLE_ORIGINS,   /* by route */
     TABLE_UPSTREAMS, /* by upstream */
     TABLE_USAGE,     /* by upstream and model */
     TABLE_COUNT,
+};
+
+enum { DEGRADATION_COUNT = 3 };
+
+/* What stood in for a fresh answer from the first target. */
+enum {
+    ORIGIN_REPLAYED,
+    ORIGIN_DEGRADED, /* a column for each bit of enum degradation */
+    ORIGIN_VERIFIED = ORIGIN_DEGRADED + DEGRADATION_COUNT, /* and for each enum verified */
+    ORIGIN_WIDTH = ORIGIN_VERIFIED + VERIFIED_CANNOT_TELL + 1,
 };
 
 enum {

@@ -213,6 +213,32 @@ static void scrapes_during_traffic_only_ever_rise(void **state)
     assert_series(series, WORKERS * CALLS_EACH);
 }
 
+static void replays_verifications_and_degraded_answers_are_counted_by_route(void **state)
+{
+    (void)state;
+    assert_series("replays_total{route=\"chat\"}", 0);
+    struct ledger *ledger = sample_ledger(1, OUTCOME_RESCUED);
+    ledger->degraded = DEGRADED_FALLBACK | DEGRADED_VERIFIED;
+    for (int i = 0; i < 3; i++)
+        ledger_add(ledger, &(struct step){.kind = STEP_VERIFY,
+                                          .upstream = "a",
+                                          .verified = i < 2 ? VERIFIED_ABSENT : VERIFIED_FOUND});
+    count(0, ledger);
+    ledger = sample_ledger(2, OUTCOME_REJECTED);
+    ledger->degraded = DEGRADED_FALLBACK;
+    ledger->replayed = true;
+    count(1, ledger);
+
+    assert_series("replays_total{route=\"chat\"}", 1);
+    assert_series("verifications_total{route=\"chat\",result=\"absent\"}", 2);
+    assert_series("verifications_total{route=\"chat\",result=\"found\"}", 1);
+    assert_series("verifications_total{route=\"chat\",result=\"cannot_tell\"}", 0);
+    assert_series("degraded_answers_total{route=\"chat\",kind=\"fallback\"}", 1);
+    assert_series("degraded_answers_total{route=\"chat\",kind=\"stale\"}", 0);
+    assert_series("degraded_answers_total{route=\"chat\",kind=\"verified\"}", 1);
+    assert_series("attempts_total{upstream=\"a\",class=\"ok\"}", 0);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
@@ -221,6 +247,7 @@ int main(void)
         TEST(a_rescued_call_is_counted_from_every_side),
         TEST(models_are_capped_across_workers_and_typos_take_no_place),
         TEST(odd_model_names_stay_one_valid_label),
+        TEST(replays_verifications_and_degraded_answers_are_counted_by_route),
         TEST(only_printable_text_is_kept),
         TEST(scrapes_during_traffic_only_ever_rise),
     };

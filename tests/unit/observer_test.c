@@ -67,7 +67,8 @@ static void a_rescued_call_logs_its_failure_its_breaker_and_itself(void **state)
         "'upstream':'a','model':'m','breaker':'open','from':'closed','detail':'why'}\n"
         "{'time':'2026-01-02T03:04:06.047Z','level':'warn','event':'call'," WHO
         "'method':'POST','upstream':'b','model':'spare','requested_model':'m','status':200,"
-        "'outcome':'rescued','class':'ok','attempt':2,'fallback':true,'latency_ms':1041,"
+        "'outcome':'rescued','class':'ok','attempt':2,'fallback':true,'degraded':['fallback'],'"
+        "latency_ms':1041,"
         "'first_token_ms':50,'tokens':{'input':7,'cached_input':8,'output':5,'estimated':true},"
         "'cost':0.00025,"
         "'wasted_tokens':{'input':4,'cached_input':0,'output':0,'estimated':true}}\n");
@@ -109,11 +110,45 @@ static void absurd_token_counts_do_not_overflow(void **state)
     assert_non_null(strstr(close_log(&log), "'input':9223372036854775807,"));
 }
 
+static void a_tool_call_logs_its_key_its_verification_and_its_origin(void **state)
+{
+    (void)state;
+    struct log log;
+    struct reporter *reporter = open_log(&log, LOG_INFO);
+    struct ledger *ledger = sample_ledger(7, OUTCOME_FAILED);
+    ledger->operation = bytes_copy(BYTES("pay\n"));
+    ledger->idempotency_key = bytes_copy(BYTES("k1"));
+    bytes_store(ledger->escalation, sizeof ledger->escalation, BYTES("esc_1"));
+    struct step check = {.kind = STEP_VERIFY,
+                         .verified = VERIFIED_CANNOT_TELL,
+                         .upstream = "a",
+                         .detail = "a value is missing",
+                         .started_ms = ledger->started_ms,
+                         .ended_ms = ledger->started_ms + 3};
+    report_attempt(reporter, ledger, ledger_add(ledger, &check));
+    report_call(reporter, ledger);
+    ledger = sample_ledger(8, OUTCOME_OK);
+    ledger->replayed = true;
+    ledger->degraded = DEGRADED_FALLBACK | DEGRADED_VERIFIED;
+    ledger->source[0] = 'b';
+    ledger->age_ms = 1500;
+    report_call(reporter, ledger);
+
+    const char *text = close_log(&log);
+    assert_non_null(strstr(text, "'route':'chat','tool':'pay\\n','idempotency_key':'k1',"
+                                 "'verified':'cannot_tell','upstream':'a',"
+                                 "'detail':'a value is missing','latency_ms':3}"));
+    assert_non_null(strstr(text, "'escalation':'esc_1','attempt':0,'fallback':false,'latency_ms'"));
+    assert_non_null(strstr(text, "'fallback':true,'degraded':['fallback','verified'],"
+                                 "'replayed':true,'source':'b','age_ms':1500,"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_rescued_call_logs_its_failure_its_breaker_and_itself),
         cmocka_unit_test(warn_leaves_out_calls_in_which_nothing_failed),
+        cmocka_unit_test(a_tool_call_logs_its_key_its_verification_and_its_origin),
         cmocka_unit_test(absurd_token_counts_do_not_overflow),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
