@@ -14,9 +14,11 @@ static const char usage[] =
     "  breakwater check --live -c FILE   also prove every target with one tiny request\n"
     "  breakwater status [--json]        breakers, holds and traffic of a running daemon\n"
     "  breakwater why REQUEST_ID         one call's attempts and waits, in plain words\n"
+    "  breakwater escalations [--json]   what waits for a person\n"
+    "  breakwater escalations resolve ID executed|not_executed|dismissed\n"
     "\n"
     "Options:\n"
-    "  -c, --config FILE     the config; status and why read the admin address from it\n"
+    "  -c, --config FILE     the config; it also names a running daemon's admin address\n"
     "      --admin ADDRESS   a running daemon's admin address (default 127.0.0.1:8401)\n"
     "  -h, --help            show this text\n"
     "      --version         show the version\n"
@@ -33,6 +35,7 @@ static const struct command {
     {"check", command_check, "cl", NULL},
     {"status", command_status, "caj", NULL},
     {"why", command_why, "caj", "a request id, from the Breakwater-Request-Id header or the log"},
+    {"escalations", command_escalations, "caj", NULL},
 };
 
 static const struct option long_options[] = {
@@ -49,6 +52,17 @@ static int bad_usage(void)
 {
     fputs("Try 'breakwater --help'.\n", stderr);
     return EXIT_USAGE;
+}
+
+static int run_resolve(struct options *options, char **words, int word_count)
+{
+    if (word_count != 3 || strcmp(words[0], "resolve") != 0) {
+        fputs("breakwater: escalations takes nothing more, or: resolve ID RESOLUTION\n", stderr);
+        return bad_usage();
+    }
+    options->argument = words[1];
+    options->resolution = words[2];
+    return command_escalations(options);
 }
 
 static int run_command(struct options *options, const bool *given, char **words, int word_count)
@@ -68,6 +82,8 @@ static int run_command(struct options *options, const bool *given, char **words,
                     *name ? name : "serving");
             return bad_usage();
         }
+    if (command->run == command_escalations && word_count > 1)
+        return run_resolve(options, words + 1, word_count - 1);
     int wanted = command->argument ? 2 : 1;
     if (word_count > wanted) {
         fprintf(stderr, "breakwater: unexpected '%s'%s\n", words[wanted],

@@ -8,6 +8,7 @@
 #include "net/browser.h"
 
 #define JSON_TYPE "application/json"
+#define READ_ONLY "GET, HEAD"
 
 static const char *error_code(int status)
 {
@@ -20,6 +21,8 @@ static const char *error_code(int status)
         return "NOT_FOUND";
     case 405:
         return "METHOD_NOT_ALLOWED";
+    case 409:
+        return "CONFLICT";
     case 413:
     case 431:
         return "TOO_LARGE";
@@ -30,6 +33,26 @@ static const char *error_code(int status)
     }
 }
 
+struct page page_new(void)
+{
+    return (struct page){.status = 200, .content_type = JSON_TYPE};
+}
+
+/* Frees message. */
+static void fail_as(struct page *page, int status, const char *code, struct buffer *message)
+{
+    page->status = status;
+    page->content_type = JSON_TYPE;
+    page->body.len = 0;
+    emit_open(&page->body, NULL, '{');
+    emit_open(&page->body, "error", '{');
+    emit_text(&page->body, "code", code);
+    emit_text(&page->body, "type", "breakwater_error");
+    emit_string(&page->body, "message", buffer_bytes(message));
+    buffer_append_text(&page->body, "}}\n");
+    buffer_free(message);
+}
+
 void page_fail(struct page *page, int status, const char *format, ...)
 {
     struct buffer message = {0};
@@ -37,17 +60,7 @@ void page_fail(struct page *page, int status, const char *format, ...)
     va_start(arguments, format);
     buffer_vprintf(&message, format, arguments);
     va_end(arguments);
-
-    page->status = status;
-    page->content_type = JSON_TYPE;
-    page->body.len = 0;
-    emit_open(&page->body, NULL, '{');
-    emit_open(&page->body, "error", '{');
-    emit_text(&page->body, "code", error_code(status));
-    emit_text(&page->body, "type", "breakwater_error");
-    emit_string(&page->body, "message", buffer_bytes(&message));
-    buffer_append_text(&page->body, "}}\n");
-    buffer_free(&message);
+    fail_as(page, status, error_code(status), &message);
 }
 
 static void page_health(struct admin *admin, const struct page_request *request, struct page *page)
@@ -74,14 +87,20 @@ static const struct admin_route {
     void (*answer)(struct admin *admin, const struct page_request *request, struct page *page);
     bool needs_token;
     const char *summary;
+    const char *methods;
 } routes[] = {
-    {"/", page_index, true, "This list."},
-    {"/healthz", page_health, false, "200 while the process runs."},
-    {"/readyz", page_ready, false, "200, or 503 while draining."},
-    {"/metrics", page_metrics, true, "Prometheus text."},
-    {"/status", page_status, true, "Breakers, holds, latency and traffic."},
-    {"/requests", page_requests, true, "Recent calls, newest first."},
-    {"/requests/ID", page_one_request, true, "One call, with every attempt and wait."},
+    {"/", page_index, true, "This list.", READ_ONLY},
+    {"/healthz", page_health, false, "200 while the process runs.", READ_ONLY},
+    {"/readyz", page_ready, false, "200, or 503 while draining.", READ_ONLY},
+    {"/metrics", page_metrics, true, "Prometheus text.", READ_ONLY},
+    {"/status", page_status, true, "Breakers, holds, latency and traffic.", READ_ONLY},
+    {"/requests", page_requests, true, "Recent calls, newest first.", READ_ONLY},
+    {"/requests/ID", page_one_request, true, "One call, with every attempt and wait.", READ_ONLY},
+    {"/escalations", page_escalations, true, "What waits for a person, newest first.", READ_ONLY},
+    {"/escalations/ID", page_one_escalation, true, "One escalation. POST resolves it.",
+     READ_ONLY ", POST"},
+    {"/sessions/ID", page_session, true, "A session's checkpoints. DELETE forgets them.",
+     READ_ONLY ", DELETE"},
 };
 
 static void page_index(struct admin *admin, const struct page_request *request, struct page *page)
@@ -122,10 +141,20 @@ static bool is_authorized(const struct config *config, const struct http_request
            secrets_equal(bytes_trim(rest), bytes_of(config->admin.token));
 }
 
-static void make_page(struct admin *admin, const struct http_request *request, struct page *page)
+static bool takes_method(const struct admin_route *route, struct bytes method)
 {
-    struct page_request asked = {.query = request->query};
+    for (struct bytes rest = bytes_of(route->methods); rest.len > 0;)
+        if (bytes_equal(bytes_trim(bytes_split(&rest, ',')), method))
+            return true;
+    return false;
+}
+
+static void make_page(struct admin *admin, struct exchange *exchange, struct page *page)
+{
+    const struct http_request *request = &exchange->request;
+    struct page_request asked = {.query = request->query, .exchange = exchange};
     const struct admin_route *route = find_route(request->path, &asked.argument);
+    page->allow = route ? route->methods : NULL;
     const char *refusal = browser_refusal(admin->config, PORT_ADMIN, request);
     if (refusal)
         page_fail(page, 403, "%s", refusal);
@@ -135,13 +164,13 @@ static void make_page(struct admin *admin, const struct http_request *request, s
         page_fail(page, 401, "Send admin.token as \"Authorization: Bearer TOKEN\".");
     else if (!route)
         page_fail(page, 404, "This is the admin port, and it has no such route. GET / lists them.");
-    else if (!bytes_is(request->method, "GET") && !bytes_is(request->method, "HEAD"))
-        page_fail(page, 405, "%s takes GET and HEAD only.", route->path);
+    else if (!takes_method(route, request->method))
+        page_fail(page, 405, "%s takes only %s.", route->path, route->methods);
     else
         route->answer(admin, &asked, page);
 }
 
-static void send_page(const struct admin *admin, struct exchange *exchange, struct page *page)
+void page_send(const struct admin *admin, struct exchange *exchange, struct page *page)
 {
     struct headers headers = {0};
     if (page->body.len > 0)
@@ -151,7 +180,7 @@ static void send_page(const struct admin *admin, struct exchange *exchange, stru
     if (page->status == 401)
         headers_add(&headers, BYTES("WWW-Authenticate"), BYTES("Bearer"));
     if (page->status == 405)
-        headers_add(&headers, BYTES("Allow"), BYTES("GET, HEAD"));
+        headers_add(&headers, BYTES("Allow"), bytes_of(page->allow));
     if (browser_origin_is_listed(admin->config, &exchange->request))
         browser_add_cors(&exchange->request, &headers);
     exchange->ops->send_head(exchange, page->status, &headers, (int64_t)page->body.len);
@@ -161,18 +190,47 @@ static void send_page(const struct admin *admin, struct exchange *exchange, stru
     buffer_free(&page->body);
 }
 
+/* The store always answers soon, so a client that has left changes nothing. */
+static void ignore(void *owner)
+{
+    (void)owner;
+}
+
+struct deferred_page page_defer(struct admin *admin, const struct page_request *request,
+                                struct page *page, struct store_task *task,
+                                void (*done)(struct store_task *task))
+{
+    static const struct exchange_listener listener = {ignore, ignore};
+    request->exchange->listener = &listener;
+    page->deferred = true;
+    *task = (struct store_task){.home = admin->offload, .done = done};
+    return (struct deferred_page){admin, request->exchange};
+}
+
+void page_send_deferred(const struct deferred_page *deferred, const struct store_task *task,
+                        struct page *page)
+{
+    if (task->problem) {
+        struct buffer message = {0};
+        buffer_printf(&message, "The store cannot be used: %s.", task->problem);
+        fail_as(page, 503, error_code_name(ERROR_STORE_UNAVAILABLE), &message);
+    }
+    page_send(deferred->admin, deferred->exchange, page);
+}
+
 static void on_request(void *context, struct exchange *exchange)
 {
-    struct page page = {.status = 200, .content_type = JSON_TYPE};
-    make_page(context, &exchange->request, &page);
-    send_page(context, exchange, &page);
+    struct page page = page_new();
+    make_page(context, exchange, &page);
+    if (!page.deferred)
+        page_send(context, exchange, &page);
 }
 
 static void on_refused(void *context, struct exchange *exchange, int status, const char *why)
 {
     struct page page = {0};
     page_fail(&page, status, "%s", why);
-    send_page(context, exchange, &page);
+    page_send(context, exchange, &page);
 }
 
 struct request_handler admin_handler(struct admin *admin)

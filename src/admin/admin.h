@@ -4,6 +4,7 @@
 #include "net/exchange.h"
 #include "observe/observer.h"
 #include "state/report.h"
+#include "state/store.h"
 
 /* All of it outlives the port, and is used from one thread. */
 struct admin {
@@ -11,6 +12,8 @@ struct admin {
     struct health *health;
     struct observer *observer;
     struct memory_budget *budget;
+    struct store *store;
+    struct offload *offload;
     struct clock *clock;
     int64_t started_ms; /* monotonic */
     bool draining;

@@ -19,6 +19,7 @@ void page_metrics(struct admin *admin, const struct page_request *request, struc
         .config = config,
         .sum = &sum,
         .reports = reports,
+        .store = store_report(admin->store),
         .memory_used = admin->budget->used,
         .dropped_log_lines = observer_dropped_log_lines(admin->observer),
     };

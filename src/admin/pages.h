@@ -7,12 +7,35 @@ struct page {
     int status;
     const char *content_type;
     struct buffer body;
+    const char *allow; /* with 405 */
+    bool deferred;     /* it will come through page_send */
 };
 
 struct page_request {
     struct bytes query;
     struct bytes argument; /* the ID of /requests/ID */
+    struct exchange *exchange;
 };
+
+struct page page_new(void);
+
+/* Ends the exchange, and frees the page. */
+void page_send(const struct admin *admin, struct exchange *exchange, struct page *page);
+
+/* A page that waits for the store. It lives inside its owner. */
+struct deferred_page {
+    struct admin *admin;
+    struct exchange *exchange;
+};
+
+/* Also readies task, which the caller then gives to the store. */
+struct deferred_page page_defer(struct admin *admin, const struct page_request *request,
+                                struct page *page, struct store_task *task,
+                                void (*done)(struct store_task *task));
+
+/* Sends page, or instead the problem of task. */
+void page_send_deferred(const struct deferred_page *deferred, const struct store_task *task,
+                        struct page *page);
 
 /* Replaces the page with an error of the same shape as the proxy's. */
 void page_fail(struct page *page, int status, const char *format, ...)
@@ -22,3 +45,7 @@ void page_metrics(struct admin *admin, const struct page_request *request, struc
 void page_status(struct admin *admin, const struct page_request *request, struct page *page);
 void page_requests(struct admin *admin, const struct page_request *request, struct page *page);
 void page_one_request(struct admin *admin, const struct page_request *request, struct page *page);
+void page_escalations(struct admin *admin, const struct page_request *request, struct page *page);
+void page_one_escalation(struct admin *admin, const struct page_request *request,
+                         struct page *page);
+void page_session(struct admin *admin, const struct page_request *request, struct page *page);

@@ -172,6 +172,21 @@ static void write_traffic(struct buffer *out, const struct admin *admin)
     tally_free(&sum);
 }
 
+static void write_store(struct buffer *out, const struct admin *admin)
+{
+    struct store_report report = store_report(admin->store);
+    emit_open(out, "store", '{');
+    emit_text(out, "state", report.problem ? "failing" : report.open ? "ok" : "unused");
+    emit_optional(out, "problem", report.problem);
+    emit_optional(out, "path", admin->config->store.path);
+    emit_int(out, "size", report.size);
+    emit_int(out, "max_size", admin->config->store.max_size);
+    emit_int(out, "open_escalations", report.open_escalations);
+    emit_int(out, "waiting_duplicates", report.waiting);
+    emit_int(out, "unwritten_settlements", report.unwritten);
+    emit_close(out, '}');
+}
+
 void page_status(struct admin *admin, const struct page_request *request, struct page *page)
 {
     (void)request;
@@ -187,6 +202,7 @@ void page_status(struct admin *admin, const struct page_request *request, struct
     emit_int(out, "limit", (int64_t)admin->budget->limit);
     emit_close(out, '}');
     emit_int(out, "dropped_log_lines", observer_dropped_log_lines(admin->observer));
+    write_store(out, admin);
     emit_open(out, "upstreams", '{');
     for (size_t i = 0; i < config->upstream_count; i++) {
         struct upstream_report report = health_report(admin->health, &config->upstreams[i], now_ms);

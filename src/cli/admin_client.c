@@ -157,7 +157,7 @@ static void on_end(void *owner, enum fault fault, bool request_sent, const char 
 }
 
 static void run_fetch(struct lone_runtime *lone, struct daemon *daemon, const char *path,
-                      struct fetch *fetch)
+                      const char *json, struct fetch *fetch)
 {
     static const struct transfer_listener listener = {on_head, on_data, on_end};
     struct buffer url = {0};
@@ -167,10 +167,14 @@ static void run_fetch(struct lone_runtime *lone, struct daemon *daemon, const ch
     buffer_printf(&bearer, "Bearer %s", buffer_text(&daemon->token));
     if (daemon->token.len > 0)
         headers_add(&headers, BYTES("Authorization"), buffer_bytes(&bearer));
+    if (json)
+        headers_add(&headers, BYTES("Content-Type"), BYTES("application/json"));
     struct upstream direct = {.name = "admin", .origin = buffer_text(&daemon->url), .proxy = ""};
     struct transfer_request request = {
         .upstream = &direct,
-        .method = BYTES("GET"),
+        .method = json ? BYTES("POST") : BYTES("GET"),
+        .body = bytes_of(json),
+        .has_body = json != NULL,
         .url = buffer_text(&url),
         .headers = &headers,
         .connect_timeout_ms = PATIENCE_MS,
@@ -209,7 +213,8 @@ static int explain_failure(struct daemon *daemon, const struct fetch *fetch, con
     return complain(EXIT_FAILED, "%s", member_text(error, "message"));
 }
 
-static int ask(struct daemon *daemon, const char *path, const char *expected, json_t **answer)
+static int ask(struct daemon *daemon, const char *path, const char *json, const char *expected,
+               json_t **answer)
 {
     struct buffer errors = {0};
     struct lone_runtime *lone = lone_runtime_new(NULL, &errors);
@@ -218,7 +223,7 @@ static int ask(struct daemon *daemon, const char *path, const char *expected, js
     if (!lone)
         return EXIT_FAILED;
     struct fetch fetch;
-    run_fetch(lone, daemon, path, &fetch);
+    run_fetch(lone, daemon, path, json, &fetch);
     lone_runtime_free(lone);
 
     *answer = json_loadb(buffer_text(&fetch.body), fetch.body.len, 0, NULL);
@@ -230,16 +235,22 @@ static int ask(struct daemon *daemon, const char *path, const char *expected, js
     return status;
 }
 
-int admin_get(const struct options *options, const char *path, const char *expected,
-              json_t **answer)
+int admin_post(const struct options *options, const char *path, const char *json,
+               const char *expected, json_t **answer)
 {
     struct daemon daemon = {0};
     int status = find_daemon(options, &daemon);
     if (status == EXIT_FINE)
-        status = ask(&daemon, path, expected, answer);
+        status = ask(&daemon, path, json, expected, answer);
     buffer_free(&daemon.url);
     buffer_free(&daemon.token);
     return status;
+}
+
+int admin_get(const struct options *options, const char *path, const char *expected,
+              json_t **answer)
+{
+    return admin_post(options, path, NULL, expected, answer);
 }
 
 int admin_print(const struct options *options, json_t *answer, struct buffer *text)

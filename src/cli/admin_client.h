@@ -11,6 +11,10 @@
 int admin_get(const struct options *options, const char *path, const char *expected,
               json_t **answer);
 
+/* The same with a POST of json. */
+int admin_post(const struct options *options, const char *path, const char *json,
+               const char *expected, json_t **answer);
+
 /* Prints text, or the answer as JSON when options ask for that, and frees both. Returns the exit
  * status. */
 int admin_print(const struct options *options, json_t *answer, struct buffer *text);

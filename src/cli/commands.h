@@ -7,7 +7,8 @@ enum { EXIT_FINE = 0, EXIT_FAILED = 1, EXIT_USAGE = 2 };
 struct options {
     const char *config_file; /* optional */
     const char *admin;       /* optional: a running daemon's admin address */
-    const char *argument;    /* the request id of `why` */
+    const char *argument;    /* the request id of `why`, or the id of an escalation */
+    const char *resolution;  /* with `escalations resolve` */
     bool json;
     bool live;
 };
@@ -16,3 +17,4 @@ int command_serve(const struct options *options);
 int command_check(const struct options *options);
 int command_status(const struct options *options);
 int command_why(const struct options *options);
+int command_escalations(const struct options *options);

@@ -1,5 +1,6 @@
 /* `breakwater`: puts the daemon's parts together and runs it. */
 #include "admin/admin.h"
+#include "admin/herald.h"
 #include "base/alloc.h"
 #include "base/version.h"
 #include "call/gate.h"
@@ -13,6 +14,7 @@ struct daemon {
     struct commons *commons;
     struct observer *observer;
     struct admin admin;
+    struct herald *herald;
 };
 
 static struct request_handler on_worker_started(void *context, size_t index,
@@ -32,6 +34,19 @@ static void on_worker_must_stop(void *desk)
     gate_shut_down(desk);
 }
 
+static void on_admin_started(void *context, const struct runtime *runtime)
+{
+    struct daemon *daemon = context;
+    daemon->admin.offload = runtime->offload;
+    daemon->herald = herald_new(&daemon->admin, runtime);
+}
+
+static void on_admin_must_stop(void *context)
+{
+    struct daemon *daemon = context;
+    herald_stop(daemon->herald);
+}
+
 static void on_draining(void *context)
 {
     struct daemon *daemon = context;
@@ -47,6 +62,11 @@ static void on_hangup(void *context)
 
 static void run(const struct config *config, struct commons *commons, struct network *network)
 {
+    struct buffer warnings = {0};
+    commons->store = store_new(config, &commons->budget, &warnings);
+    fputs(buffer_text(&warnings), stderr);
+    buffer_free(&warnings);
+
     struct clock clock = clock_system();
     struct daemon daemon = {
         .commons = commons,
@@ -57,6 +77,7 @@ static void run(const struct config *config, struct commons *commons, struct net
         .health = commons->health,
         .observer = daemon.observer,
         .budget = &commons->budget,
+        .store = commons->store,
         .clock = &clock,
         .started_ms = clock_now_ms(&clock),
     };
@@ -75,9 +96,13 @@ static void run(const struct config *config, struct commons *commons, struct net
                              .worker_must_stop = on_worker_must_stop,
                              .worker_stopped = free,
                              .admin = admin_handler(&daemon.admin),
+                             .admin_started = on_admin_started,
+                             .admin_must_stop = on_admin_must_stop,
                              .on_draining = on_draining,
                              .on_hangup = on_hangup,
                          });
+    herald_free(daemon.herald);
+    store_free(commons->store);
     observer_free(daemon.observer);
     clock_free(&clock);
 }

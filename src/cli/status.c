@@ -209,6 +209,23 @@ static void say_daemon(struct buffer *out, const json_t *status)
     }
 }
 
+static void say_store(struct buffer *out, const json_t *store)
+{
+    const double mebibyte = 1024 * 1024;
+    if (member_is(store, "state", "failing"))
+        say(out, "The store cannot be used: %s. Side effects that need a record are refused.",
+            member_text(store, "problem"));
+    else if (member_is(store, "state", "ok"))
+        say(out, "The store holds %.1f of %.0f MiB.", (double)member_int(store, "size") / mebibyte,
+            (double)member_int(store, "max_size") / mebibyte);
+    else
+        return;
+    if (member_int(store, "open_escalations") > 0)
+        say(out, " Open escalations: %" PRId64 "; see `breakwater escalations`.",
+            member_int(store, "open_escalations"));
+    say_end(out);
+}
+
 /* Frees lines. */
 static void say_section(struct buffer *out, const char *title, struct buffer *lines)
 {
@@ -239,6 +256,7 @@ static void say_status(struct buffer *out, const json_t *status)
         buffer_append_text(&sections.advice, "  The timeouts fit the observed latency.\n");
 
     say_daemon(out, status);
+    say_store(out, json_object_get(status, "store"));
     say_end(out);
     grid_finish(&sections.upstreams, out);
     say_section(out, "Breakers and holds", &sections.trouble);

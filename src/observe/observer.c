@@ -4,6 +4,7 @@
 #include "base/emit.h"
 #include "base/log_writer.h"
 #include "observe/describe.h"
+#include "observe/escalation.h"
 #include "observe/metrics.h"
 #include "observe/recent.h"
 
@@ -101,7 +102,7 @@ static bool is_failure(const struct step *step)
 void report_attempt(struct reporter *reporter, const struct ledger *ledger, const struct step *step)
 {
     metrics_count_attempt(reporter->observer->metrics, reporter->worker, step);
-    if (!is_failure(step))
+    if (!is_failure(step) && step->kind != STEP_VERIFY)
         return;
     struct buffer *line =
         begin_line(reporter, ledger_wall_ms(ledger, step->ended_ms), LOG_WARN, "attempt");
@@ -150,4 +151,30 @@ void report_breaker(struct reporter *reporter, const struct ledger *ledger,
     emit_text(line, "from", breaker_state_name(change->from));
     emit_optional(line, "detail", change->why);
     end_line(reporter);
+}
+
+void report_escalation(struct observer *observer, const struct escalation_record *record)
+{
+    struct reporter reporter = {.observer = observer};
+    int64_t wall_ms = record->state == ESCALATION_OPEN ? record->opened_ms : record->closed_ms;
+    struct buffer *line = begin_line(&reporter, wall_ms, LOG_WARN, "escalation");
+    emit_text(line, "escalation", record->id);
+    describe_escalation_briefly(line, record);
+    end_line(&reporter);
+    buffer_free(line);
+}
+
+void report_failed_notice(struct observer *observer, const struct failed_notice *notice)
+{
+    struct reporter reporter = {.observer = observer};
+    struct buffer *line = begin_line(&reporter, notice->wall_ms, LOG_WARN, "notify");
+    emit_text(line, "escalation", notice->record->id);
+    emit_int(line, "attempt", notice->record->notices + 1);
+    if (notice->status)
+        emit_int(line, "status", notice->status);
+    emit_optional(line, "detail", notice->fault);
+    if (notice->delay_ms >= 0)
+        emit_int(line, "delay_ms", notice->delay_ms);
+    end_line(&reporter);
+    buffer_free(line);
 }

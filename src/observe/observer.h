@@ -33,6 +33,21 @@ struct breaker_change {
 void report_breaker(struct reporter *reporter, const struct ledger *ledger,
                     const struct breaker_change *change);
 
+/* An escalation was opened or closed. From any thread. */
+struct escalation_record;
+void report_escalation(struct observer *observer, const struct escalation_record *record);
+
+/* A post to notify.url was not accepted. From any thread. */
+struct failed_notice {
+    const struct escalation_record *record;
+    int status;        /* 0 with no answer */
+    const char *fault; /* optional: static words */
+    int64_t delay_ms;  /* before the next; -1 when there will be none */
+    int64_t wall_ms;
+};
+
+void report_failed_notice(struct observer *observer, const struct failed_notice *notice);
+
 /* For the admin port; any thread may read these. */
 const struct metrics *observer_metrics(const struct observer *observer);
 struct recent *observer_recent(const struct observer *observer);

@@ -2,11 +2,13 @@
 #pragma once
 #include "observe/metrics.h"
 #include "state/report.h"
+#include "state/store.h"
 
 struct scrape {
     const struct config *config;
     const struct tally *sum;
     const struct upstream_report *reports; /* one for each of config's upstreams */
+    struct store_report store;
     size_t memory_used;
     int64_t dropped_log_lines;
 };

@@ -49,6 +49,7 @@ struct database {
     sqlite3 *connection;
     const char *problem;
     int64_t page_size;
+    int64_t changes_before; /* the transaction */
     struct rows statements[MAX_STATEMENTS];
 };
 
@@ -275,6 +276,7 @@ bool database_begin(struct database *db)
             disconnect(db);
     }
     database_run(db, "BEGIN IMMEDIATE", NULL);
+    db->changes_before = db->problem ? 0 : sqlite3_total_changes64(db->connection);
     return opening;
 }
 
@@ -294,6 +296,11 @@ const char *database_commit(struct database *db)
     if (db->problem == NEWER || db->problem == FOREIGN)
         let_go(db);
     return db->problem;
+}
+
+bool database_has_written(const struct database *db)
+{
+    return !db->problem && sqlite3_total_changes64(db->connection) != db->changes_before;
 }
 
 int64_t database_size(struct database *db)

@@ -31,6 +31,9 @@ const char *database_commit(struct database *db);
 /* Writes a page without changing it, to learn whether writing works. */
 void database_touch(struct database *db);
 
+/* Whether this transaction has changed a row. */
+bool database_has_written(const struct database *db);
+
 /* The bytes of the pages that are in use. */
 int64_t database_size(struct database *db);
 

@@ -13,6 +13,9 @@ enum escalation_state {
 
 const char *escalation_state_name(enum escalation_state state);
 
+/* The state that a person means by word, in any case and with - or _; ESCALATION_OPEN for none. */
+enum escalation_state resolution_named(struct bytes word);
+
 struct escalation_record {
     char id[ESCALATION_ID_SIZE];
     enum escalation_state state;

@@ -161,18 +161,21 @@ static const char *transact(struct store *store, struct orders *orders)
     apply_all(store, orders);
     report->size = database_size(store->db);
 
+    bool wrote = database_has_written(store->db);
     const char *problem = database_commit(store->db);
     if (problem) {
         before.waiting = report->waiting;
         *report = before;
         escalation_list_free(&store->changed);
     } else {
-        report->commits += !idle;
+        report->commits += wrote;
         store->needs_recovery = false;
         unwritten_forget(store);
     }
     report->open = database_is_open(store->db);
-    report->problem = !problem && store->full ? STORE_IS_FULL : problem;
+    /* A round that only read has learned nothing about a full disk. */
+    if (problem || wrote || idle || report->problem != DISK_IS_FULL)
+        report->problem = !problem && store->full ? STORE_IS_FULL : problem;
     return problem;
 }
 

@@ -13,6 +13,15 @@ const char *escalation_state_name(enum escalation_state state)
     return (size_t)state < COUNT_OF(names) ? names[state] : "";
 }
 
+enum escalation_state resolution_named(struct bytes word)
+{
+    word = bytes_trim(word);
+    for (enum escalation_state state = ESCALATION_EXECUTED; state <= ESCALATION_DISMISSED; state++)
+        if (bytes_is_caseless(word, escalation_state_name(state)))
+            return state;
+    return bytes_is_caseless(word, "not-executed") ? ESCALATION_NOT_EXECUTED : ESCALATION_OPEN;
+}
+
 void escalation_list_add(struct escalation_list *list, const struct escalation_record *record)
 {
     list->items = alloc_resize(list->items, list->count + 1, sizeof *list->items);
