@@ -118,6 +118,36 @@ static void write_routes(struct writer *writer, const struct counters *tables)
     write_histograms(writer, &tables[TABLE_DURATIONS], "route", 0);
 }
 
+static void write_origins(struct writer *writer, const struct counters *table)
+{
+    begin(writer, "replays_total", "counter",
+          "Calls answered from a key's or a checkpoint's record.");
+    for (const struct counter_row *row = table->head; row; row = row->next)
+        sample_with(writer, "", "route", row->first, counter_get(row, ORIGIN_REPLAYED));
+
+    begin(writer, "verifications_total", "counter", "Checks whether a request had taken effect.");
+    for (const struct counter_row *row = table->head; row; row = row->next) {
+        label_row(writer, row, "route", NULL);
+        for (enum verified result = VERIFIED_FOUND; result <= VERIFIED_CANNOT_TELL; result++)
+            sample_with(writer, "", "result", verified_name(result),
+                        counter_get(row, ORIGIN_VERIFIED + (size_t)result));
+    }
+
+    struct buffer kind = {0};
+    begin(writer, "degraded_answers_total", "counter",
+          "Successful answers marked as degraded, once for each kind.");
+    for (const struct counter_row *row = table->head; row; row = row->next) {
+        label_row(writer, row, "route", NULL);
+        for (size_t bit = 0; bit < DEGRADATION_COUNT; bit++) {
+            kind.len = 0;
+            degradation_write(1U << bit, "", &kind);
+            sample_with(writer, "", "kind", buffer_text(&kind),
+                        counter_get(row, ORIGIN_DEGRADED + bit));
+        }
+    }
+    buffer_free(&kind);
+}
+
 static void write_upstreams(struct writer *writer, const struct counters *table)
 {
     begin(writer, "attempts_total", "counter", "Finished attempts.");
@@ -229,6 +259,30 @@ static void write_process(struct writer *writer, const struct scrape *scrape)
     sample_with(writer, "", "version", BREAKWATER_VERSION, 1);
 }
 
+static void write_store(struct writer *writer, const struct store_report *store)
+{
+    const struct {
+        const char *name;
+        int64_t value;
+        const char *help;
+    } rows[] = {
+        {"store_failing", store->problem != NULL, "1 while the store cannot take new records."},
+        {"store_size_bytes", store->size, "What store.max_size limits."},
+        {"store_waiting_duplicates", store->waiting, "Calls that wait for one under their key."},
+        {"store_unwritten_settlements", store->unwritten, "Results that wait for the store."},
+        {"store_commits_total", store->commits, "Transactions, each for a group of tasks."},
+        {"store_failures_total", store->failures, "Tasks that the store could not do."},
+        {"store_evictions_total", store->evictions, "Rows dropped early to keep to max_size."},
+        {"escalations_open", store->open_escalations, "Escalations that wait for a person."},
+        {"escalations_total", store->opened_escalations, "Escalations that were opened."},
+    };
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        bool counts = bytes_ends_with(bytes_of(rows[i].name), "_total");
+        begin(writer, rows[i].name, counts ? "counter" : "gauge", rows[i].help);
+        sample(writer, "", (double)rows[i].value);
+    }
+}
+
 void prometheus_write(const struct scrape *scrape, struct buffer *out)
 {
     struct writer writer = {.out = out};
@@ -236,9 +290,11 @@ void prometheus_write(const struct scrape *scrape, struct buffer *out)
         snprintf(writer.bounds[i], sizeof writer.bounds[i], "%g",
                  (double)histogram_bounds_ms[i] / 1000);
     write_routes(&writer, scrape->sum->tables);
+    write_origins(&writer, &scrape->sum->tables[TABLE_ORIGINS]);
     write_upstreams(&writer, &scrape->sum->tables[TABLE_UPSTREAMS]);
     write_usage(&writer, &scrape->sum->tables[TABLE_USAGE]);
     write_health(&writer, scrape);
+    write_store(&writer, &scrape->store);
     write_process(&writer, scrape);
     buffer_free(&writer.labels);
 }

@@ -1,0 +1,212 @@
+#include "support/store_rig.h"
+#include "support/unit.h"
+
+#include <unistd.h>
+
+enum { ROOMY = 64 * 1024 * 1024 };
+
+static struct claim both(const char *key, const char *step)
+{
+    return with_name(keyed(key, "pay"), RECORD_CHECKPOINT, step);
+}
+
+static struct claim step_alone(const char *step)
+{
+    return only(keyed(step, "pay"), RECORD_CHECKPOINT);
+}
+
+TEST(a_key_runs_once_and_is_replayed_after_a_restart)
+{
+    rig_start(ROOMY);
+    rig_run(keyed("k", "pay"), SETTLED_FREE, NULL);
+    rig_run(keyed("k", "pay"), SETTLED_DONE, "paid");
+    rig_run(keyed("bare", "pay"), SETTLED_DONE, NULL);
+    rig_reopen();
+    struct claim again = keyed("k", "pay");
+    assert_int_equal(rig_claim(&again), CLAIM_ANSWERED);
+    assert_int_equal(again.answer.status, 200);
+    assert_string_equal(again.answer.upstream, "bank");
+    assert_bytes(headers_get(&again.answer.headers, "link"), "a:b");
+    assert_bytes(held_bytes(&again.answer.body), "paid");
+    stored_answer_free(&again.answer);
+    assert_int_equal(rig_try(keyed("k", "other"), NULL), CLAIM_MISMATCH);
+    assert_int_equal(rig_try(keyed("bare", "pay"), NULL), CLAIM_EXECUTED);
+    rig_stop();
+}
+
+TEST(a_derived_key_lets_only_a_refused_request_be_corrected)
+{
+    rig_start(ROOMY);
+    struct claim wrong = only(keyed("d", "wrong"), RECORD_DERIVED);
+    assert_int_equal(rig_claim(&wrong), CLAIM_GRANTED);
+    rig_settle(&wrong, SETTLED_DONE, 422, BYTES("no"));
+    assert_int_equal(rig_try(only(keyed("d", "wrong"), RECORD_DERIVED), "no"), CLAIM_ANSWERED);
+    rig_run(only(keyed("d", "right"), RECORD_DERIVED), SETTLED_DONE, "yes");
+    assert_int_equal(rig_try(only(keyed("d", "third"), RECORD_DERIVED), "yes"), CLAIM_ANSWERED);
+    rig_stop();
+}
+
+TEST(either_of_two_names_answers_and_lends_the_answer_to_a_new_one)
+{
+    rig_start(ROOMY);
+    rig_run(both("k", "s"), SETTLED_DONE, "paid");
+    assert_int_equal(rig_try(step_alone("s"), "paid"), CLAIM_ANSWERED);
+    assert_int_equal(rig_try(both("new", "s"), "paid"), CLAIM_ANSWERED);
+    assert_int_equal(rig_try(keyed("new", "pay"), "paid"), CLAIM_ANSWERED);
+    rig_stop();
+}
+
+static bool three_wait(const struct store_report *report)
+{
+    return report->waiting == 3;
+}
+
+TEST(duplicates_wait_in_order_and_may_withdraw)
+{
+    rig_start(ROOMY);
+    struct claim first = both("k", "s");
+    struct claim others[] = {keyed("k", "pay"), keyed("k", "pay"), keyed("k", "pay")};
+    assert_int_equal(rig_claim(&first), CLAIM_GRANTED);
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        store_claim(rig.store, &others[i]);
+    rig_await_report(three_wait);
+    assert_int_equal(rig_try(keyed("k", "other"), NULL), CLAIM_MISMATCH);
+    store_withdraw(rig.store, &others[0]);
+    rig_await(&others[0].task);
+    assert_int_equal(others[0].result, CLAIM_WITHDRAWN);
+
+    rig_settle(&first, SETTLED_FREE, 0, NO_BYTES);
+    rig_await(&others[1].task);
+    assert_int_equal(others[1].result, CLAIM_GRANTED);
+    rig_settle(&others[1], SETTLED_DONE, 200, BYTES("paid"));
+    rig_await(&others[2].task);
+    assert_int_equal(others[2].result, CLAIM_ANSWERED);
+    assert_true(others[2].waited);
+    stored_answer_free(&others[2].answer);
+    rig_stop();
+}
+
+TEST(an_unknown_effect_keeps_its_intent_and_escalation_until_it_is_verified)
+{
+    rig_start(ROOMY);
+    struct claim first = both("k", "s");
+    assert_int_equal(rig_claim(&first), CLAIM_GRANTED);
+    first.intent = (struct intent){"second", "other-key"};
+    struct store_task task = rig_task();
+    store_redirect(rig.store, &first, &task);
+    rig_await(&task);
+    rig_settle(&first, SETTLED_UNKNOWN, 0, NO_BYTES);
+    char id[ESCALATION_ID_SIZE];
+    memcpy(id, rig_escalation, sizeof id);
+    rig_reopen();
+
+    struct claim again = keyed("k", "pay");
+    assert_int_equal(rig_claim(&again), CLAIM_UNSETTLED);
+    assert_string_equal(again.intent.upstream, "second");
+    assert_string_equal(again.intent.sent_key, "other-key");
+    assert_int_equal(rig_resolve(id, ESCALATION_EXECUTED), RESOLUTION_IN_USE);
+    rig_settle(&again, SETTLED_UNKNOWN, 0, NO_BYTES);
+    assert_string_equal(rig_escalation, id);
+    assert_int_equal(store_report(rig.store).open_escalations, 1);
+
+    /* The checkpoint stands for the same side effect, so it must not be verified alongside. */
+    struct claim verifier = keyed("k", "pay");
+    struct claim sibling = step_alone("s");
+    assert_int_equal(rig_claim(&verifier), CLAIM_UNSETTLED);
+    store_claim(rig.store, &sibling);
+    rig_settle(&verifier, SETTLED_DONE, 200, BYTES("found"));
+    rig_await(&sibling.task);
+    assert_bytes(held_bytes(&sibling.answer.body), "found");
+    stored_answer_free(&sibling.answer);
+    assert_int_equal(store_report(rig.store).open_escalations, 0);
+    rig_stop();
+}
+
+TEST(each_resolution_settles_all_records)
+{
+    rig_start(ROOMY);
+    assert_int_equal(rig_resolve("esc_none", ESCALATION_EXECUTED), RESOLUTION_NOT_FOUND);
+    assert_int_not_equal(access(rig.config.store.path, F_OK), 0);
+
+    rig_run(both("k", "s"), SETTLED_UNKNOWN, NULL);
+    assert_int_equal(rig_resolve(rig_escalation, ESCALATION_NOT_EXECUTED), RESOLUTION_MADE);
+    assert_int_equal(rig_resolve(rig_escalation, ESCALATION_NOT_EXECUTED), RESOLUTION_MADE);
+    assert_int_equal(rig_resolve(rig_escalation, ESCALATION_EXECUTED), RESOLUTION_TOO_LATE);
+
+    rig_run(both("k", "s"), SETTLED_UNKNOWN, NULL);
+    assert_int_equal(rig_resolve(rig_escalation, ESCALATION_DISMISSED), RESOLUTION_MADE);
+    struct claim blocked = keyed("k", "pay");
+    assert_int_equal(rig_claim(&blocked), CLAIM_UNSETTLED);
+    rig_settle(&blocked, SETTLED_UNKNOWN, 0, NO_BYTES);
+    assert_int_equal(store_report(rig.store).open_escalations, 0);
+    assert_int_equal(rig_resolve(rig_escalation, ESCALATION_EXECUTED), RESOLUTION_MADE);
+    assert_int_equal(rig_try(keyed("k", "pay"), NULL), CLAIM_EXECUTED);
+    assert_int_equal(rig_try(step_alone("s"), NULL), CLAIM_EXECUTED);
+    rig_stop();
+}
+
+static struct claim brief(const char *key)
+{
+    struct claim claim = keyed(key, "pay");
+    claim.keep_ms = 0;
+    return claim;
+}
+
+TEST(an_unknown_effect_expires_only_once_it_is_dismissed)
+{
+    rig_start(ROOMY);
+    rig_run(brief("k"), SETTLED_DONE, "paid");
+    rig_run(brief("k"), SETTLED_UNKNOWN, NULL);
+    rig_reopen();
+    struct claim blocked = brief("k");
+    assert_int_equal(rig_claim(&blocked), CLAIM_UNSETTLED);
+    rig_settle(&blocked, SETTLED_UNKNOWN, 0, NO_BYTES);
+    assert_int_equal(rig_resolve(rig_escalation, ESCALATION_DISMISSED), RESOLUTION_MADE);
+    rig_run(brief("k"), SETTLED_FREE, NULL);
+    rig_stop();
+}
+
+static void keep_stale(struct bytes accept, const char *body)
+{
+    struct digest id = digest_of("lookup");
+    struct header field = {BYTES("accept"), accept};
+    struct stored_answer answer = rig_answer(200, bytes_of(body));
+    store_keep_stale(rig.store, &id, &(struct headers){&field, 1, 1}, &answer, HOUR_MS);
+}
+
+static void assert_stale(struct bytes accept, int64_t max_age_ms, const char *body)
+{
+    struct header field = {BYTES("Accept"), accept};
+    struct stale_search search = {.task = rig_task(),
+                                  .id = digest_of("lookup"),
+                                  .request = {&field, 1, 1},
+                                  .max_age_ms = max_age_ms};
+    store_find_stale(rig.store, &search);
+    rig_await(&search.task);
+    assert_int_equal(search.found, body[0] != '\0');
+    assert_bytes(held_bytes(&search.answer.body), body);
+    stored_answer_free(&search.answer);
+}
+
+TEST(the_last_good_answer_is_kept_for_each_variant)
+{
+    rig_start(ROOMY);
+    keep_stale(BYTES("json"), "old");
+    keep_stale(BYTES("json"), "new");
+    keep_stale(BYTES("xml"), "other");
+    assert_stale(BYTES("json"), HOUR_MS, "new");
+    assert_stale(BYTES("xml"), HOUR_MS, "other");
+    assert_stale(BYTES("csv"), HOUR_MS, "");
+    usleep(2000);
+    assert_stale(BYTES("json"), 0, "");
+    rig_stop();
+}
+
+RUN_TESTS(cmocka_unit_test(a_key_runs_once_and_is_replayed_after_a_restart),
+          cmocka_unit_test(a_derived_key_lets_only_a_refused_request_be_corrected),
+          cmocka_unit_test(either_of_two_names_answers_and_lends_the_answer_to_a_new_one),
+          cmocka_unit_test(duplicates_wait_in_order_and_may_withdraw),
+          cmocka_unit_test(an_unknown_effect_keeps_its_intent_and_escalation_until_it_is_verified),
+          cmocka_unit_test(each_resolution_settles_all_records),
+          cmocka_unit_test(an_unknown_effect_expires_only_once_it_is_dismissed),
+          cmocka_unit_test(the_last_good_answer_is_kept_for_each_variant))

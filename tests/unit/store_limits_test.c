@@ -1,0 +1,188 @@
+#include "support/store_rig.h"
+#include "support/unit.h"
+
+#include <sqlite3.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { KIB = 1024, SMALL_STORE = 256 * KIB, LARGE = 100 * KIB };
+
+static const char *large_body(void)
+{
+    static char body[LARGE + 1];
+    return memset(body, 'x', LARGE);
+}
+
+static struct claim numbered(int number)
+{
+    char key[16];
+    snprintf(key, sizeof key, "%d", number);
+    return keyed(key, "pay");
+}
+
+static void assert_refused(const char *words)
+{
+    struct claim claim = keyed("refused", "pay");
+    assert_int_equal(rig_claim(&claim), CLAIM_FAILED);
+    assert_string_equal(claim.task.problem, words);
+}
+
+static bool is_well(const struct store_report *report)
+{
+    return !report->problem && report->unwritten == 0;
+}
+
+TEST(eviction_takes_repeatable_checkpoints_then_answers_and_leaves_keys_done)
+{
+    rig_start(SMALL_STORE);
+    struct claim step = only(keyed("step", "ask"), RECORD_CHECKPOINT);
+    step.side_effect = false;
+    rig_run(numbered(1), SETTLED_DONE, large_body());
+    rig_run(step, SETTLED_DONE, large_body());
+    assert_int_equal(rig_try(numbered(1), large_body()), CLAIM_ANSWERED);
+    rig_run(step, SETTLED_FREE, NULL);
+    rig_run(numbered(2), SETTLED_DONE, large_body());
+    assert_int_equal(rig_try(numbered(1), NULL), CLAIM_EXECUTED);
+    assert_int_equal(rig_try(numbered(2), large_body()), CLAIM_ANSWERED);
+    assert_in_range(store_report(rig.store).size, LARGE, SMALL_STORE);
+    rig_stop();
+}
+
+TEST(a_store_with_nothing_to_evict_refuses_claims_but_settles)
+{
+    static struct claim held[256];
+    rig_start(SMALL_STORE);
+    int count = 0;
+    for (;; count++) {
+        assert_true(count < (int)COUNT_OF(held));
+        held[count] = numbered(count);
+        memset(held[count].intent.sent_key, 'k', SENT_KEY_SIZE - 1);
+        if (rig_claim(&held[count]) != CLAIM_GRANTED)
+            break;
+    }
+    assert_refused("it has reached store.max_size");
+    assert_null(rig_settle(&held[0], SETTLED_DONE, 200, NO_BYTES));
+    assert_int_equal(rig_try(numbered(0), NULL), CLAIM_EXECUTED);
+    for (int i = 1; i < count; i++)
+        assert_null(rig_settle(&held[i], SETTLED_FREE, 0, NO_BYTES));
+    rig_run(numbered(count), SETTLED_DONE, "paid");
+    rig_stop();
+}
+
+static bool is_nearly_empty(const struct store_report *report)
+{
+    return report->size < LARGE;
+}
+
+TEST(expired_records_give_back_their_room)
+{
+    rig_start(SMALL_STORE);
+    struct claim claim = numbered(1);
+    claim.keep_ms = 0;
+    rig_run(claim, SETTLED_DONE, large_body());
+    assert_true(store_report(rig.store).size > LARGE);
+    rig_await_report(is_nearly_empty);
+    rig_stop();
+}
+
+TEST(an_answer_that_the_budget_cannot_hold_fails_the_claim)
+{
+    rig_start(SMALL_STORE);
+    rig_run(keyed("refused", "pay"), SETTLED_DONE, large_body());
+    size_t room = rig.budget.limit - KIB;
+    assert_true(memory_take(&rig.budget, room, 0));
+    assert_refused("limits.memory has no room for the stored answer");
+    memory_give_back(&rig.budget, room);
+    rig_stop();
+}
+
+TEST(a_settlement_that_meets_a_locked_file_is_written_later)
+{
+    rig_start(SMALL_STORE);
+    struct claim claim = numbered(1);
+    assert_int_equal(rig_claim(&claim), CLAIM_GRANTED);
+    sqlite3 *other = NULL;
+    sqlite3_open(rig.config.store.path, &other);
+    sqlite3_busy_timeout(other, 10000);
+    assert_int_equal(sqlite3_exec(other, "BEGIN IMMEDIATE", NULL, NULL, NULL), SQLITE_OK);
+    assert_non_null(rig_settle(&claim, SETTLED_DONE, 200, BYTES("paid")));
+    assert_refused("its file is locked by another process");
+    sqlite3_close(other);
+    rig_await_report(is_well);
+    assert_int_equal(rig_try(numbered(1), "paid"), CLAIM_ANSWERED);
+    rig_stop();
+}
+
+TEST(a_full_disk_neither_frees_nor_escalates_a_call_under_way)
+{
+    rig_start(SMALL_STORE);
+    struct claim settled = numbered(1);
+    struct claim under_way = numbered(2);
+    assert_int_equal(rig_claim(&settled), CLAIM_GRANTED);
+    assert_int_equal(rig_claim(&under_way), CLAIM_GRANTED);
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){KIB, usual.rlim_max});
+    const char *problem = rig_settle(&settled, SETTLED_DONE, 200, bytes_of(large_body()));
+    struct claim refused = numbered(3);
+    rig_claim(&refused);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    assert_string_equal(problem, "its disk is full");
+    assert_string_equal(refused.task.problem, "its disk is full");
+
+    assert_int_equal(rig_try(numbered(1), NULL), CLAIM_EXECUTED);
+    assert_int_equal(store_report(rig.store).open_escalations, 0);
+    assert_null(rig_settle(&under_way, SETTLED_FREE, 0, NO_BYTES));
+    rig_run(numbered(3), SETTLED_DONE, "paid");
+    rig_stop();
+}
+
+static void edit_file(const char *sql)
+{
+    sqlite3 *other = NULL;
+    rig_close();
+    sqlite3_open(rig.config.store.path, &other);
+    assert_int_equal(sqlite3_exec(other, sql, NULL, NULL, NULL), SQLITE_OK);
+    sqlite3_close(other);
+    rig_reopen();
+}
+
+TEST(records_left_running_get_one_escalation_for_their_request)
+{
+    rig_start(SMALL_STORE);
+    rig_run(with_name(numbered(1), RECORD_CHECKPOINT, "step"), SETTLED_UNKNOWN, NULL);
+    edit_file("UPDATE records SET state = 0, escalation = NULL; DELETE FROM escalations");
+    assert_int_equal(store_report(rig.store).open_escalations, 1);
+    struct claim claim = numbered(1);
+    assert_int_equal(rig_claim(&claim), CLAIM_UNSETTLED);
+    rig_settle(&claim, SETTLED_FREE, 0, NO_BYTES);
+    rig_run(only(keyed("step", "pay"), RECORD_CHECKPOINT), SETTLED_FREE, NULL);
+    assert_int_equal(store_report(rig.store).open_escalations, 0);
+    rig_stop();
+}
+
+TEST(a_newer_or_foreign_file_is_refused)
+{
+    rig_start(SMALL_STORE);
+    rig_run(numbered(1), SETTLED_DONE, "paid");
+    struct stat file;
+    assert_int_equal(stat(rig.config.store.path, &file), 0);
+    assert_int_equal(file.st_mode & 0777, 0600);
+    edit_file("PRAGMA user_version = 2");
+    assert_non_null(strstr(buffer_text(&rig.warnings), "newer version"));
+    assert_refused("its file is from a newer version of Breakwater");
+    edit_file("PRAGMA user_version = 1; PRAGMA application_id = 7");
+    assert_refused("its file is not a Breakwater store");
+    rig_stop();
+}
+
+RUN_TESTS(cmocka_unit_test(eviction_takes_repeatable_checkpoints_then_answers_and_leaves_keys_done),
+          cmocka_unit_test(a_store_with_nothing_to_evict_refuses_claims_but_settles),
+          cmocka_unit_test(expired_records_give_back_their_room),
+          cmocka_unit_test(an_answer_that_the_budget_cannot_hold_fails_the_claim),
+          cmocka_unit_test(a_settlement_that_meets_a_locked_file_is_written_later),
+          cmocka_unit_test(a_full_disk_neither_frees_nor_escalates_a_call_under_way),
+          cmocka_unit_test(records_left_running_get_one_escalation_for_their_request),
+          cmocka_unit_test(a_newer_or_foreign_file_is_refused))

@@ -1,0 +1,174 @@
+#include "store_rig.h"
+
+#include "config_text.h"
+#include "unit.h"
+
+#include <unistd.h>
+
+struct store_rig rig;
+char rig_escalation[ESCALATION_ID_SIZE];
+
+static bool something_came;
+static struct ledger ledger = {.request_id = "req_1", .route = "main", .session = "task"};
+
+void rig_start(int64_t max_size)
+{
+    static int count;
+    rig = (struct store_rig){.budget.limit = (size_t)256 * 1024 * 1024};
+    buffer_printf(&rig.path, "%s/store-%d.db", config_text_folder(), ++count);
+    rig.config.store.path = buffer_text(&rig.path);
+    rig.config.store.max_size = max_size;
+    rig.lone = lone_runtime_new(NULL, &rig.warnings);
+    rig_reopen();
+}
+
+void rig_close(void)
+{
+    store_free(rig.store);
+    rig.store = NULL;
+    assert_int_equal(rig.budget.used, 0);
+}
+
+void rig_reopen(void)
+{
+    rig_close();
+    rig.warnings.len = 0;
+    rig.store = store_new(&rig.config, &rig.budget, &rig.warnings);
+}
+
+void rig_stop(void)
+{
+    rig_close();
+    lone_runtime_free(rig.lone);
+    unlink(rig.config.store.path);
+    buffer_free(&rig.path);
+    buffer_free(&rig.warnings);
+}
+
+static void on_done(struct store_task *task)
+{
+    task->done = NULL;
+    something_came = true;
+}
+
+struct store_task rig_task(void)
+{
+    return (struct store_task){.home = lone_runtime_get(rig.lone)->offload, .done = on_done};
+}
+
+void rig_await(const struct store_task *task)
+{
+    while (task->done) {
+        something_came = false;
+        lone_runtime_run_until(rig.lone, &something_came);
+    }
+}
+
+void rig_await_report(bool (*holds)(const struct store_report *report))
+{
+    for (int waited_ms = 0; waited_ms < 30000; waited_ms++) {
+        struct store_report report = store_report(rig.store);
+        if (holds(&report))
+            return;
+        usleep(1000);
+    }
+    fail_msg("%s", "The store never came to the state awaited.");
+}
+
+struct digest digest_of(const char *text)
+{
+    struct digester *digester = digester_new();
+    digester_add(digester, bytes_of(text));
+    return digester_finish(digester);
+}
+
+struct claim keyed(const char *key, const char *request)
+{
+    struct claim claim = {
+        .task = rig_task(),
+        .fingerprint = digest_of(request),
+        .side_effect = true,
+        .keep_ms = HOUR_MS,
+        .ledger = &ledger,
+        .intent = {"bank", "sent"},
+    };
+    return with_name(claim, RECORD_KEY, key);
+}
+
+struct claim with_name(struct claim claim, enum record_kind kind, const char *name)
+{
+    claim.names[claim.name_count++] = (struct record_name){kind, digest_of(name)};
+    return claim;
+}
+
+struct claim only(struct claim claim, enum record_kind kind)
+{
+    claim.names[0].kind = kind;
+    return claim;
+}
+
+enum claim_result rig_claim(struct claim *claim)
+{
+    store_claim(rig.store, claim);
+    rig_await(&claim->task);
+    return claim->result;
+}
+
+enum claim_result rig_try(struct claim claim, const char *body)
+{
+    enum claim_result result = rig_claim(&claim);
+    if (body)
+        assert_bytes(held_bytes(&claim.answer.body), body);
+    stored_answer_free(&claim.answer);
+    return result;
+}
+
+struct stored_answer rig_answer(int status, struct bytes body)
+{
+    struct header fields[] = {{BYTES("Vary"), BYTES("Accept")}, {BYTES("Link"), BYTES("a:b")}};
+    struct stored_answer answer = {
+        .status = status,
+        .upstream = "bank",
+        .headers = headers_copy(&(struct headers){fields, COUNT_OF(fields), COUNT_OF(fields)}),
+        .body.budget = &rig.budget,
+    };
+    assert_true(held_append(&answer.body, body));
+    return answer;
+}
+
+const char *rig_settle(struct claim *claim, enum settled_as as, int status, struct bytes body)
+{
+    struct stored_answer answer = rig_answer(status, body);
+    struct escalation escalation = {.code = ERROR_OUTCOME_UNKNOWN, .ledger = &ledger};
+    struct settlement settlement = {
+        .task = rig_task(),
+        .claim = claim,
+        .as = as,
+        .answer = body.data ? &answer : NULL,
+        .escalation = as == SETTLED_UNKNOWN ? &escalation : NULL,
+    };
+    store_settle(rig.store, &settlement);
+    rig_await(&settlement.task);
+    stored_answer_free(&answer);
+    buffer_free(&escalation.summary);
+    if (as == SETTLED_UNKNOWN)
+        memcpy(rig_escalation, escalation.id, sizeof rig_escalation);
+    return settlement.task.problem;
+}
+
+void rig_run(struct claim claim, enum settled_as as, const char *body)
+{
+    assert_int_equal(rig_claim(&claim), CLAIM_GRANTED);
+    assert_null(rig_settle(&claim, as, 200, bytes_of(body)));
+}
+
+enum resolution_result rig_resolve(const char *id, enum escalation_state state)
+{
+    struct resolution resolution = {.task = rig_task(), .state = state};
+    bytes_store(resolution.id, sizeof resolution.id, bytes_of(id));
+    store_resolve(rig.store, &resolution);
+    rig_await(&resolution.task);
+    assert_null(resolution.task.problem);
+    escalation_list_free(&resolution.found);
+    return resolution.result;
+}
