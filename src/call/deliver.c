@@ -1,13 +1,11 @@
 /* The deliver stage: the only writer to the client. It keeps a waiting stream's connection alive,
- * passes the client's pace down, and says every failure in a way that the client cannot miss. */
+ * and passes the client's pace down. */
+#include "call/deliver.h"
+
 #include "api/frame.h"
 #include "api/sse.h"
 #include "base/alloc.h"
-#include "call/reply.h"
-#include "call/stage.h"
 #include "call/terms.h"
-#include "policy/ending.h"
-#include "policy/explain.h"
 
 enum {
     /* Well inside the 60 s after which balancers commonly drop a quiet connection. */
@@ -17,39 +15,19 @@ enum {
     KEEPALIVE_MIN_IN_ANSWER_MS = 3000,
 };
 
-struct deliver {
-    struct stage stage;
-    struct timer timer;
-    /* Its framing is FRAMING_WHOLE until a stream's head is sent. */
-    struct stream_position position;
-    int64_t wrote_ms;
-    bool answering; /* an upstream's head has come */
-    bool joined;    /* it came after our own head */
-    bool wrapping;  /* it is an MCP reply as JSON, for a stream that another attempt began */
-    bool paused;
-    bool gone;       /* the client has left a side effect that runs on */
-    bool left_early; /* before it had any answer */
-};
-
 static struct deliver *deliver_of(struct stage *stage)
 {
     return CONTAINER_OF(stage, struct deliver, stage);
 }
 
-static bool is_streaming(const struct deliver *deliver)
-{
-    return deliver->position.framing != FRAMING_WHOLE;
-}
-
-/* Sends text and frees it. */
-static void send_text(struct deliver *deliver, struct buffer *text)
+void deliver_text(struct deliver *deliver, struct buffer *text)
 {
     struct exchange *exchange = deliver->stage.call->exchange;
     exchange->ops->send(exchange, buffer_bytes(text));
     buffer_free(text);
 }
 
-static void finish(struct deliver *deliver, enum outcome outcome, bool break_connection)
+void deliver_finish(struct deliver *deliver, enum outcome outcome, bool break_connection)
 {
     timer_stop(call_clock(deliver->stage.call), &deliver->timer);
     deliver->stage.state = STAGE_ENDED;
@@ -94,134 +72,10 @@ static void on_timer(struct timer *timer)
         struct buffer text = {0};
         if (!call->exchange->ops->congested(call->exchange))
             frame_keepalive(&deliver->position, &text);
-        send_text(deliver, &text);
+        deliver_text(deliver, &text);
         deliver->wrote_ms = now_ms;
     }
     set_timer(deliver);
-}
-
-/* Ends a stream that cannot be completed, with an error body that fits the client's API. */
-static void fail_stream(struct deliver *deliver, int status, struct bytes envelope,
-                        enum outcome outcome)
-{
-    struct buffer frame = {0};
-    if (deliver->stage.call->route->is_mcp)
-        sse_write(&frame, "message", envelope);
-    else
-        frame_error(&deliver->position, status, envelope, &frame);
-    send_text(deliver, &frame);
-    /* An event stream ends in good order: a broken one would have SDKs lose the message. */
-    finish(deliver, outcome, deliver->position.framing == FRAMING_ARRAY);
-}
-
-static void fail_with(struct deliver *deliver, const struct own_error *error)
-{
-    struct call *call = deliver->stage.call;
-    bool is_verdict = error->status < 500 && error->code != ERROR_RATE_LIMITED &&
-                      error->code != ERROR_OUTCOME_UNKNOWN;
-    enum outcome outcome = is_verdict ? OUTCOME_REJECTED : OUTCOME_FAILED;
-    call->ledger->error = error->code;
-    if (is_streaming(deliver)) {
-        struct buffer envelope = {0};
-        if (call->route->is_mcp)
-            mcp_write_error(&call->mcp, error, &envelope);
-        else
-            envelope_write(call->family, error, &envelope);
-        fail_stream(deliver, error->status, buffer_bytes(&envelope), outcome);
-        buffer_free(&envelope);
-    } else if (deliver->answering) {
-        finish(deliver, outcome, true); /* plain bytes have no way to say it but to break off */
-    } else {
-        reply_send_error(call, error);
-        finish(deliver, outcome, false);
-    }
-}
-
-/* ending takes the place of the end's own, and the end's leg, if any, is the last attempt. */
-static void fail_as(struct deliver *deliver, const struct ending *ending,
-                    const struct answer_end *end)
-{
-    const struct call *call = deliver->stage.call;
-    const struct leg *leg = end->leg;
-    struct buffer message = {0};
-    buffer_append(&message, end->message);
-    if (message.len == 0)
-        explain_failure(call->ledger, ending->code, &message);
-    struct own_error error = reply_error_of(call, ending->code, buffer_bytes(&message));
-    error.faults = end->faults;
-    error.escalation = end->escalation;
-    error.retryable = ending->retryable;
-    error.retry_after_ms = ending->retry_after_ms;
-    /* Only the thread's holder could be tried. Its whole history could go to any target. */
-    error.thread_lost = call->facts.continues_thread && !deliver->answering &&
-                        (call->route->target_count > 1 || ending->code == ERROR_UNTRANSLATABLE);
-    /* What a side effect answered may be all that there is to go by. */
-    if (leg && call->ledger->repeat != REPEAT_SAFE &&
-        (ending->code == ERROR_SCHEMA_MISMATCH ||
-         (ending->code == ERROR_OUTCOME_UNKNOWN && leg->step.answered &&
-          leg->step.verdict.class != CLASS_AUTH))) {
-        error.upstream_status = leg->step.verdict.status;
-        error.upstream_body = held_bytes(&leg->error);
-    }
-    fail_with(deliver, &error);
-    buffer_free(&message);
-}
-
-static void fail_midway(struct deliver *deliver, const struct answer_end *end)
-{
-    struct call *call = deliver->stage.call;
-    const struct leg *leg = end->leg;
-    /* A refusal of our key tends to quote part of it. */
-    if (leg && leg->error_event.len > 0 && leg->step.verdict.class != CLASS_AUTH) {
-        call->exchange->ops->send(call->exchange, held_bytes(&leg->error_event));
-        deliver->position.next_sequence++;
-        if (leg->error_raises && !end->escalation) {
-            call->ledger->error = ERROR_STREAM_INTERRUPTED;
-            finish(deliver, OUTCOME_FAILED, deliver->position.framing == FRAMING_ARRAY);
-            return;
-        }
-    }
-    struct ending ending = {.code = ERROR_STREAM_INTERRUPTED,
-                            .retryable = call->ledger->repeat == REPEAT_SAFE,
-                            .retry_after_ms = NO_HINT};
-    fail_as(deliver, &ending, end);
-}
-
-/* Gives the client an upstream's own error. */
-static void pass_on_error(struct deliver *deliver, const struct leg *leg)
-{
-    struct call *call = deliver->stage.call;
-    const struct verdict *verdict = &leg->step.verdict;
-    struct bytes body = held_bytes(&leg->error);
-    enum outcome outcome = class_is_verdict(verdict->class) ? OUTCOME_REJECTED : OUTCOME_FAILED;
-    /* Gemini's compatible endpoint wraps its errors in a list, which no OpenAI SDK reads. */
-    bool foreign = leg->step.translated ||
-                   (leg->target->upstream->api == API_GEMINI && call->family == FAMILY_OPENAI);
-    bool out_of_place = is_streaming(deliver) || leg->status < 400 || foreign ||
-                        (verdict->class == CLASS_CONTEXT && call->facts.dialect != DIALECT_NONE);
-    struct buffer reworded = {0};
-    if (out_of_place && !envelope_fits(call->family, verdict, body)) {
-        envelope_reword(call->family, verdict, body, &reworded);
-        body = buffer_bytes(&reworded);
-    }
-    call->ledger->degraded = leg->step.target > 0 ? DEGRADED_FALLBACK : 0;
-    if (is_streaming(deliver)) {
-        fail_stream(deliver, verdict->status, body, outcome);
-    } else {
-        bool own_body = reworded.len > 0 || leg->status < 400;
-        bool overflow_reworded = reworded.len > 0 && verdict->class == CLASS_CONTEXT;
-        reply_send_head(
-            call, &(struct reply_head){
-                      .status = overflow_reworded ? 400 : verdict->status,
-                      .length = (int64_t)body.len,
-                      .leg = leg,
-                      .type = own_body ? "application/json" : NULL,
-                      .settled = verdict->class != CLASS_BAD_REQUEST || call->ledger->attempts > 1,
-                  });
-        call->exchange->ops->send(call->exchange, body);
-        finish(deliver, outcome, false);
-    }
-    buffer_free(&reworded);
 }
 
 /* The head went out before this upstream answered, so what it would have said is a comment. */
@@ -234,7 +88,7 @@ static void join_open_stream(struct deliver *deliver, const struct answer_head *
         call->ledger->conclusion = "a redirect cannot be passed on in a stream that has begun";
         struct own_error error =
             reply_error_of(call, ERROR_UPSTREAM_UNAVAILABLE, bytes_of(call->ledger->conclusion));
-        fail_with(deliver, &error);
+        deliver_error(deliver, &error);
         return;
     }
     deliver->joined = true;
@@ -246,7 +100,7 @@ static void join_open_stream(struct deliver *deliver, const struct answer_head *
     degradation_write(call->ledger->degraded, ",", &words);
     buffer_append_text(&words, call->ledger->replayed ? " replayed=true" : "");
     frame_comment(&deliver->position, buffer_bytes(&words), &comment);
-    send_text(deliver, &comment);
+    deliver_text(deliver, &comment);
     buffer_free(&words);
 }
 
@@ -286,7 +140,7 @@ static void on_event(struct stage *stage, const struct answer_event *event)
     if (deliver->wrapping) {
         struct buffer frame = {0};
         sse_write(&frame, "message", raw);
-        send_text(deliver, &frame);
+        deliver_text(deliver, &frame);
     } else if (event->storage && event->storage->len == raw.len && raw.len > MEMORY_SMALL / 16) {
         exchange->ops->send_held(exchange, event->storage);
     } else {
@@ -313,21 +167,11 @@ static void on_end(struct stage *stage, const struct answer_end *end)
     struct ledger *ledger = stage->call->ledger;
     if (end->kind == END_COMPLETE && deliver->left_early) {
         ledger->conclusion = "the client left; the side effect ran on, and was recorded";
-        finish(deliver, OUTCOME_CANCELLED, true);
+        deliver_finish(deliver, OUTCOME_CANCELLED, true);
     } else if (end->kind == END_COMPLETE) {
-        finish(deliver, success_of(ledger), false);
-    } else if (!end->ending) {
-        fail_midway(deliver, end);
-    } else if (!end->ending->verbatim) {
-        fail_as(deliver, end->ending, end);
-    } else if (is_streaming(deliver) && stage->call->route->is_mcp) {
-        /* It is too late for the status that would have said it. */
-        enum error_code code = end->escalation && end->escalation->effect_unknown
-                                   ? ERROR_OUTCOME_UNKNOWN
-                                   : ERROR_TOOL_UNAVAILABLE;
-        fail_as(deliver, &(struct ending){.code = code, .retry_after_ms = NO_HINT}, end);
+        deliver_finish(deliver, success_of(ledger), false);
     } else {
-        pass_on_error(deliver, end->leg);
+        deliver_failure(deliver, end);
     }
 }
 
@@ -358,7 +202,7 @@ static void on_client_gone(void *owner)
         return;
     }
     stage_cancel(deliver->stage.child, CANCEL_CLIENT_LEFT);
-    finish(deliver, was_delivered(ledger) ? success_of(ledger) : OUTCOME_CANCELLED, true);
+    deliver_finish(deliver, was_delivered(ledger) ? success_of(ledger) : OUTCOME_CANCELLED, true);
 }
 
 void deliver_shut_down(struct stage *stage)
@@ -367,7 +211,7 @@ void deliver_shut_down(struct stage *stage)
     struct ledger *ledger = stage->call->ledger;
     stage_cancel(stage->child, CANCEL_SHUTDOWN);
     if (was_delivered(ledger)) {
-        finish(deliver, success_of(ledger), false);
+        deliver_finish(deliver, success_of(ledger), false);
         return;
     }
     bool may_have_run = ledger->repeat != REPEAT_SAFE && ledger->effect == EFFECT_UNKNOWN;
@@ -378,7 +222,7 @@ void deliver_shut_down(struct stage *stage)
     ledger->conclusion = "Breakwater shut down before the call had ended";
     struct own_error error = reply_error_of(stage->call, code, bytes_of(ledger->conclusion));
     error.retryable = !may_have_run;
-    fail_with(deliver, &error);
+    deliver_error(deliver, &error);
 }
 
 static void start(struct stage *stage)

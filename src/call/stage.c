@@ -5,7 +5,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-enum { CHORE_INLINE_MAX = 256 * 1024 };
+enum { CHORE_INLINE_MAX = 128 * 1024 };
 
 void *stage_new(size_t size, const struct stage_ops *ops, struct call *call)
 {
