@@ -3,7 +3,7 @@
 #include "cli/check_warnings.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "config/settings.h"
+#include "config/values.h"
 #include "policy/worst_case.h"
 
 #include <stdio.h>
@@ -21,10 +21,13 @@ static void list_setting(const struct setting *setting, const void *record, cons
     struct buffer value = {0};
     setting_write_value(setting, record, &value);
     const char *dot = strchr(setting->name, '.');
-    bool mere_default = !setting_is_policy(setting) && bytes_is(buffer_bytes(&value), "false");
+    bool is_off = bytes_is(buffer_bytes(&value), "false") || bytes_is(buffer_bytes(&value), "off");
+    bool mere_default = !setting_is_policy(setting) && setting->fallback &&
+                        bytes_is(buffer_bytes(&value), setting->fallback) &&
+                        (is_off || setting->type == &type_bool);
     if (value.len > 0 && !mere_default)
-        say(list, "%s%s %s", list->len ? separator : "", dot ? dot + 1 : setting->name,
-            buffer_text(&value));
+        say(list, "%s%s %s", list->len ? separator : "",
+            dot && setting_is_policy(setting) ? dot + 1 : setting->name, buffer_text(&value));
     buffer_free(&value);
 }
 
@@ -36,10 +39,9 @@ static void list_own_settings(enum level level, const void *record, struct buffe
             list_setting(&settings[row], record, "; ", list);
 }
 
-static void list_policy(const struct route *route, size_t index, const char *group,
+static void list_policy(const struct route *route, const struct target *target, const char *group,
                         struct buffer *list)
 {
-    const struct target *target = &route->targets[index];
     for (size_t row = 0; row < setting_count; row++)
         if (setting_is_policy(&settings[row]) &&
             bytes_starts_with(bytes_of(settings[row].name), group))
@@ -53,8 +55,9 @@ static void list_policy(const struct route *route, size_t index, const char *gro
         say(list, " (%s with no other target left)", duration_text(alone_ms).text);
 }
 
-/* In full for the first target; for the others, what differs from it. */
-static void print_policy(const struct route *route, size_t index, struct buffer *out)
+/* What differs from base; with none, all of it. */
+static void print_policy(const struct route *route, const struct target *target,
+                         const struct target *base, struct buffer *out)
 {
     static const char *const groups[] = {"timeouts", "retry", "breaker", "stream", NULL};
     size_t shown = 0;
@@ -62,19 +65,42 @@ static void print_policy(const struct route *route, size_t index, struct buffer 
     for (const char *const *group = groups; *group; group++) {
         struct buffer own = {0};
         struct buffer first = {0};
-        list_policy(route, index, *group, &own);
-        list_policy(route, 0, *group, &first);
-        if (index > 0 && bytes_equal(buffer_bytes(&own), buffer_bytes(&first))) {
+        list_policy(route, target, *group, &own);
+        list_policy(route, base ? base : target, *group, &first);
+        if (base && bytes_equal(buffer_bytes(&own), buffer_bytes(&first))) {
             same++;
         } else {
-            buffer_printf(out, "     %-9s %s\n", *group, buffer_text(&own));
+            buffer_printf(out, "     %s%-9s %s\n", target->operation ? "  " : "", *group,
+                          buffer_text(&own));
             shown++;
         }
         buffer_free(&own);
         buffer_free(&first);
     }
-    if (same > 0)
+    if (same > 0 && !target->operation)
         buffer_printf(out, "     %spolicy as target 1\n", shown ? "other " : "");
+}
+
+static void print_contract(const struct route *route, const struct target *target,
+                           const struct target *variant, struct buffer *out)
+{
+    const struct operation *operation = variant->operation;
+    const char *method = operation->method ? operation->method : "*";
+    say(out, "     operation %s %s", operation->tool ? "tool" : method,
+        operation->tool ? operation->tool : operation->path);
+    /* The heading has said these. */
+    struct operation rest = *operation;
+    rest.tool = NULL;
+    rest.name = rest.name && strchr(rest.name, ' ') ? NULL : rest.name;
+    struct buffer list = {0};
+    bool verifies = operation->verify.get || operation->verify.tool;
+    for (size_t row = 0; row < setting_count; row++)
+        if (settings[row].levels == LEVEL_OPERATION &&
+            (verifies || !bytes_starts_with(bytes_of(settings[row].name), "verify.")))
+            list_setting(&settings[row], &rest, "; ", &list);
+    buffer_printf(out, ": %s\n", buffer_text(&list));
+    buffer_free(&list);
+    print_policy(route, variant, target, out);
 }
 
 static void print_target(const struct route *route, size_t index, struct buffer *out)
@@ -93,7 +119,9 @@ static void print_target(const struct route *route, size_t index, struct buffer 
     if (own.len > 0)
         buffer_printf(out, "     %s\n", buffer_text(&own));
     buffer_free(&own);
-    print_policy(route, index, out);
+    print_policy(route, target, index > 0 ? route->targets : NULL, out);
+    for (size_t i = 0; i < upstream->operation_count; i++)
+        print_contract(route, target, &target->variants[i], out);
 }
 
 static void print_worst_case(const struct route *route, bool streamed, struct buffer *out)
@@ -150,6 +178,10 @@ static void print_config(const struct config *config)
     flush(&out, stdout);
     for (size_t i = 0; i < config->route_count; i++) {
         check_warn(&config->routes[i], &out);
+        flush(&out, stderr);
+    }
+    for (size_t i = 0; i < config->upstream_count; i++) {
+        check_warn_of_contracts(&config->upstreams[i], &out);
         flush(&out, stderr);
     }
 }

@@ -23,6 +23,7 @@ struct trial {
     struct run *run;
     struct route route;
     struct target target;
+    struct upstream upstream;
     const char *model;    /* NULL when neither the target nor its route names one */
     const char *untested; /* why nothing is sent, or NULL */
     bool takes_client_key;
@@ -138,6 +139,20 @@ static void write_prompt(struct trial *trial, struct buffer *body)
     emit_close(body, '}');
 }
 
+/* The opening of a session: it proves the address, the key and the protocol, and runs no tool. */
+static void write_greeting(struct trial *trial)
+{
+    struct http_request *request = &trial->exchange.request;
+    request->method = BYTES("POST");
+    request->has_body =
+        held_append(&request->body,
+                    BYTES("{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"initialize\",\"params\":{"
+                          "\"protocolVersion\":\"2025-06-18\",\"capabilities\":{},"
+                          "\"clientInfo\":{\"name\":\"breakwater-check\",\"version\":\"1\"}}}"));
+    headers_add(&request->headers, BYTES("Content-Type"), BYTES("application/json"));
+    headers_add(&request->headers, BYTES("Accept"), BYTES("application/json, text/event-stream"));
+}
+
 static void write_request(struct trial *trial)
 {
     const struct upstream *upstream = trial->target.upstream;
@@ -145,7 +160,9 @@ static void write_request(struct trial *trial)
     request->method = BYTES("GET");
     request->body.budget = &trial->run->desk.commons->budget;
     headers_add(&request->headers, BYTES("User-Agent"), BYTES("breakwater-check"));
-    if (trial->route.is_tool) {
+    if (trial->route.is_mcp) {
+        write_greeting(trial);
+    } else if (trial->route.is_tool) {
         trial->target.path = upstream->policy.breaker.probe;
         trial->untested = trial->target.path ? NULL : "it has no breaker.probe to call";
         buffer_append_char(&trial->path, '/');
@@ -191,6 +208,10 @@ static void prepare_trial(struct trial *trial, struct run *run, const struct rou
         !upstream_has_own_key(upstream) && upstream->forward_credentials != FORWARD_NO &&
         (upstream == route->targets[0].upstream || upstream->forward_credentials == FORWARD_YES);
     trial->target = *target;
+    /* No contract may answer for it from the store, or retry it. */
+    trial->upstream = *upstream;
+    trial->upstream.operation_count = 0;
+    trial->target.upstream = &trial->upstream;
     trial->target.max_input_tokens = 0;
     trial->target.policy.retry.attempts = 1;
     trial->route = (struct route){
@@ -200,6 +221,7 @@ static void prepare_trial(struct trial *trial, struct run *run, const struct rou
         .target_count = 1,
         .deadline_ms = earlier(route->deadline_ms, LIMIT_MS),
         .is_tool = route->is_tool,
+        .is_mcp = route->is_mcp,
     };
     write_request(trial);
 }
@@ -248,9 +270,15 @@ static void write_cause(const struct trial *trial, struct buffer *out)
 static bool write_result(const struct trial *trial, struct buffer *out)
 {
     bool wants_key = trial->status == 401 || trial->status == 403;
+    bool succeeded = trial->status >= 200 && trial->status < 300;
     if (trial->untested) {
         buffer_printf(out, "untested  %s", trial->untested);
-    } else if (trial->status >= 200 && trial->status < 300) {
+    } else if (trial->route.is_mcp && succeeded &&
+               !bytes_find(buffer_bytes(&trial->answer), BYTES("\"serverInfo\""))) {
+        buffer_append_text(out, "FAILED    it did not accept MCP's initialize: ");
+        write_cause(trial, out);
+        return false;
+    } else if (succeeded) {
         buffer_printf(out, "ok        %s", duration_text(trial->took_ms).text);
         if (trial->only_lists)
             buffer_printf(out, "; %s, so only its key was proved",

@@ -1,6 +1,8 @@
 #include "cli/check_warnings.h"
 
 #include "cli/terminal.h"
+#include "config/operations.h"
+#include "policy/contract.h"
 #include "policy/worst_case.h"
 
 struct limit {
@@ -66,11 +68,56 @@ static void warn_of_unreached(const struct route *route, bool streamed, struct b
     say_end(out);
 }
 
+/* A contract's limits are often there for safety, and a route's policy comes after them. */
+static void warn_of_overruled(const struct route *route, size_t index, struct buffer *out)
+{
+    const struct target *target = &route->targets[index];
+    for (size_t i = 0; i < target->upstream->operation_count; i++) {
+        const struct operation *operation = &target->upstream->operations[i];
+        int64_t attempts = target->variants[i].policy.retry.attempts;
+        if (operation->attempts == 0 || attempts <= operation->attempts)
+            continue;
+        begin(route, index, out);
+        say(out,
+            "its retry.attempts (%d) overrules that of operation %zu (%d); set it on the upstream "
+            "instead",
+            (int)attempts, i + 1, (int)operation->attempts);
+        say_end(out);
+    }
+}
+
 void check_warn(const struct route *route, struct buffer *out)
 {
-    for (size_t i = 0; i < route->target_count; i++)
+    for (size_t i = 0; i < route->target_count; i++) {
         warn_of_nesting(route, i, out);
+        warn_of_overruled(route, i, out);
+    }
     warn_of_unreached(route, false, out);
     if (!route->is_tool)
         warn_of_unreached(route, true, out);
+}
+
+void check_warn_of_contracts(const struct upstream *upstream, struct buffer *out)
+{
+    const struct operation *operations = upstream->operations;
+    for (size_t i = 0; i < upstream->operation_count; i++) {
+        const struct operation *operation = &operations[i];
+        size_t first = 0;
+        while (first < i && !operation_hides(&operations[first], operation))
+            first++;
+        bool may_lack_key = operation_verifies_by_key(operation) &&
+                            operation->repeat != STATED_KEYED && !operation->dedupe;
+        if (first == i && !may_lack_key)
+            continue;
+        say(out, "warning: upstream %s, operation %zu (%s): ", upstream->name, i + 1,
+            operation->name ? operation->name : operation->tool);
+        if (first < i)
+            say(out,
+                "it never applies, because operation %zu matches first; put the narrower one above",
+                first + 1);
+        else
+            say(out, "it can be verified only when the client sends a key; add dedupe, or use a "
+                     "field such as {body.ref}");
+        say_end(out);
+    }
 }

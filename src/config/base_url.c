@@ -84,6 +84,7 @@ const char *url_split(const char *text, struct url_parts *parts)
         fault = url_path_fault(rest);
     parts->path = bytes_split(&rest, '?');
     parts->query = rest;
+    parts->ends_in_slash = bytes_ends_with(parts->path, "/");
     while (bytes_ends_with(parts->path, "/"))
         parts->path.len--;
     return fault;

@@ -11,6 +11,7 @@ struct url_parts {
     int port;              /* -1 when there is none */
     struct bytes path;     /* without trailing slashes */
     struct bytes query;
+    bool ends_in_slash; /* the path did */
 };
 
 /* Returns NULL or a fault. */

@@ -2,6 +2,7 @@
 #include "config/config.h"
 
 #include "base/alloc.h"
+#include "config/operations.h"
 #include "config/storage.h"
 
 #include <stdlib.h>
@@ -45,6 +46,8 @@ void config_release(const struct config *config)
     struct config *owned = (struct config *)config;
     if (!owned || atomic_fetch_sub(&owned->references, 1) > 1)
         return;
+    for (size_t i = 0; i < owned->upstream_count; i++)
+        operations_release(&owned->upstreams[i]);
     storage_free(owned->storage);
     free(owned->storage);
     free(owned);

@@ -11,6 +11,7 @@ enum {
     MAX_TARGETS = 16, /* in one route */
     MAX_ATTEMPTS = 20,
     MAX_WORKERS = 256,
+    MAX_OPERATIONS = 1000, /* of one upstream */
     REMEMBER_DEFAULT_MS = 24 * 3600 * 1000,
 };
 
@@ -131,7 +132,7 @@ struct operation {
     size_t index;       /* in its upstream's operations */
     const char *name;   /* optional for MCP, where the tool's own stands in; else made from match */
     const char *method; /* upper case; optional: any */
-    const char *path;   /* a pattern; NULL for MCP */
+    const char *path;   /* a folded pattern; NULL for MCP */
     const char *tool;   /* a glob; MCP only */
     struct pair_list when; /* JSON pointers and globs */
     enum stated_repeat repeat;
@@ -143,6 +144,7 @@ struct operation {
     int64_t stale_ms; /* 0: never */
     bool fallback;    /* default true; false: only the first target is used */
     bool annotate;
+    int64_t attempts; /* its own retry.attempts, or 0; only to warn when that is overruled */
     const struct schema *request_schema; /* optional, like the next */
     const struct schema *response_schema;
 };
@@ -258,6 +260,7 @@ struct config {
     struct {
         const struct upstream
             *upstream; /* NULL without notify.url: its origin, path, query, headers, proxy */
+        struct pair_list headers;
     } notify;
 
     struct upstream *upstreams;

@@ -118,3 +118,13 @@ void credentials_resolve(const struct section *section, struct upstream *upstrea
     find_header_secrets(section, upstream);
     find_query_secrets(section, upstream);
 }
+
+void credentials_hide_all(struct loader *loader, struct upstream *upstream)
+{
+    upstream->secrets.items =
+        storage_alloc(loader->storage, 2 + upstream->headers.count, sizeof(char *));
+    add_secret(loader, upstream, bytes_of(upstream->base_path));
+    add_secret(loader, upstream, bytes_of(upstream->query));
+    for (size_t i = 0; i < upstream->headers.count; i++)
+        add_secret(loader, upstream, bytes_of(upstream->headers.items[i].value));
+}

@@ -62,7 +62,7 @@ static bool expand_variable(struct loader *loader, int line, struct bytes inside
 
 const char *environment_expand(struct loader *loader, const struct node *scalar)
 {
-    if (!strstr(scalar->text, "${"))
+    if (loader->verbatim || !strstr(scalar->text, "${"))
         return scalar->text;
     struct buffer out = {0};
     bool fine = true;

@@ -1,5 +1,5 @@
-/* A target's `set` and `drop`. Values become JSON by the types of YAML 1.2; digits are copied,
- * never converted, and what older YAML reads differently is refused. */
+/* YAML as JSON, and a target's `set` and `drop`. Values become JSON by the types of YAML 1.2;
+ * digits are copied, never converted, and what older YAML reads differently is refused. */
 #include "base/alloc.h"
 #include "base/emit.h"
 #include "config/environment.h"
@@ -57,8 +57,10 @@ static bool write_scalar(const struct input *input, struct buffer *out)
     if (!text)
         return false;
     if (input->node->plain && !input->node->text[0])
-        return input_refuse(input,
-                            "a field has no value; give one, write null, or list it in drop");
+        return input_refuse(input, "a field has no value; %s",
+                            input->setting->type == &type_json_fields
+                                ? "give one, write null, or list it in drop"
+                                : "give one, and put text that starts with { in quotes");
     struct bytes word = input->node->plain ? bytes_of(text) : NO_BYTES;
     if (node_is_null(input->node))
         buffer_append_text(out, "null");
@@ -79,7 +81,7 @@ static bool write_scalar(const struct input *input, struct buffer *out)
     return true;
 }
 
-static bool write_value(const struct input *input, struct buffer *out)
+bool input_write_json(const struct input *input, struct buffer *out)
 {
     const struct node *node = input->node;
     if (node->kind == NODE_SCALAR)
@@ -95,7 +97,7 @@ static bool write_value(const struct input *input, struct buffer *out)
             buffer_append_text(out, "\":");
         }
         struct input part = input_part(input, &node->members[i]);
-        fine &= write_value(&part, out);
+        fine &= input_write_json(&part, out);
     }
     buffer_append_char(out, node->kind == NODE_MAP ? '}' : ']');
     return fine;
@@ -124,7 +126,7 @@ static bool read_fields(const struct input *input, void *field)
         name.node = &(struct node){.text = member->key};
         name.text = member->key;
         json.len = 0;
-        if (read_field_name(&name, (void *)&pair->name) && write_value(&value, &json)) {
+        if (read_field_name(&name, (void *)&pair->name) && input_write_json(&value, &json)) {
             pair->value = storage_copy(input->loader->storage, buffer_bytes(&json));
             list->count++;
         }

@@ -77,6 +77,8 @@ static void read_everything(struct loader *loader, const struct node *root)
     loader->upstreams_unknown = !upstreams && top.misspelt;
     upstreams_read(loader, upstreams);
     routes_read(loader, section_input(&top, "routes").node);
+    store_resolve(&top);
+    notify_resolve(&top);
     check_exposure(&top, loader->config);
 }
 
@@ -118,6 +120,7 @@ static struct config *load(const char *file, char *const *environment, struct bu
     names_free(&loader.variables);
     names_free(&loader.upstreams);
     names_free(&loader.checked_pem);
+    names_free(&loader.schemas);
     storage_free(&loader.scratch);
     return config;
 }

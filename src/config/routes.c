@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+enum { VARIANTS_MAX = 100000 };
+
 static void explain_dangling(const struct input *input)
 {
     const struct config *config = input->loader->config;
@@ -46,13 +48,40 @@ static void check_endpoint(struct loader *loader, const struct target *target)
                     note->endpoint);
 }
 
-static void check_tool_keys(const struct section *section, const struct upstream *upstream)
+/* The sections are those of the route and the target; either may be empty. */
+static void complete_target(const struct section *route, const struct section *own,
+                            struct target *target)
 {
-    for (size_t row = 0; row < setting_count; row++)
-        if (section->given[row] && settings[row].models_only)
-            problem_add(&section->loader->problems, section->given[row]->line,
-                        "%s: is for model APIs, and upstream %s has api: http; remove it",
-                        settings[row].name, shown(upstream->name).text);
+    struct loader *loader = route->loader;
+    const struct upstream *upstream = target->upstream;
+    const struct upstream_note *note = &loader->notes[upstream->index];
+    check_endpoint(loader, target);
+    /* An MCP server's url is the endpoint itself, and /mcp is often only a redirect to /mcp/. */
+    if (upstream->api == API_MCP && note->ends_in_slash && *upstream->base_path && !target->path)
+        target->path = "/";
+    target->policy = upstream->policy;
+    section_apply_policy(route, &target->policy);
+    section_apply_policy(own, &target->policy);
+
+    loader->variant_count += upstream->operation_count;
+    if (loader->variant_count > VARIANTS_MAX)
+        problem_add(&loader->problems, 0,
+                    "has more than %d operations, counting an upstream's for each target that "
+                    "names it",
+                    VARIANTS_MAX);
+    if (loader->variant_count > VARIANTS_MAX || upstream->operation_count == 0)
+        return;
+    struct target *variants =
+        storage_alloc(loader->storage, upstream->operation_count, sizeof *variants);
+    target->variants = variants;
+    for (size_t i = 0; i < upstream->operation_count; i++) {
+        variants[i] = *target;
+        variants[i].operation = &upstream->operations[i];
+        variants[i].policy = upstream->policy;
+        section_apply_policy(&note->operations[i], &variants[i].policy);
+        section_apply_policy(route, &variants[i].policy);
+        section_apply_policy(own, &variants[i].policy);
+    }
 }
 
 static void read_target(const struct section *route, struct input *item, struct target *target)
@@ -67,27 +96,33 @@ static void read_target(const struct section *route, struct input *item, struct 
     target->upstream = find_upstream(&name);
     if (!target->upstream)
         return;
-    target->policy = target->upstream->policy;
-    section_apply_policy(route, &target->policy);
-    section_apply_policy(&section, &target->policy);
-    check_endpoint(loader, target);
-    if (target->upstream->api == API_HTTP)
-        check_tool_keys(&section, target->upstream);
+    complete_target(route, &section, target);
+    if (loader->notes[target->upstream->index].api_known)
+        section_check_audience(&section, target->upstream);
 }
 
 static void check_one_kind(const struct input *to, struct route *route)
 {
     const struct upstream *tool = NULL;
     const struct upstream *model = NULL;
+    const struct upstream *mcp = NULL;
+    const struct upstream *http = NULL;
     for (size_t i = 0; i < route->target_count; i++) {
         const struct upstream *upstream = route->targets[i].upstream;
-        if (upstream && to->loader->notes[upstream->index].api_known)
-            *(upstream->api == API_HTTP ? &tool : &model) = upstream;
+        if (!upstream || !to->loader->notes[upstream->index].api_known)
+            continue;
+        *(upstream_is_tool(upstream) ? &tool : &model) = upstream;
+        if (upstream_is_tool(upstream))
+            *(upstream->api == API_MCP ? &mcp : &http) = upstream;
     }
     route->is_tool = tool != NULL;
+    route->is_mcp = mcp != NULL;
     if (tool && model)
-        input_refuse(to, "%s is a tool (api: http) and %s a model API; give each its own route",
-                     shown(tool->name).text, shown(model->name).text);
+        input_refuse(to, "%s is a tool (api: %s) and %s a model API; give each its own route",
+                     shown(tool->name).text, upstream_api_name(tool->api), shown(model->name).text);
+    else if (mcp && http)
+        input_refuse(to, "%s is an MCP server and %s a plain HTTP tool; give each its own route",
+                     shown(mcp->name).text, shown(http->name).text);
 }
 
 static void read_targets(const struct section *section, struct route *route)
@@ -127,11 +162,12 @@ static void make_implicit_route(struct loader *loader, const struct upstream *up
     section_fill_defaults(loader, &section);
     route->path = storage_printf(loader->storage, "/%s", upstream->name);
     route->targets = storage_alloc(loader->storage, 1, sizeof *route->targets);
-    route->targets[0] = (struct target){.upstream = upstream, .policy = upstream->policy};
+    route->targets[0] = (struct target){.upstream = upstream};
     route->target_count = 1;
-    route->is_tool = upstream->api == API_HTTP;
+    route->is_tool = upstream_is_tool(upstream);
+    route->is_mcp = upstream->api == API_MCP;
     route->implicit = true;
-    check_endpoint(loader, route->targets);
+    complete_target(&section, &section, route->targets);
 }
 
 struct ranked {

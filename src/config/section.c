@@ -1,5 +1,7 @@
 #include "config/section.h"
 
+#include "base/alloc.h"
+
 #include <assert.h>
 
 static void *field_of(struct section *section, const struct setting *setting)
@@ -153,6 +155,34 @@ struct input section_input(const struct section *section, const char *name)
     }
     struct input input = {.loader = section->loader, .setting = &settings[row]};
     return section->given[row] ? input_part(&input, section->given[row]) : input;
+}
+
+void section_check_audience(const struct section *section, const struct upstream *upstream)
+{
+    const char *const misfits[] = {
+        [FOR_MODELS] = upstream_is_tool(upstream) ? "for model APIs" : NULL,
+        [FOR_MCP] = upstream->api != API_MCP ? "for MCP servers" : NULL,
+        [NOT_FOR_MCP] = upstream->api == API_MCP ? "not for MCP servers" : NULL,
+    };
+    static const char *const counterparts[][2] = {
+        {"match", "write tool: NAME"},
+        {"tool", "write match: METHOD /path"},
+        {"verify.get", "write tool, arguments and found"},
+        {"verify.tool", "write get: /path"},
+        {"tools", "give this target a path"},
+    };
+    for (size_t row = 0; row < setting_count; row++) {
+        if (!section->given[row] || !misfits[settings[row].audience])
+            continue;
+        const char *advice = "remove it";
+        for (size_t i = 0; i < COUNT_OF(counterparts); i++)
+            if (strcmp(settings[row].name, counterparts[i][0]) == 0)
+                advice = counterparts[i][1];
+        problem_add(&section->loader->problems, section->given[row]->line,
+                    "%s: is %s, and upstream %s has api: %s; %s", settings[row].name,
+                    misfits[settings[row].audience], shown(upstream->name).text,
+                    upstream_api_name(upstream->api), advice);
+    }
 }
 
 static void merge_statuses(struct config_storage *storage, struct status_rules *rules,

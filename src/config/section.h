@@ -28,6 +28,9 @@ static inline int section_line(const struct section *section, const char *name)
     return section_input(section, name).line;
 }
 
+/* Adds a problem for each key that means nothing for this upstream. */
+void section_check_audience(const struct section *section, const struct upstream *upstream);
+
 /* Overrides policy, key by key, with what the mapping gave. */
 void section_apply_policy(const struct section *section, struct policy *policy);
 

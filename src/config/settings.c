@@ -10,6 +10,7 @@
 #define UPSTREAM(member) LEVEL_UPSTREAM, FIELD(struct upstream, member)
 #define ROUTE(member) LEVEL_ROUTE, FIELD(struct route, member)
 #define TARGET(member) LEVEL_TARGET, FIELD(struct target, member)
+#define OPERATION(member) LEVEL_OPERATION, FIELD(struct operation, member)
 #define PRICE(member) LEVEL_PRICE, FIELD(struct price, member)
 #define HEALTH_POLICY(member) LEVEL_DEFAULTS | LEVEL_UPSTREAM, FIELD(struct policy, member)
 #define POLICY(member) LEVEL_POLICY, FIELD(struct policy, member)
@@ -17,6 +18,8 @@
 
 #define RANGE(low, high) .min = (low), .max = (high)
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+#define ONLY(kind) .audience = FOR_##kind
+#define NO_MCP .audience = NOT_FOR_MCP
 #define MONTH_MS (30 * 24 * 3600e3)
 #define POSITIVE_TIME RANGE(1, MONTH_MS)
 #define ANY_TIME RANGE(0, MONTH_MS)
@@ -66,6 +69,16 @@ const struct setting settings[] = {
      .help = "Open client connections; `auto` follows the limit on file descriptors."},
     {"limits.client_timeout", &type_duration, TOP(limits.client_timeout_ms), "60s", POSITIVE_TIME,
      .help = "How long a client may stall while it sends or reads."},
+    {"store.path", &type_file, TOP(store.path),
+     .help = "The SQLite file for keys, checkpoints and escalations. Unset: `breakwater.db` in "
+             "`$STATE_DIRECTORY`, else `$XDG_STATE_HOME/breakwater`, else "
+             "`~/.local/state/breakwater`."},
+    {"store.max_size", &type_size, TOP(store.max_size), "1GiB", RANGE(64 * KIB, 1024 * GIB),
+     .help = "How large that file may grow."},
+    {"notify.url", &type_url, NO_FIELD(LEVEL_TOP),
+     .help = "A webhook that is posted each escalation."},
+    {"notify.headers", &type_headers, TOP(notify.headers),
+     .help = "Headers to set on those posts."},
     {"defaults", &type_mapping, NO_FIELD(LEVEL_TOP),
      .help = "Policy for every upstream."},
     {"upstreams", &type_mapping, NO_FIELD(LEVEL_TOP),
@@ -154,6 +167,49 @@ const struct setting settings[] = {
      .help = "PEM private key of `tls.cert`, not encrypted."},
     {"proxy", &type_proxy, UPSTREAM(proxy),
      .help = "An HTTP or SOCKS proxy. Unset: the proxy variables decide."},
+    {"operations", &type_list, NO_FIELD(LEVEL_UPSTREAM),
+     .help = "Contracts for its requests; the first that matches applies."},
+
+    {"match", &type_match, OPERATION(path), NO_MCP,
+     .help = "`POST /invoices`; without a method, any. `*` stays in a segment, `**` is any number "
+             "of them. Required."},
+    {"tool", &type_text, OPERATION(tool), ONLY(MCP),
+     .help = "The tool's name on this server; `*` and `?` are wildcards. Required."},
+    {"when", &type_conditions, OPERATION(when),
+     .help = "Patterns that fields of the body, or a tool's arguments, must all match: "
+             "`{/action: \"get*\"}`."},
+    {"name", &type_route_name, OPERATION(name),
+     .help = "In logs, metrics and errors. Unset: `match`, or the tool's name."},
+    {"repeat", &type_repeat, OPERATION(repeat), CHOICES("safe", "keyed", "never"),
+     .help = "Whether it may be sent again: freely, under the same key, or not. Unset: the method "
+             "decides, or the tool's annotations."},
+    {"idempotency_header", &type_header_name, OPERATION(idempotency_header), "Idempotency-Key",
+     .help = "Where the upstream takes the key."},
+    {"dedupe", &type_dedupe, OPERATION(dedupe), "false",
+     .help = "Derive a key from the session and the payload, or the named fields of it."},
+    {"remember", &type_lifetime, OPERATION(remember_ms), "24h", RANGE(1, 12 * MONTH_MS),
+     .help = "How long a key and its answer are kept; `off` only passes keys on."},
+    {"verify.get", &type_url_template, OPERATION(verify.get), NO_MCP,
+     .help = "A request that tells whether it happened: `/invoices?ref={body.ref}`."},
+    {"verify.tool", &type_text, OPERATION(verify.tool), ONLY(MCP),
+     .help = "A tool that tells whether it happened."},
+    {"verify.arguments", &type_json_template, OPERATION(verify.arguments), ONLY(MCP),
+     .help = "That tool's arguments: `{ref: \"{body.ref}\"}`."},
+    {"verify.found", &type_pointer, OPERATION(verify.found),
+     .help = "Where the answer has the record if it happened. Unset: 2xx is yes and 404 is no. "
+             "Required with `verify.tool`."},
+    {"verify.settle", &type_duration, OPERATION(verify.settle_ms), "1s", ANY_TIME,
+     .help = "The wait before asking, for a slow write to land."},
+    {"stale", &type_lifetime, OPERATION(stale_ms), "off", RANGE(1, 12 * MONTH_MS),
+     .help = "How old a last good answer may be, to be served when all else fails."},
+    {"fallback", &type_bool, OPERATION(fallback), "true",
+     .help = "`false` uses only the route's first target."},
+    {"annotate", &type_bool, OPERATION(annotate), "true",
+     .help = "Say in the body too that an answer is degraded, not only in headers."},
+    {"request_schema", &type_schema, OPERATION(request_schema),
+     .help = "A JSON Schema that the body or arguments must meet before they are sent."},
+    {"response_schema", &type_schema, OPERATION(response_schema),
+     .help = "A JSON Schema that a successful answer must meet."},
 
     {"input", &type_number, PRICE(input), RANGE(0, 1e9), .required = true,
      .help = "For a million prompt tokens."},
@@ -178,27 +234,34 @@ const struct setting settings[] = {
      .help = "The targets, best first: each an upstream's name or a mapping."},
     {"deadline", &type_duration, ROUTE(deadline_ms), "1h", POSITIVE_TIME,
      .help = "For the whole call, with every attempt and wait."},
+    {"checkpoint", &type_bool, ROUTE(checkpoint), "false",
+     .help = "Store the answer to each call with a session and a step, and replay it."},
+    {"escalate", &type_bool, ROUTE(escalate), "false",
+     .help = "Open an escalation for every final failure, not only for an unknown outcome."},
 
     {"upstream", &type_reference, NO_FIELD(LEVEL_TARGET), .required = true,
      .help = "The upstream's name."},
-    {"model", &type_text, TARGET(model), .models_only = true,
+    {"model", &type_text, TARGET(model), ONLY(MODELS),
      .help = "The model to ask for. Unset: the client's."},
     {"path", &type_target_path, TARGET(path),
      .help = "Follows the upstream's `url` in place of the request's path; may hold `{model}` "
              "and a query."},
-    {"stream_path", &type_target_path, TARGET(stream_path),
+    {"stream_path", &type_target_path, TARGET(stream_path), NO_MCP,
      .help = "The same, for streamed requests. Unset: `path`."},
-    {"note", &type_prose, TARGET(note), .models_only = true,
-     .help = "Added to the system prompt."},
-    {"set", &type_json_fields, TARGET(set),
+    {"note", &type_prose, TARGET(note),
+     .help = "Added to the system prompt; for a tool, to the notice that it stood in."},
+    {"tools", &type_tool_names, TARGET(tools), ONLY(MCP),
+     .help = "This server's name for each tool that the client knows by another: "
+             "`{search: find}`."},
+    {"set", &type_json_fields, TARGET(set), NO_MCP,
      .help = "Top-level body fields to add or replace, after translation."},
-    {"drop", &type_field_names, TARGET(drop),
+    {"drop", &type_field_names, TARGET(drop), NO_MCP,
      .help = "Top-level body fields to remove, after translation."},
-    {"drop_tools", &type_texts, TARGET(drop_tools), .models_only = true,
+    {"drop_tools", &type_texts, TARGET(drop_tools), ONLY(MODELS),
      .help = "Hosted tools that this target may go without."},
-    {"max_input_tokens", &type_count, TARGET(max_input_tokens), RANGE(1, 1e9), .models_only = true,
+    {"max_input_tokens", &type_count, TARGET(max_input_tokens), RANGE(1, 1e9), ONLY(MODELS),
      .help = "Skip this target for prompts estimated to be larger."},
-    {"same_vectors", &type_bool, TARGET(same_vectors), "false", .models_only = true,
+    {"same_vectors", &type_bool, TARGET(same_vectors), "false", ONLY(MODELS),
      .help = "It may serve embeddings under another model name."},
 };
 // clang-format on
@@ -236,7 +299,8 @@ void setting_write_range(const struct setting *setting, struct buffer *out)
 void levels_write(unsigned levels, struct buffer *out)
 {
     static const char *const places[] = {
-        "the top level", "defaults", "an upstream", "a route", "a target", "a price",
+        "the top level", "defaults", "an upstream", "an operation",
+        "a route",       "a target", "a price",
     };
     size_t written = 0;
     for (size_t i = 0; i < COUNT_OF(places); i++) {

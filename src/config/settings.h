@@ -9,11 +9,15 @@ enum level {
     LEVEL_TOP = 1 << 0,
     LEVEL_DEFAULTS = 1 << 1,
     LEVEL_UPSTREAM = 1 << 2,
-    LEVEL_ROUTE = 1 << 3,
-    LEVEL_TARGET = 1 << 4,
-    LEVEL_PRICE = 1 << 5,
-    LEVEL_POLICY = LEVEL_DEFAULTS | LEVEL_UPSTREAM | LEVEL_ROUTE | LEVEL_TARGET,
+    LEVEL_OPERATION = 1 << 3,
+    LEVEL_ROUTE = 1 << 4,
+    LEVEL_TARGET = 1 << 5,
+    LEVEL_PRICE = 1 << 6,
+    LEVEL_POLICY = LEVEL_DEFAULTS | LEVEL_UPSTREAM | LEVEL_OPERATION | LEVEL_ROUTE | LEVEL_TARGET,
 };
+
+/* The upstreams for which a key means something. */
+enum audience { FOR_ALL, FOR_MODELS, FOR_MCP, NOT_FOR_MCP };
 
 enum { SETTINGS_MAX = 256 };
 
@@ -47,9 +51,9 @@ struct setting {
     double min; /* milliseconds, bytes, a share or a count */
     double max;
     const char *const *choices; /* NULL-terminated, in the order of the field's enum */
-    bool automatic;             /* `auto` is allowed, and stored as 0 */
+    enum audience audience;
+    bool automatic; /* `auto` is allowed, and stored as 0 */
     bool required;
-    bool models_only; /* means nothing for a tool */
 };
 
 extern const struct setting settings[];

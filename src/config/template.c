@@ -61,3 +61,19 @@ bool template_next_string(struct bytes *rest, struct bytes *between, struct buff
     *rest = NO_BYTES;
     return false;
 }
+
+void template_visit(const char *template, void (*visit)(const struct hole *hole, void *context),
+                    void *context)
+{
+    struct bytes rest = bytes_of(template);
+    struct bytes skipped;
+    struct hole hole;
+    struct buffer text = {0};
+    if (!bytes_starts_with(rest, "{"))
+        while (template_next(&rest, &skipped, &hole))
+            visit(&hole, context);
+    while (template_next_string(&rest, &skipped, &text))
+        for (struct bytes string = buffer_bytes(&text); template_next(&string, &skipped, &hole);)
+            visit(&hole, context);
+    buffer_free(&text);
+}

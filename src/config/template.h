@@ -19,3 +19,7 @@ bool template_next(struct bytes *rest, struct bytes *literal, struct hole *hole)
 
 /* The same for the string values of compact JSON; text is set to the string's meaning. */
 bool template_next_string(struct bytes *rest, struct bytes *between, struct buffer *text);
+
+/* Visits each hole of a path, or of a JSON object's strings. template is optional. */
+void template_visit(const char *template, void (*visit)(const struct hole *hole, void *context),
+                    void *context);

@@ -10,25 +10,19 @@ static const struct reserved {
     const char *key;
 } reserved[] = {
     {LEVEL_TOP, "", "budget"},
-
-    {LEVEL_TOP, "", "notify"},
     {LEVEL_TOP, "", "otlp"},
     {LEVEL_TOP, "", "redis"},
-    {LEVEL_TOP, "", "store"},
     {LEVEL_TOP, "", "tenants"},
     {LEVEL_TOP, "admin.", "faults"},
     {LEVEL_TOP, "admin.", "read_token"},
+    {LEVEL_TOP, "notify.", "breaker_open_for"},
     {LEVEL_POLICY, "", "bulkhead"},
     {LEVEL_POLICY, "", "throttle"},
     {LEVEL_POLICY, "stream.", "on_cut"},
     {LEVEL_UPSTREAM, "", "keys"},
-    {LEVEL_UPSTREAM, "", "operations"},
-    {LEVEL_ROUTE, "", "checkpoint"},
-    {LEVEL_ROUTE, "", "escalate"},
     {LEVEL_ROUTE, "", "hedge"},
     {LEVEL_ROUTE, "", "recover"},
     {LEVEL_TARGET, "", "last_resort"},
-    {LEVEL_TARGET, "", "tools"},
     {LEVEL_TARGET, "", "weight"},
 };
 

@@ -1,6 +1,7 @@
 #include "base/alloc.h"
 #include "config/credentials.h"
 #include "config/files.h"
+#include "config/operations.h"
 #include "config/presets.h"
 #include "config/proxy.h"
 
@@ -51,21 +52,28 @@ static const char *upstream_url_fault(const char *text, struct url_parts *url)
                                     : fault;
 }
 
+bool upstream_set_url(const struct input *input, struct upstream *upstream, struct url_parts *url)
+{
+    struct loader *loader = input->loader;
+    const char *fault = upstream_url_fault(input->text, url);
+    if (fault)
+        return input_refuse(input, "the URL %s", fault);
+    upstream->origin = url_origin(loader->storage, url);
+    upstream->base_path = storage_copy(loader->storage, url->path);
+    upstream->query = storage_copy(loader->storage, url->query);
+    if (!upstream->proxy)
+        upstream->proxy = proxy_from_environment(loader, url);
+    return true;
+}
+
 static void set_url(const struct input *input, struct upstream *upstream)
 {
     struct loader *loader = input->loader;
     struct url_parts url;
-    const char *fault = upstream_url_fault(input->text, &url);
-    if (fault) {
-        input_refuse(input, "the URL %s", fault);
+    if (!upstream_set_url(input, upstream, &url))
         return;
-    }
-    upstream->origin = url_origin(loader->storage, &url);
-    upstream->base_path = storage_copy(loader->storage, url.path);
-    upstream->query = storage_copy(loader->storage, url.query);
-    if (!upstream->proxy)
-        upstream->proxy = proxy_from_environment(loader, &url);
-    if (upstream->api != API_HTTP)
+    loader->notes[upstream->index].ends_in_slash = url.ends_in_slash;
+    if (!upstream_is_tool(upstream))
         loader->notes[upstream->index].endpoint = endpoint_at_end(url.path);
     loader->notes[upstream->index].url_line = input->line;
     if (bytes_is_caseless(url.scheme, "http") && (upstream->tls.ca || upstream->tls.cert) &&
@@ -155,6 +163,7 @@ static void read_upstream(struct loader *loader, const struct member *member)
     credentials_resolve(&section, upstream);
     tls_files_check(&section, &upstream->tls);
     section_apply_policy(&section, &upstream->policy);
+    operations_read(&section, upstream);
 }
 
 void upstreams_read(struct loader *loader, const struct node *upstreams)

@@ -41,6 +41,9 @@ bool input_keep(const struct input *input, void *field);
 /* The place of input->text among the setting's choices, or -1 after a problem. */
 int input_choice(const struct input *input);
 
+/* Appends the value as compact JSON. False after a problem. */
+bool input_write_json(const struct input *input, struct buffer *out);
+
 /* values_number.c */
 extern const struct value_type type_duration, type_size, type_count, type_number, type_percentage;
 
@@ -52,12 +55,20 @@ extern const struct value_type type_bool, type_forwarding, type_choice, type_cho
 extern const struct value_type type_header_name, type_header_names, type_headers, type_parameter,
     type_route_path, type_target_path, type_probe_path;
 
-/* With their subjects: address.c, base_url.c, files.c, json.c, presets.c, proxy.c, upstreams.c */
+/* values_contract.c */
+extern const struct value_type type_match, type_pointer, type_conditions, type_repeat, type_dedupe,
+    type_lifetime, type_url_template, type_json_template, type_tool_names;
+
+/* With their subjects: address.c, base_url.c, files.c, json.c, presets.c, proxy.c, schemas.c,
+ * upstreams.c */
 extern const struct value_type type_address, type_host, type_origins, type_file, type_secret,
-    type_json_fields, type_field_names, type_preset, type_proxy, type_prices;
+    type_json_fields, type_field_names, type_preset, type_proxy, type_schema, type_prices;
 
 /* Left to the reader of the enclosing mapping. */
 extern const struct value_type type_mapping, type_list, type_url, type_reference;
 
 /* Whether name fits NAME_SIZE, and has only letters, digits and the characters in others. */
 bool name_is_valid(const char *name, const char *others);
+
+/* False when text is none of the words for true or false. */
+bool bool_parse(const char *text, bool *value);

@@ -7,16 +7,22 @@
 
 enum { TEXT_MAX = 512 };
 
-static bool read_bool(const struct input *input, void *field)
+bool bool_parse(const char *text, bool *value)
 {
     static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
-        if (bytes_is_caseless(bytes_of(input->text), words[i])) {
-            *(bool *)field = i % 2;
+        if (bytes_is_caseless(bytes_of(text), words[i])) {
+            *value = i % 2;
             return true;
         }
     }
-    return input_refuse(input, "%s is neither true nor false", input_shown(input).text);
+    return false;
+}
+
+static bool read_bool(const struct input *input, void *field)
+{
+    return bool_parse(input->text, field) ||
+           input_refuse(input, "%s is neither true nor false", input_shown(input).text);
 }
 
 static void write_bool(const struct setting *setting, const void *field, struct buffer *out)

@@ -164,7 +164,7 @@ static void assert_sound(const struct config *config)
             assert_true(bytes_starts_with(bytes_of(upstream->origin), "http"));
             assert_true(upstream->base_path && upstream->query && upstream->proxy);
             assert_true(!upstream->key_header != !upstream->key_query);
-            assert_int_equal(route->is_tool, upstream->api == API_HTTP);
+            assert_int_equal(route->is_tool, upstream_is_tool(upstream));
             assert_in_range(route->targets[i].policy.retry.attempts, 1, MAX_ATTEMPTS);
         }
         assert_in_range(worst_case_of(route, false).total_ms, 1, route->deadline_ms);

@@ -16,9 +16,10 @@ static const struct part {
     const char *place;
 } parts[] = {
     {LEVEL_TOP, "Daemon", "At the top level."},
-    {LEVEL_POLICY, "Policy", "Under `defaults`, an upstream, a route or a target."},
+    {LEVEL_POLICY, "Policy", "Under `defaults`, an upstream, an operation, a route or a target."},
     {LEVEL_DEFAULTS | LEVEL_UPSTREAM, "Breaker", "Under `defaults` or an upstream."},
     {LEVEL_UPSTREAM, "Upstream", "Under each name in `upstreams`."},
+    {LEVEL_OPERATION, "Operation", "In each entry of an upstream's `operations`."},
     {LEVEL_PRICE, "Price", "Under each model pattern in an upstream's `prices`."},
     {LEVEL_ROUTE, "Route", "In each entry of `routes`."},
     {LEVEL_TARGET, "Target", "In each entry of a route's `to`."},
@@ -26,6 +27,10 @@ static const struct part {
 
 static void write_row(const struct setting *setting, struct buffer *out)
 {
+    static const char *const audiences[] = {[FOR_ALL] = "",
+                                            [FOR_MODELS] = " Not for tools.",
+                                            [FOR_MCP] = " Only for MCP.",
+                                            [NOT_FOR_MCP] = " Not for MCP."};
     struct buffer range = {0};
     setting_write_range(setting, &range);
     buffer_printf(out, "| `%s` | %s%s%s | ", setting->name, setting->type->name,
@@ -36,7 +41,7 @@ static void write_row(const struct setting *setting, struct buffer *out)
     if (setting->fallback)
         buffer_printf(out, "`%s`", setting->fallback);
     buffer_printf(out, "%s | %s%s |\n", setting->required ? "required" : "", setting->help,
-                  setting->models_only ? " Not for tools." : "");
+                  audiences[setting->audience]);
     buffer_free(&range);
 }
 
