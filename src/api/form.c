@@ -48,7 +48,7 @@ static struct bytes from_delimiter(const struct form *form, struct bytes text)
     return text;
 }
 
-bool form_open(const struct headers *headers, struct bytes body, struct form *form)
+bool upload_open(const struct headers *headers, struct bytes body, struct form *form)
 {
     struct bytes type = headers_get(headers, "content-type");
     if (!bytes_starts_with_caseless(type, "multipart/form-data") || body_is_compressed(headers))
@@ -62,7 +62,7 @@ bool form_open(const struct headers *headers, struct bytes body, struct form *fo
     return true;
 }
 
-bool form_next(struct form *form, struct form_part *part)
+bool upload_next(struct form *form, struct form_part *part)
 {
     struct bytes start = form->rest;
     form->closed = bytes_starts_with(bytes_skip(start, strlen(form->delimiter)), "--");

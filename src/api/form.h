@@ -17,9 +17,9 @@ struct form_part {
 };
 
 /* False when the request is not such an upload, or is compressed. */
-bool form_open(const struct headers *headers, struct bytes body, struct form *form);
+bool upload_open(const struct headers *headers, struct bytes body, struct form *form);
 
 /* False at the end, and for a part that has no end: form->closed tells which. */
-bool form_next(struct form *form, struct form_part *part);
+bool upload_next(struct form *form, struct form_part *part);
 
 bool body_is_compressed(const struct headers *headers);

@@ -213,11 +213,11 @@ enum splice_result splice_form(const struct headers *headers, struct bytes body,
                                const struct splice *changes, struct held *out)
 {
     struct form form;
-    if (!form_open(headers, body, &form))
+    if (!upload_open(headers, body, &form))
         return SPLICE_IMPOSSIBLE;
     struct rewrite rewrite = begin(body, changes, out->budget);
     bool fits = true;
-    for (struct form_part part; form_next(&form, &part);) {
+    for (struct form_part part; upload_next(&form, &part);) {
         struct edit *edit = edit_of_part(&rewrite, part.name);
         if (!edit)
             continue;
