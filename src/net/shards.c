@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -26,9 +27,11 @@ struct shard {
 
 struct socket_watch {
     struct interest ready;
+    struct loop *loop;
     struct shard *shard;
     short wanted; /* by libcurl; 0 while the connection is in the pool, where it stays watched */
-    bool is_connection; /* close_socket will tell of its end; not so for a resolver's socket */
+    ino_t inode;  /* of the socket that was opened for a connection; 0 for a resolver's */
+    bool established;                   /* close_socket will tell of its end */
     const struct shard_member *held_by; /* who uses it, while libcurl does not wait for it */
 };
 
@@ -53,7 +56,7 @@ static void run(struct shard *shard, curl_socket_t fd, int events)
 
 static void set_watched(struct socket_watch *watch, int fd, int events)
 {
-    loop_watch(watch->shard->shards->loop, &watch->ready, fd, events);
+    loop_watch(watch->loop, &watch->ready, fd, events);
 }
 
 static bool is_readable(int fd)
@@ -119,9 +122,27 @@ static struct socket_watch *watch_of(struct shard *shard, int fd)
     if (!*slot) {
         *slot = alloc_zeroed(1, sizeof **slot);
         (*slot)->ready = (struct interest){.on_ready = on_ready, .context = *slot};
+        (*slot)->loop = shard->shards->loop;
     }
     (*slot)->shard = shard;
     return *slot;
+}
+
+static ino_t inode_of(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
+/* libcurl 7.88 closes a socket that is still connecting, such as the slower of two addresses,
+ * without calling close_socket. By now the descriptor may be anyone's. */
+static bool is_open_connection(struct socket_watch *watch, int fd,
+                               const struct shard_member *member)
+{
+    if (!watch->established && (!watch->inode || watch->inode != inode_of(fd)))
+        return false;
+    watch->established |= member->connected;
+    return true;
 }
 
 static void set_wanted(struct socket_watch *watch, int fd, int events)
@@ -147,7 +168,7 @@ static int on_socket_change(CURL *easy, curl_socket_t fd, int what, void *contex
     int events = (what & CURL_POLL_IN ? EV_READ : 0) | (what & CURL_POLL_OUT ? EV_WRITE : 0);
     if (events)
         set_wanted(watch, fd, events);
-    else if (!watch->is_connection || !member)
+    else if (!member || !is_open_connection(watch, fd, member))
         forget(slot_of(shard->shards->watches, fd), fd);
     else if (member->connected && !member->paused)
         set_wanted(watch, fd, 0); /* it returns to the pool, or is about to be closed */
@@ -235,7 +256,8 @@ void shards_add(struct shards *shards, struct shard_member *member)
 void shards_note_socket(struct shard_member *member, int fd)
 {
     struct socket_watch *watch = watch_of(member->shard, fd);
-    watch->is_connection = true;
+    watch->inode = inode_of(fd);
+    watch->established = false;
     hold(watch, fd, member);
 }
 
@@ -253,7 +275,7 @@ static void release_held_socket(const struct shard_member *member)
     if (member->held_socket < 0 || !member->connected)
         return;
     struct socket_watch *watch = *slot_of(member->shard->shards->watches, member->held_socket);
-    if (watch && watch->held_by == member)
+    if (watch && watch->held_by == member && is_open_connection(watch, member->held_socket, member))
         set_wanted(watch, member->held_socket, 0);
 }
 

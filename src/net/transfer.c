@@ -152,7 +152,18 @@ static void end_if_answered_early(struct transfer *transfer)
         decide(transfer, FAULT_NONE);
 }
 
-/* Takes Content-Encoding out of fields, if it is one coding that can be undone. */
+/* Digests are of the bytes as they were coded, so a client that checks them would fail. */
+static bool describes_coded_body(struct bytes name)
+{
+    static const char *const names[] = {"content-encoding", "content-md5", "content-digest",
+                                        "repr-digest", "digest"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (bytes_is_caseless(name, names[i]))
+            return true;
+    return false;
+}
+
+/* If fields name one coding that can be undone, takes out what would then be untrue. */
 static struct decoder *choose_decoder(struct headers *fields)
 {
     struct header *found = NULL;
@@ -166,10 +177,13 @@ static struct decoder *choose_decoder(struct headers *fields)
     if (!found)
         return NULL;
     struct decoder *decoder = decoder_new(found->value);
-    if (decoder || bytes_is_caseless(found->value, "identity")) {
-        fields->count--;
-        memmove(found, found + 1, (size_t)(fields->items + fields->count - found) * sizeof *found);
-    }
+    if (!decoder && !bytes_is_caseless(found->value, "identity"))
+        return NULL;
+    size_t kept = 0;
+    for (const struct header *field = fields->items; field < fields->items + fields->count; field++)
+        if (decoder ? !describes_coded_body(field->name) : field != found)
+            fields->items[kept++] = *field;
+    fields->count = kept;
     return decoder;
 }
 

@@ -1,13 +1,12 @@
 // HTTP as clients speak it, well or badly.
 import { randomBytes } from 'node:crypto';
 import { readFileSync, readdirSync } from 'node:fs';
-import { networkInterfaces } from 'node:os';
 import { assertServed, runMany } from './support/calls.mjs';
 import {
   answer, assert, connect, delayed, gate, reply, sampleStream, sleep, startChain, startProxy,
   startUpstream, stream, test, until, upstreamConfig,
 } from './support/index.mjs';
-import { MIB, assertRefusal, converse, echo, head, plateau, tool } from './support/sockets.mjs';
+import { NEEDS_IPV6, MIB, assertRefusal, converse, echo, head, plateau, tool } from './support/sockets.mjs';
 
 const CLOSE = 'Connection: close';
 const CHUNKED = 'Transfer-Encoding: chunked';
@@ -175,9 +174,7 @@ test('a request that breaks off is not sent on', async (t) => {
   assert.equal(a.count, 1);
 });
 
-const hasIpv6 = Object.values(networkInterfaces()).flat().some(({ address }) => address === '::1');
-
-test('both ports and the upstream may be IPv6', { skip: !hasIpv6 && 'loopback has no IPv6' }, async (t) => {
+test('both ports and the upstream may be IPv6', NEEDS_IPV6, async (t) => {
   const a = await startUpstream(t, echo, { host: '::1', tls: true });
   const upstreams = { a: upstreamConfig('a', a, { api: 'http' }) };
   const proxy = await startProxy(t, { listen: '[::1]:0', admin: { listen: '[::1]:0' }, upstreams });

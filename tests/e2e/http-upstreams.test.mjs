@@ -4,10 +4,10 @@ import net from 'node:net';
 import { brotliCompressSync, constants, createGzip, deflateSync, gzipSync } from 'node:zlib';
 import { NO_BREAKER, assertOwnError, assertServed, attemptsOf, runMany } from './support/calls.mjs';
 import {
-  answer, assert, delayed, gate, raw, reply, sampleAnswer, sampleStream, startChain, startProxy, stream,
-  test, until,
+  answer, assert, certificates, connect, delayed, gate, raw, reply, sampleAnswer, sampleStream, startChain,
+  startProxy, startUpstream, stream, test, until,
 } from './support/index.mjs';
-import { MIB, assertGrowsLessThan, echo, listen, plateau, tool } from './support/sockets.mjs';
+import { MIB, NEEDS_IPV6, assertGrowsLessThan, deafPort, echo, head, listen, plateau, tool } from './support/sockets.mjs';
 
 const OK = 'HTTP/1.1 200 OK\r\n';
 const CHUNKED = `${OK}Transfer-Encoding: chunked\r\n\r\n`;
@@ -118,6 +118,19 @@ test('each compression is undone, and a cut or damaged one is a failed attempt',
   }
 });
 
+test('a decompressed answer loses the digests of its compressed bytes, and a plain one keeps them', async (t) => {
+  const digests = { 'content-md5': 'AAAA', 'content-digest': 'sha-256=:AAAA:' };
+  const steps = [
+    reply(200, gzipSync('{}'), { ...packedAs('gzip'), ...digests }),
+    reply(200, '{}', { ...packedAs('identity'), ...digests }),
+  ];
+  const { proxy } = await startChain(t, { a: steps }, tool());
+  for (const kept of [[], Object.keys(digests)]) {
+    const { text, headers } = await proxy.request('/');
+    assert.deepEqual([text, Object.keys(digests).filter((name) => headers[name])], ['{}', kept]);
+  }
+});
+
 test('a gzipped stream is relayed as it comes', async (t) => {
   const { opening, content, closing, all } = sampleStream('chat');
   const gzip = createGzip({ flush: constants.Z_SYNC_FLUSH });
@@ -214,3 +227,30 @@ test('an answer that is slow to begin is not cut by limits.client_timeout', asyn
   const { proxy } = await startChain(t, { a: delayed(900, echo) }, tool({ limits: { client_timeout: '400ms' } }));
   assertServed(await proxy.request('/'), 'a', 1);
 });
+
+test('a connection that is given up before it is made leaves nothing behind at exit', async (t) => {
+  const proxy = await startProxy(t, { workers: 1, upstreams: { a: { url: await deafPort(t, '127.0.0.1'), api: 'http' } } });
+  assertOwnError(await proxy.request('/a', { headers: { 'breakwater-deadline': '200ms' } }), 504, 'TIMEOUT');
+  await proxy.stop();
+});
+
+// libcurl's versions differ in which family they try first.
+for (const [deaf, host] of [['127.0.0.1', '::1'], ['::1', '127.0.0.1']]) {
+  test(`when ${deaf} is deaf ${host} serves, and the next users of the descriptor are unharmed`, NEEDS_IPV6, async (t) => {
+    const others = gate();
+    const a = await startUpstream(t, [delayed(others, echo), echo], { host, tls: true });
+    await deafPort(t, deaf, a.port);
+    const upstreams = { a: { url: `https://localhost:${a.port}`, api: 'http', tls: { ca: certificates().ca } } };
+    const proxy = await startProxy(t, { workers: 1, upstreams });
+    const first = proxy.request('/a');
+    await until(() => a.count === 1);
+    const clients = await Promise.all([1, 2, 3].map(() => connect(t, proxy.url)));
+    await proxy.request('/no-route');
+    others.open();
+    assertServed(await first, 'a', 1);
+    for (const client of clients) {
+      await client.write(head('GET /a/next'));
+      await client.waitFor('<GET /next >');
+    }
+  });
+}

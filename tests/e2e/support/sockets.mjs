@@ -3,6 +3,8 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import net from 'node:net';
+import { networkInterfaces } from 'node:os';
+import { Worker } from 'node:worker_threads';
 import { connect, parseJson } from './clients.mjs';
 import { cleanUp, sleep, until } from './lifetime.mjs';
 
@@ -42,6 +44,27 @@ export async function listen(t, server) {
   await once(server.listen(0, '127.0.0.1'), 'listening');
   cleanUp(t, () => server.close());
   return server.address().port;
+}
+
+const hasIpv6 = Object.values(networkInterfaces()).flat().some(({ address }) => address === '::1');
+
+/** Options of a test that uses ::1. */
+export const NEEDS_IPV6 = { skip: !hasIpv6 && 'loopback has no IPv6' };
+
+/** Makes a loopback port ignore attempts to connect: its queue is full, and nobody accepts. */
+export async function deafPort(t, host, port = 0) {
+  const code = `
+    const { parentPort, workerData } = require('node:worker_threads');
+    const server = require('node:net').createServer().listen(workerData, () => {
+      parentPort.postMessage(server.address().port);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+    });`;
+  const worker = new Worker(code, { eval: true, workerData: { host, port, backlog: 1 } });
+  cleanUp(t, () => worker.terminate());
+  const [bound] = await once(worker, 'message');
+  const url = `http://${net.isIPv6(host) ? `[${host}]` : host}:${bound}`;
+  await Promise.all([connect(t, url), connect(t, url)]);
+  return url;
 }
 
 /** Resolves once the daemon's port refuses connections. */
