@@ -3,13 +3,15 @@
 #include "api/facts.h"
 #include "api/fields.h"
 #include "api/sse.h"
+#include "base/alloc.h"
 #include "base/emit.h"
 
 enum { CHOICES, ID, OBJECT, USAGE, ERROR, TYPE, GROQ, TOP_FIELDS };
 static const char *const top_names[TOP_FIELDS] = {"choices", "id",   "object", "usage",
                                                   "error",   "type", "x_groq"};
 
-static const char *const failing_finishes[] = {"error", "network_error",
+/* "abort" is how vLLM and SGLang end a generation that their engine gave up. */
+static const char *const failing_finishes[] = {"error", "abort", "network_error",
                                                "insufficient_system_resource", NULL};
 
 /* What the choices of one chunk or answer hold, taken together. */
@@ -118,6 +120,14 @@ static bool is_flat_error(const struct bytes *field)
     return scan_string_is(field[OBJECT], "error") || scan_string_is(field[TYPE], "error");
 }
 
+/* As FastAPI and many gateways word an error. */
+static bool is_unlabelled_error(struct bytes object)
+{
+    struct bytes field[3];
+    scan_members(object, NAMES("detail", "code", "message"), COUNT_OF(field), field);
+    return is_truthy(field[0]) || (is_truthy(field[1]) && is_truthy(field[2]));
+}
+
 static struct meaning read_event(struct reading *reading, const struct frame *frame)
 {
     struct stream_state *state = &reading->state;
@@ -135,6 +145,13 @@ static struct meaning read_event(struct reading *reading, const struct frame *fr
     if (found.malformed)
         return means(EVENT_GARBLED);
 
+    bool ping = string_is_any(field[TYPE], NAMES("ping", "keepalive"));
+    bool is_no_chunk =
+        field[CHOICES].len == 0 && scan_is_empty(field[USAGE]) && !ping && frame->name.len == 0;
+    if (is_no_chunk && is_unlabelled_error(frame->data))
+        return means_error(ERROR_UNFIT);
+    reading->left_off = is_no_chunk || (reading->left_off && field[CHOICES].len == 0);
+
     state->complete = choices_all_finished(&reading->choices);
     if (found.content)
         return means(EVENT_CONTENT);
@@ -142,16 +159,16 @@ static struct meaning read_event(struct reading *reading, const struct frame *fr
         return means(EVENT_FINISH);
     if (!state->has_content && reading->choices.finished == 0)
         state->facts.output_reported = false;
-    return means(string_is_any(field[TYPE], NAMES("ping", "keepalive")) ? EVENT_KEEPALIVE
-                                                                        : EVENT_STRUCTURE);
+    return means(ping ? EVENT_KEEPALIVE : EVENT_STRUCTURE);
 }
 
 /* Some servers never state a finish, and some ignore `n`. But one that states it for some of the
- * choices that it began has dropped the others. */
+ * choices that it began has dropped the others; and where something that is no chunk stands in
+ * place of a finish, it is most likely an error in a shape of the server's own. */
 static bool done_completes(const struct reading *reading)
 {
     const struct choices *choices = &reading->choices;
-    return choices->finished == 0 ? reading->state.has_content
+    return choices->finished == 0 ? reading->state.has_content && !reading->left_off
                                   : choices->finished == choices->begun;
 }
 

@@ -12,6 +12,7 @@ struct reading {
     bool opened;       /* past the point where another opening event would be harmless */
     bool stop_stated;  /* it has said why the answer stopped */
     bool tool_running; /* a hosted tool was called, and its result has not begun */
+    bool left_off;     /* since the last chunk, an object has come that is none */
     size_t open_work;  /* items under way that may be quiet */
 };
 

@@ -16,6 +16,7 @@ TEST(answers_are_told_from_errors_and_from_other_things)
         {TALK(CHAT), ANSWER_GOOD, "\n {'choices':[{'message':{'content':'a'}}],'error':null}"},
         {TALK(CHAT), ANSWER_GOOD, "{'choices':[{'message':{},'finish_reason':'length'}]}"},
         {TALK(CHAT), ANSWER_ERROR, "{'choices':[{'finish_reason':'error'}]}"},
+        {TALK(CHAT), ANSWER_ERROR, "{'choices':[{'text':'a','finish_reason':'abort'}]}"},
         {TALK(CHAT), ANSWER_ERROR, "{'id':'1','error':{'code':400}}"},
         {TALK(CHAT), ANSWER_ERROR, "[{'error':{'code':429}}]"},
         {TALK(CHAT), ANSWER_INVALID, "{'choices':[]}"},

@@ -81,6 +81,8 @@ const chatFinish = (reason) => sse({ id: 'c', choices: [{ index: 0, delta: {}, t
 const serverError = { code: 'server_error', message: 'The model failed.' };
 const CHAT_BREAKS = {
   'a finish reason of error': [chatFinish('error'), sse('[DONE]')],
+  'a finish reason of abort': [chatFinish('abort'), sse('[DONE]')],
+  'an error with only a detail': [sse({ detail: 'The model failed.' }), sse('[DONE]')],
   'an error inside a chunk': [sse({ error: serverError, choices: [{ index: 0, delta: {}, text: '', finish_reason: 'error' }] })],
   'a flat error': [sse({ object: 'error', ...serverError }), sse('[DONE]')],
   'an error that is a string': [sse({ error: 'The model failed.' }), sse('[DONE]')],
