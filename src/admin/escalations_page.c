@@ -154,5 +154,5 @@ void page_one_escalation(struct admin *admin, const struct page_request *request
     resolving->resolution.state = state;
     read_id(request->argument, resolving->resolution.id);
     resolving->page = page_defer(admin, request, page, &resolving->resolution.task, on_resolved);
-    store_resolve(admin->store, &resolving->resolution);
+    store_resolve_escalation(admin->store, &resolving->resolution);
 }

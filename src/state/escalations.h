@@ -75,7 +75,7 @@ struct resolution {
     struct escalation_list found; /* that one, as it is afterwards */
 };
 
-void store_resolve(struct store *store, struct resolution *resolution);
+void store_resolve_escalation(struct store *store, struct resolution *resolution);
 
 /* Counts one post, and says when the next is due. */
 struct notice_result {

@@ -85,7 +85,6 @@ struct claim {
     enum claim_result result;
     struct stored_answer answer; /* with CLAIM_ANSWERED; the caller frees it */
     int64_t unsettled_ms;        /* with CLAIM_UNSETTLED: how long ago it was first claimed */
-    int64_t idle_ms;             /* and how long ago a call last took it or let it go */
     bool waited;                 /* for another call */
     struct claim_state *state;   /* the store's own */
 };

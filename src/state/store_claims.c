@@ -182,7 +182,6 @@ static void take_over(struct store *store, struct claim_state *state,
     claim->result = CLAIM_UNSETTLED;
     claim->intent = state->record.intent = first->intent;
     claim->unsettled_ms = later(0, store->now_ms - first->claimed_ms);
-    claim->idle_ms = later(0, store->now_ms - first->changed_ms);
     state->record.side_effect = true;
     state->record.claimed_ms = first->claimed_ms;
     state->record.expires_ms = first->expires_ms;

@@ -173,7 +173,7 @@ static bool apply_resolution(struct store *store, struct order *order)
     return true;
 }
 
-void store_resolve(struct store *store, struct resolution *resolution)
+void store_resolve_escalation(struct store *store, struct resolution *resolution)
 {
     static const struct order_type type = {.apply = apply_resolution};
     resolution->result = RESOLUTION_NOT_FOUND;

@@ -13,7 +13,7 @@ export const BREAKWATER = resolve(process.env.BREAKWATER ?? join(ROOT, 'build/br
 const ANY_PORT = '127.0.0.1:0';
 const PROXY_ANY_PORT = /(listen"?: "?)127\.0\.0\.1:0\b/;
 const ADMIN_ANY_PORT = /(admin"?:\s*\{?\s*"?listen"?: "?)127\.0\.0\.1:0\b/;
-const STORE_NAME = 'store.db';
+const STORE_NAME = 'breakwater.db';
 const LISTENING = /^breakwater \S+ listening on (\S+) \(admin (\S+)\)$/m;
 const SANITIZER_REPORT = /Sanitizer|runtime error:/;
 

@@ -166,7 +166,7 @@ enum resolution_result rig_resolve(const char *id, enum escalation_state state)
 {
     struct resolution resolution = {.task = rig_task(), .state = state};
     bytes_store(resolution.id, sizeof resolution.id, bytes_of(id));
-    store_resolve(rig.store, &resolution);
+    store_resolve_escalation(rig.store, &resolution);
     rig_await(&resolution.task);
     assert_null(resolution.task.problem);
     escalation_list_free(&resolution.found);
