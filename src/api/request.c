@@ -2,9 +2,9 @@
 
 #include "api/endpoint.h"
 #include "api/fields.h"
-#include "api/form.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/upload.h"
 #include "base/url.h"
 
 enum { MOST_CHOICES = 1 << 20 };
@@ -41,7 +41,9 @@ static void read_model(struct survey *survey, struct bytes value)
 static void read_stream(struct survey *survey, struct bytes value)
 {
     survey->streams++;
-    survey->stream = scan_is_true(value);
+    /* Lenient servers stream for these too, and that must not count as their failure. */
+    survey->stream = scan_is_true(value) || bytes_is(value, "1") ||
+                     string_is_any(value, NAMES("true", "True", "1"));
 }
 
 static void read_choices(struct survey *survey, struct bytes value)
@@ -164,12 +166,12 @@ static enum scan_status survey_json(struct survey *survey, struct bytes body)
     return walk.status;
 }
 
-static const char *read_form(struct form *form, struct request_facts *facts)
+static const char *read_form(struct upload *form, struct request_facts *facts)
 {
     struct bytes model = NO_BYTES;
     size_t models = 0;
     size_t streams = 0;
-    for (struct form_part part; form_next(form, &part);) {
+    for (struct upload_part part; upload_next(form, &part);) {
         streams += bytes_is(part.name, "stream");
         if (bytes_is(part.name, "model") && models++ == 0)
             model = part.value;
@@ -222,8 +224,8 @@ static const char *read_json(const struct headers *headers, struct bytes body,
 static const char *read_body(const struct headers *headers, struct bytes body,
                              struct request_facts *facts)
 {
-    struct form form;
-    if (facts->dialect == DIALECT_NONE && form_open(headers, body, &form))
+    struct upload form;
+    if (facts->dialect == DIALECT_NONE && upload_open(headers, body, &form))
         return read_form(&form, facts);
     if (!body_is_compressed(headers))
         return read_json(headers, body, facts);

@@ -1,9 +1,9 @@
 #include "api/splice.h"
 
-#include "api/form.h"
 #include "base/alloc.h"
 #include "base/emit.h"
 #include "base/scan.h"
+#include "base/upload.h"
 
 #include <stdlib.h>
 
@@ -172,7 +172,7 @@ static struct edit *edit_of_part(const struct rewrite *rewrite, struct bytes nam
 }
 
 /* False when the value holds the client's boundary, and so would end its own part. */
-static bool write_value(const struct form *form, struct bytes json, struct buffer *out)
+static bool write_value(const struct upload *form, struct bytes json, struct buffer *out)
 {
     size_t start = out->len;
     if (scan_kind(json) == SCAN_STRING)
@@ -182,7 +182,7 @@ static bool write_value(const struct form *form, struct bytes json, struct buffe
     return !bytes_find(bytes_skip(buffer_bytes(out), start), bytes_of(form->delimiter));
 }
 
-static bool write_part(const struct form *form, const char *name, const char *suffix,
+static bool write_part(const struct upload *form, const char *name, const char *suffix,
                        struct bytes json, struct buffer *out)
 {
     buffer_printf(out, "%s\r\nContent-Disposition: form-data; name=\"%s%s\"\r\n\r\n",
@@ -192,7 +192,7 @@ static bool write_part(const struct form *form, const char *name, const char *su
     return fits;
 }
 
-static bool add_parts(struct rewrite *rewrite, const struct form *form)
+static bool add_parts(struct rewrite *rewrite, const struct upload *form)
 {
     struct buffer *text = &rewrite->scratch;
     bool fits = true;
@@ -212,12 +212,12 @@ static bool add_parts(struct rewrite *rewrite, const struct form *form)
 enum splice_result splice_form(const struct headers *headers, struct bytes body,
                                const struct splice *changes, struct held *out)
 {
-    struct form form;
+    struct upload form;
     if (!upload_open(headers, body, &form))
         return SPLICE_IMPOSSIBLE;
     struct rewrite rewrite = begin(body, changes, out->budget);
     bool fits = true;
-    for (struct form_part part; upload_next(&form, &part);) {
+    for (struct upload_part part; upload_next(&form, &part);) {
         struct edit *edit = edit_of_part(&rewrite, part.name);
         if (!edit)
             continue;

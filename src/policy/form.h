@@ -8,10 +8,10 @@ struct form {
     struct bytes name;
     struct bytes head; /* a part's header lines */
     struct bytes value;
-    bool malformed; /* why the walk ended */
 
     struct bytes rest;
-    struct buffer delimiter; /* empty when URL-encoded */
+    bool is_upload;
+    struct upload upload;
     struct buffer name_text;
     struct buffer value_text;
 };
@@ -22,6 +22,3 @@ void form_close(struct form *form);
 
 /* Undoes %XX and +. */
 void form_decode(struct buffer *out, struct bytes text);
-
-/* A parameter of a header's value, such as a boundary, without its quotes. */
-struct bytes header_parameter(struct bytes value, const char *name);

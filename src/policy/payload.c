@@ -4,13 +4,12 @@
 #include "policy/canonical.h"
 #include "policy/form.h"
 
-static bool is_well_formed(const struct payload *multipart)
+static bool is_closed(struct upload upload)
 {
-    struct form form = form_open(multipart);
-    while (form_next(&form))
+    struct upload_part part;
+    while (upload_next(&upload, &part))
         ;
-    form_close(&form);
-    return multipart->boundary.len > 0 && !form.malformed;
+    return upload.closed;
 }
 
 struct payload payload_of(const struct headers *headers, struct bytes body)
@@ -19,13 +18,13 @@ struct payload payload_of(const struct headers *headers, struct bytes body)
     struct bytes value;
     if (scan_document(body, &value) == SCAN_OK)
         return (struct payload){.kind = PAYLOAD_JSON, .text = value};
-    if (!headers || body.len == 0 || headers_get(headers, "Content-Encoding").len > 0)
+    if (!headers || body.len == 0 || body_is_compressed(headers))
         return opaque;
     struct bytes type = headers_get(headers, "Content-Type");
     if (bytes_starts_with_caseless(type, "application/x-www-form-urlencoded"))
         return (struct payload){.kind = PAYLOAD_FORM, .text = body};
-    struct payload multipart = {PAYLOAD_MULTIPART, body, header_parameter(type, "boundary")};
-    return bytes_starts_with_caseless(type, "multipart/") && is_well_formed(&multipart) ? multipart
+    struct payload multipart = {.kind = PAYLOAD_MULTIPART, .text = body};
+    return upload_open(headers, body, &multipart.upload) && is_closed(multipart.upload) ? multipart
                                                                                         : opaque;
 }
 

@@ -2,15 +2,15 @@
 #pragma once
 #include "base/buffer.h"
 #include "base/digest.h"
-#include "base/headers.h"
+#include "base/upload.h"
 
 enum payload_kind { PAYLOAD_OPAQUE, PAYLOAD_JSON, PAYLOAD_FORM, PAYLOAD_MULTIPART };
 
 /* Borrows from the body and the headers. */
 struct payload {
     enum payload_kind kind;
-    struct bytes text; /* for JSON, the bare value */
-    struct bytes boundary;
+    struct bytes text;    /* for JSON, the bare value */
+    struct upload upload; /* for multipart: at its first part */
 };
 
 /* A body that is well-formed JSON counts as JSON whatever its Content-Type. */

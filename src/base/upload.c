@@ -1,4 +1,4 @@
-#include "api/form.h"
+#include "base/upload.h"
 
 #include <stdio.h>
 
@@ -27,7 +27,7 @@ static struct bytes parameter_of(struct bytes rest, const char *wanted)
 }
 
 /* Other text may start with the boundary too, so what follows it counts. */
-static bool starts_with_delimiter(const struct form *form, struct bytes text)
+static bool starts_with_delimiter(const struct upload *form, struct bytes text)
 {
     if (text.len == 0 || text.data[0] != '-' || !bytes_starts_with(text, form->delimiter))
         return false;
@@ -40,7 +40,7 @@ static bool starts_with_delimiter(const struct form *form, struct bytes text)
 }
 
 /* text from the dashes of its first delimiter that follows a line end; empty when it has none. */
-static struct bytes from_delimiter(const struct form *form, struct bytes text)
+static struct bytes from_delimiter(const struct upload *form, struct bytes text)
 {
     do
         bytes_split(&text, '\n');
@@ -48,7 +48,7 @@ static struct bytes from_delimiter(const struct form *form, struct bytes text)
     return text;
 }
 
-bool upload_open(const struct headers *headers, struct bytes body, struct form *form)
+bool upload_open(const struct headers *headers, struct bytes body, struct upload *form)
 {
     struct bytes type = headers_get(headers, "content-type");
     if (!bytes_starts_with_caseless(type, "multipart/form-data") || body_is_compressed(headers))
@@ -62,7 +62,7 @@ bool upload_open(const struct headers *headers, struct bytes body, struct form *
     return true;
 }
 
-bool upload_next(struct form *form, struct form_part *part)
+bool upload_next(struct upload *form, struct upload_part *part)
 {
     struct bytes start = form->rest;
     form->closed = bytes_starts_with(bytes_skip(start, strlen(form->delimiter)), "--");
@@ -72,12 +72,14 @@ bool upload_next(struct form *form, struct form_part *part)
     if (form->rest.len == 0)
         return false;
 
-    *part = (struct form_part){.whole = bytes_take(start, start.len - form->rest.len)};
+    *part = (struct upload_part){.whole = bytes_take(start, start.len - form->rest.len)};
     struct bytes rest = part->whole;
     bool crlf = bytes_ends_with(bytes_split(&rest, '\n'), "\r");
+    part->head = rest;
     for (struct bytes line; (line = bytes_trim(bytes_split(&rest, '\n'))).len > 0;)
         if (bytes_starts_with_caseless(line, "content-disposition:"))
             part->name = parameter_of(line, "name");
+    part->head.len -= rest.len;
     /* The line end before a delimiter belongs to it. */
     size_t line_end = crlf && bytes_ends_with(rest, "\r\n") ? 2 : 1;
     if (rest.len >= line_end)
