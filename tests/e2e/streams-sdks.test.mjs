@@ -70,25 +70,26 @@ test("Gemini's other framing, from a fallback or after the head, becomes the one
   }, both);
 });
 
-describe('as time passes', { concurrency: true }, () => {
-  test('a stall after content raises, with or without pings', (t) => {
-    // A busy machine can miss this first_token; the retries make up for that.
-    const options = { names: ['a'], timeouts: { first_token: '600ms', idle: '200ms' }, retry: { attempts: 10 } };
-    return checkReaders(t, options, (format, read) =>
-      checkEach(
-        {
-          silence: send(format, [partialStream(format)], { end: 'hang' }),
-          pings: send(format, endless([partialStream(format)], format.ping, 50)),
-        },
-        async (a) => {
-          const { text, error } = await read({ a });
-          assert.equal(text, PARTIAL_TEXT);
-          assert.match(wordsOf(error), format === ARRAY ? /SyntaxError/ : /stalled for/);
-        },
-      ),
-    );
-  });
+// Alone, since beside the tests below its mocks would share one busy thread with a hundred readers.
+test('a stall after content raises, with or without pings', (t) => {
+  // A busy machine can miss this first_token; the retries make up for that.
+  const options = { names: ['a'], timeouts: { first_token: '600ms', idle: '200ms' }, retry: { attempts: 10 } };
+  return checkReaders(t, options, (format, read) =>
+    checkEach(
+      {
+        silence: send(format, [partialStream(format)], { end: 'hang' }),
+        pings: send(format, endless([partialStream(format)], format.ping, 50)),
+      },
+      async (a) => {
+        const { text, error } = await read({ a });
+        assert.equal(text, PARTIAL_TEXT);
+        assert.match(wordsOf(error), format === ARRAY ? /SyntaxError/ : /stalled for/);
+      },
+    ),
+  );
+});
 
+describe('as time passes', { concurrency: true }, () => {
   test('every reader accepts what is sent while it waits, and whatever answer follows', (t) =>
     checkReaders(t, SHORT_HEAD_WAIT, (format, read) =>
       checkEach(
