@@ -34,11 +34,15 @@ static int line_of_fault(struct bytes text)
     for (int depth = 0; depth < DOCUMENT_MAX_DEPTH && rest.len > 0; depth++) {
         bool is_array = scan_kind(rest) == SCAN_ARRAY;
         struct scan_cursor cursor = is_array ? scan_array(rest) : scan_object(rest);
-        for (good = cursor.at ? cursor.at : good;
+        const char *opened = cursor.at ? cursor.at : good;
+        for (good = opened;
              is_array ? scan_next_item(&cursor, &value) : scan_next_member(&cursor, &key, &value);)
             good = value.data + value.len;
         rest = bytes_skip(text, (size_t)(good - text.data));
-        rest = bytes_trim(bytes_skip(rest, bytes_starts_with(rest, ",")));
+        bool has_comma = bytes_starts_with(rest, ",");
+        if (!has_comma && good != opened)
+            break;
+        rest = bytes_trim(bytes_skip(rest, has_comma));
         if (!is_array && scan_kind(rest) == SCAN_STRING)
             bytes_split(&rest, ':');
         rest = bytes_trim(rest);

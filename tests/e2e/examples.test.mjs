@@ -27,6 +27,7 @@ function filesBeside() {
   const { ca, server, client } = certificates();
   return {
     'vertex-token': 'dummy-token\n',
+    'crm-token': 'dummy-token\n',
     'company-ca.pem': readFileSync(ca),
     'server.pem': readFileSync(server.cert),
     'server.key': readFileSync(server.key),

@@ -42,7 +42,8 @@ TEST(a_typo_gets_the_nearest_name)
 
 TEST(a_misplaced_key_is_told_its_place)
 {
-    refused("retry: {attempts: 2}", 1, "it belongs in defaults, an upstream, a route or a target");
+    refused("retry: {attempts: 2}", 1,
+            "it belongs in defaults, an upstream, an operation, a route or a target");
     refused("defaults:\n  attempts: 2", 2, "it belongs under \"retry\"");
     refused("defaults:\n  retry.attempts: 2", 2, "write dotted names nested");
     refused("defaults:\n  retry:\n    timeouts: {idle: 1s}", 3, "one level further out");
@@ -161,7 +162,7 @@ TEST(impossible_values_are_refused)
     refused(OPENAI
             "\n  t: {url: \"http://t.test\", api: http}\nroutes: [{path: /, to: [openai, t]}]",
             5, "give each its own route");
-    refused(OPENAI "api: http\nroutes: [{path: /, to: [{upstream: openai, note: n}]}]", 4,
+    refused(OPENAI "api: http\nroutes: [{path: /, to: [{upstream: openai, model: n}]}]", 4,
             "is for model APIs");
 }
 
@@ -226,8 +227,8 @@ TEST(absent_features_are_not_taken_for_typos)
     refused("defaults: {stream: {on_cut: resume}}", 1, "stream.on_cut: is not supported");
     refused("defaults: {bulkhead: {queue: 1}}", 1, "bulkhead: is not supported");
     refused(OPENAI "keys: [a, b]", 3, "keys: is not supported");
-    refused(OPENAI "api: mcp", 3,
-            "\"mcp\" is not one of openai, openai-chat, anthropic, gemini or http");
+    refused(OPENAI "api: grpc", 3,
+            "\"grpc\" is not one of openai, openai-chat, anthropic, gemini, mcp or http");
     refused(ROUTE "hedge: 2s", 4, "hedge: is not supported");
     refused(TARGET "weight: 1", 6, "weight: is not supported");
 }

@@ -1,0 +1,169 @@
+/* Contracts: what loads, what matches, what is asked, and which payloads are the same. */
+#include "policy/contract.h"
+#include "support/config_text.h"
+#include "support/unit.h"
+
+#define HTTP "upstreams:\n  t:\n    url: http://localhost\n    api: http\n    operations:\n"
+#define MCP "upstreams:\n  t:\n    url: http://localhost\n    api: mcp\n    operations:\n"
+#define FORM "application/x-www-form-urlencoded"
+
+static struct digest digest_of(const char *type, const char *body)
+{
+    struct headers headers = {0};
+    headers_add(&headers, BYTES("Content-Type"), bytes_of(type));
+    struct payload payload = payload_of(&headers, bytes_of(body));
+    struct digester *digester = digester_new();
+    payload_digest(&payload, digester);
+    headers_free(&headers);
+    return digester_finish(digester);
+}
+
+static bool same(const char *type, const char *one, const char *other)
+{
+    struct digest a = digest_of(type, one);
+    struct digest b = digest_of(type, other);
+    return bytes_equal(digest_bytes(&a), digest_bytes(&b));
+}
+
+TEST(payloads_are_the_same_by_meaning)
+{
+    assert_true(same("", "{\"a\":1.0,\"b\":[1e2,-0]}", " {\"\\u0062\": [100, 0], \"a\": 10e-1}"));
+    assert_false(same("", "9007199254740992", "9007199254740993"));
+    assert_false(same("", "{\"a\":1,\"a\":2}", "{\"a\":2,\"a\":1}"));
+    assert_false(same("", "[1,2]", "[12]"));
+    assert_true(same(FORM, "a=x+y&b=2", "b=%32&a=x%20y&"));
+    assert_false(same(FORM, "a=1&a=2", "a=2&a=1"));
+    struct digest a = digest_of("multipart/form-data; boundary=x", "--x\r\nA: b\r\n\r\n1\r\n--x--");
+    struct digest b =
+        digest_of("multipart/form-data; boundary=\"y\"", "--y\r\nA: b\r\n\r\n1\r\n--y--");
+    assert_memory_equal(&a, &b, sizeof a);
+}
+
+/* Stored records depend on these. */
+TEST(digests_never_change)
+{
+    assert_memory_equal(digest_of("", "{\"b\":[true,\"x\"],\"a\":-1.50}").bytes,
+                        "\xd2\x7e\x12\xe2\xf5\xaa\x91\x40", 8);
+    assert_memory_equal(digest_of(FORM, "b=2&a=1").bytes, "\xfd\x57\x26\x5a\xb8\xf6\xb3\x75", 8);
+}
+
+TEST(member_order_never_counts_and_every_value_does)
+{
+    for (int count = 2; count < 80; count++) {
+        struct buffer texts[3] = {{0}};
+        for (int t = 0; t < 3; t++) {
+            for (int i = 0; i < count; i++) {
+                int n = t == 1 ? count - 1 - i : i;
+                buffer_printf(&texts[t], "%c\"k%d\":{\"v\":%d}", i ? ',' : '{', n,
+                              n + (t == 2 && i == count / 2));
+            }
+            buffer_append_char(&texts[t], '}');
+        }
+        assert_true(same("", buffer_text(&texts[0]), buffer_text(&texts[1])));
+        assert_false(same("", buffer_text(&texts[0]), buffer_text(&texts[2])));
+        for (int t = 0; t < 3; t++)
+            buffer_free(&texts[t]);
+    }
+}
+
+TEST(no_spelling_of_a_path_dodges_its_contract)
+{
+    struct config *config = config_text_load(
+        HTTP "    - match: post /shops/*/pay/\n    - match: /**\n    - match: GET /a\n", NULL);
+    const struct operation *operations = config->upstreams->operations;
+    static const char *const paths[] = {"/shops/1/pay",     "//shops/1//pay/", "/Shops/1/p%61y",
+                                        "/shops/a%2Fb/pay", "/shops%2F1/pay",  "/shops/1/pay;v=1",
+                                        "/shops/1/2/pay",   "/shops/pay",      ""};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        struct tool_request request = {.method = BYTES("POST"), .path = bytes_of(paths[i])};
+        assert_ptr_equal(operation_find(config->upstreams, &request), &operations[i >= 6]);
+    }
+    assert_true(operation_hides(&operations[1], &operations[2]));
+    assert_false(operation_hides(&operations[0], &operations[1]));
+    config_release(config);
+}
+
+TEST(mcp_arguments_keep_their_types_and_doubt_is_no_absence)
+{
+    struct config *config =
+        config_text_load(MCP "    - tool: add\n      verify: {tool: find, found: /data/0,\n"
+                             "        arguments: {n: \"{body.n}\", q: \"s:{body.a.s}\"}}\n",
+                         NULL);
+    const struct operation *operation = config->upstreams->operations;
+    struct tool_request request = {.payload =
+                                       payload_of(NULL, BYTES("{\"n\":7,\"a\":{\"s\":\"\\\"\"}}"))};
+    struct buffer out = {0};
+    assert_true(verification_write(operation, &request, NO_BYTES, &out));
+    assert_string_equal(buffer_text(&out), "{\"n\":7,\"q\":\"s:\\\"\"}");
+    request.payload = payload_of(NULL, BYTES("{\"n\":7}"));
+    assert_false(verification_write(operation, &request, NO_BYTES, &out));
+    struct bytes found;
+    assert_int_equal(verification_judge(operation, 200, BYTES("{\"data\":[]}"), &found),
+                     VERIFIED_ABSENT);
+    assert_int_equal(verification_judge(operation, 200, BYTES("{\"data\":[3]}"), &found),
+                     VERIFIED_FOUND);
+    assert_int_equal(verification_judge(operation, 200, BYTES("{\"data\":{}}"), &found),
+                     VERIFIED_CANNOT_TELL);
+    assert_int_equal(verification_judge(operation, 404, NO_BYTES, &found), VERIFIED_CANNOT_TELL);
+    buffer_free(&out);
+    config_release(config);
+}
+
+TEST(policy_merges_in_order_and_the_store_has_a_home)
+{
+    struct config *config =
+        config_text_load(HTTP "    - {match: /a, retry: {attempts: 1}, timeouts: {response: 9s}}\n"
+                              "routes: [{path: /, to: t, timeouts: {response: 7s}}]\n",
+                         ENVIRONMENT("STATE_DIRECTORY=/a:/b", "HOME=/h"));
+    const struct policy *policy = &config->routes->targets->variants->policy;
+    assert_int_equal(policy->retry.attempts, 1);
+    assert_int_equal(policy->timeouts.response_ms, 7000);
+    assert_string_equal(config->store.path, "/a/breakwater.db");
+    config_release(config);
+}
+
+TEST(what_cannot_work_is_refused_on_its_line)
+{
+    static const char *const cases[][2] = {
+        {HTTP "    - match: PSOT /a", "did you mean POST"},
+        {HTTP "    - match: POST /a/{id}", "write *"},
+        {HTTP "    - {match: /a, when: {a.b: c}}", "JSON pointer"},
+        {HTTP "    - {match: /a, stale: 1h}", "repeat: safe"},
+        {HTTP "    - {match: /a, dedupe: true, remember: off}", "remember: off"},
+        {HTTP "    - {match: GET /a, verify: {get: /b}}", "never asked"},
+        {HTTP "    - {match: /a, verify: {get: \"/b/{ref}\"}}", "not a hole"},
+        {HTTP "    - {match: /a, verify: {get: \"/{key}\"}}\n    drop_headers: Idempotency-Key",
+         "{key} never"},
+        {HTTP "    - tool: a", "write match"},
+        {MCP "    - match: /a", "write tool"},
+        {MCP "    - {tool: a, verify: {tool: b}}", "needs \"found\""},
+        {HTTP "    - {match: /a, request_schema: none.json}", "cannot be read"},
+        {HTTP "    - {match: /a, request_schema: bad.json}", "bad.json:3: is not valid JSON"},
+    };
+    config_text_write("bad.json", BYTES("{\n\"properties\": {\n\"a\": {}\n\"b\": {}}}"));
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        config_text_refused(cases[i][0], NULL, 6, cases[i][1]);
+}
+
+TEST(schema_files_load_as_editors_save_them)
+{
+    config_text_write("a.json", BYTES("\xEF\xBB\xBF{\"type\": \"object\"}\r\n"));
+    config_text_write("b.yaml", BYTES("title: ${UNSET}\r\ntype: object\r\n"));
+    struct config *config = config_text_load(
+        HTTP "    - {match: /a, request_schema: a.json, response_schema: b.yaml}\n"
+             "    - {match: /b, request_schema: a.json, response_schema: {type: array}}\n",
+        NULL);
+    const struct operation *operations = config->upstreams->operations;
+    assert_non_null(operations[0].response_schema);
+    assert_ptr_equal(operations[0].request_schema, operations[1].request_schema);
+    config_release(config);
+}
+
+RUN_TESTS(cmocka_unit_test(payloads_are_the_same_by_meaning),
+          cmocka_unit_test(digests_never_change),
+          cmocka_unit_test(member_order_never_counts_and_every_value_does),
+          cmocka_unit_test(no_spelling_of_a_path_dodges_its_contract),
+          cmocka_unit_test(mcp_arguments_keep_their_types_and_doubt_is_no_absence),
+          cmocka_unit_test(policy_merges_in_order_and_the_store_has_a_home),
+          cmocka_unit_test(what_cannot_work_is_refused_on_its_line),
+          cmocka_unit_test(schema_files_load_as_editors_save_them))
