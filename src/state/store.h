@@ -85,6 +85,7 @@ struct claim {
     enum claim_result result;
     struct stored_answer answer; /* with CLAIM_ANSWERED; the caller frees it */
     int64_t unsettled_ms;        /* with CLAIM_UNSETTLED: how long ago it was first claimed */
+    bool other_request;          /* and whether it was for another request, under a derived key */
     bool waited;                 /* for another call */
     struct claim_state *state;   /* the store's own */
 };

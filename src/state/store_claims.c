@@ -89,6 +89,8 @@ void claim_write(struct store *store, const struct claim_state *state, size_t i,
 {
     struct record record = state->record;
     record.name = state->names[i];
+    if (record.name.kind == RECORD_DERIVED)
+        record.fingerprint = state->sent_fingerprint;
     record.state = as;
     record.changed_ms = store->now_ms;
     bool is_checkpoint = record.name.kind == RECORD_CHECKPOINT;
@@ -191,6 +193,10 @@ static void take_over(struct store *store, struct claim_state *state,
         memcpy(state->escalations[i], own->escalation, ESCALATION_ID_SIZE);
         state->record.expires_ms = later(state->record.expires_ms, own->expires_ms);
         lock(store, state, escalation_lock(own->escalation));
+        if (own->name.kind == RECORD_DERIVED && asks_otherwise(state, own)) {
+            claim->other_request = true;
+            state->sent_fingerprint = own->fingerprint;
+        }
     }
 }
 
@@ -274,6 +280,7 @@ void store_claim(struct store *store, struct claim *claim)
     struct claim_state *state = alloc_zeroed(1, sizeof *state);
     state->order = (struct order){.type = &type, .task = &claim->task};
     state->claim = claim;
+    state->sent_fingerprint = claim->fingerprint;
     state->name_count = claim->name_count;
     memcpy(state->names, claim->names, sizeof state->names);
     memcpy(state->request, claim->ledger->request_id, sizeof state->request);
@@ -290,7 +297,7 @@ void store_claim(struct store *store, struct claim *claim)
         .caller = buffer_text(&state->caller),
     };
     claim->state = state;
-    claim->waited = false;
+    claim->waited = claim->other_request = false;
     claim->answer = (struct stored_answer){.body.budget = store->budget};
     task_expect(&claim->task);
     claim->task.job.done = on_claim_back;

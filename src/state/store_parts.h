@@ -102,6 +102,7 @@ struct claim_state {
     size_t name_count;
     struct record record;                                  /* what is written under each name */
     char escalations[CLAIM_MAX_NAMES][ESCALATION_ID_SIZE]; /* that each name had */
+    struct digest sent_fingerprint; /* of the request that left first under a derived key */
     char request[REQUEST_ID_SIZE];
     char *session;
     struct buffer caller;

@@ -46,6 +46,20 @@ TEST(a_derived_key_lets_only_a_refused_request_be_corrected)
     rig_stop();
 }
 
+TEST(an_unsettled_derived_key_remembers_the_request_that_left)
+{
+    static const char *const requests[] = {"reworded", "reworded", "first"};
+    rig_start(ROOMY);
+    rig_run(only(keyed("d", "first"), RECORD_DERIVED), SETTLED_UNKNOWN, NULL);
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        struct claim claim = only(keyed("d", requests[i]), RECORD_DERIVED);
+        assert_int_equal(rig_claim(&claim), CLAIM_UNSETTLED);
+        assert_int_equal(claim.other_request, i < 2);
+        rig_settle(&claim, SETTLED_UNKNOWN, 0, NO_BYTES);
+    }
+    rig_stop();
+}
+
 TEST(either_of_two_names_answers_and_lends_the_answer_to_a_new_one)
 {
     rig_start(ROOMY);
@@ -204,6 +218,7 @@ TEST(the_last_good_answer_is_kept_for_each_variant)
 
 RUN_TESTS(cmocka_unit_test(a_key_runs_once_and_is_replayed_after_a_restart),
           cmocka_unit_test(a_derived_key_lets_only_a_refused_request_be_corrected),
+          cmocka_unit_test(an_unsettled_derived_key_remembers_the_request_that_left),
           cmocka_unit_test(either_of_two_names_answers_and_lends_the_answer_to_a_new_one),
           cmocka_unit_test(duplicates_wait_in_order_and_may_withdraw),
           cmocka_unit_test(an_unknown_effect_keeps_its_intent_and_escalation_until_it_is_verified),
