@@ -13,6 +13,7 @@ struct mended {
     bool foreign; /* it lost its thinking, or another provider made its calls */
     bool has_results;
     size_t blocks;
+    struct bytes first_call;
 };
 
 /* The assistant's steps since the user last spoke. */
@@ -67,6 +68,11 @@ static void mend_block(struct mending *mending, struct bytes block, struct mende
         step->foreign |= mending->shared && may_be_anthropic(&job->quirks) &&
                          !bytes_starts_with(scan_string_raw(field[ID]), ANTHROPIC_CALL_PREFIX);
         mending_call_id(mending, field[ID]);
+        step->first_call = step->first_call.len > 0 ? step->first_call : block;
+    } else if (scan_string_is(field[TYPE], "text") && step->foreign && step->first_call.len > 0) {
+        /* Text behind a call makes Anthropic miss the call's result. */
+        mending_insert(mending, step->first_call, block);
+        mending_remove(mending, block);
     } else if (scan_string_is(field[TYPE], "tool_result")) {
         step->has_results = true;
         mending_result_id(mending, field[CALL_ID]);

@@ -61,6 +61,21 @@ static void append_turn(struct conversation *conversation, enum role role, struc
     move_parts(&turn->parts, parts);
 }
 
+/* Text behind a call makes Anthropic miss the call's result. */
+static void put_text_before_calls(struct parts *parts)
+{
+    struct parts front = {0};
+    struct parts back = {0};
+    for (struct part *part = parts->first, *next; part; part = next) {
+        next = part->next;
+        part->next = NULL;
+        bool behind = part->kind == PART_CALL || (back.first && part->kind != PART_TEXT);
+        move_parts(behind ? &back : &front, &(struct parts){part, part});
+    }
+    move_parts(&front, &back);
+    *parts = front;
+}
+
 /* Leaves user and assistant turns that alternate, with results in front of a user's own words, and
  * returns the system prompt. */
 static struct parts arrange(struct conversation *conversation)
@@ -69,6 +84,7 @@ static struct parts arrange(struct conversation *conversation)
     struct turn *turn = conversation->first;
     conversation->first = conversation->last = NULL;
     for (; turn && job_goes_on(conversation->job); turn = turn->next) {
+        put_text_before_calls(&turn->parts);
         remove_refused(&turn->parts);
         for (struct part *part = turn->results.first; part; part = part->next)
             remove_refused(&part->result.content);
@@ -332,6 +348,25 @@ static bool write_thinking(const struct conversation *conversation, int64_t limi
     return true;
 }
 
+/* Anthropic's format has no description of its own, so it joins that of the schema. */
+static void write_described_schema(struct buffer *out, struct bytes schema,
+                                   struct bytes description)
+{
+    struct bytes own = scan_string_raw(scan_member(schema, "description"));
+    emit_open(out, "schema", '{');
+    emit_open(out, "description", '"');
+    buffer_append(out, description);
+    buffer_append_text(out, own.len > 0 ? "\\n\\n" : "");
+    buffer_append(out, own);
+    emit_close(out, '"');
+    struct bytes key;
+    struct bytes value;
+    for (struct scan_cursor walk = scan_object(schema); scan_next_member(&walk, &key, &value);)
+        if (!scan_string_is(key, "description"))
+            emit_member(out, key, value);
+    emit_close(out, '}');
+}
+
 static void write_format(struct job *job, const struct output_format *format)
 {
     struct buffer *out = &job->out;
@@ -342,11 +377,16 @@ static void write_format(struct job *job, const struct output_format *format)
         job_unable(job, format->field, "the target takes no recursive or open-ended schema");
     emit_open(out, "format", '{');
     emit_text(out, "type", "json_schema");
-    emit_key(out, "schema");
-    if (fit == SCHEMA_NEEDS_REWRITING)
-        schema_rewrite_for_anthropic(out, format->schema);
+    struct bytes schema = format->schema;
+    if (fit == SCHEMA_NEEDS_REWRITING) {
+        job->scratch.len = 0;
+        schema_rewrite_for_anthropic(&job->scratch, schema);
+        schema = buffer_bytes(&job->scratch);
+    }
+    if (scan_is_empty(format->description))
+        emit_raw(out, "schema", schema);
     else
-        buffer_append(out, format->schema);
+        write_described_schema(out, schema, scan_string_raw(format->description));
     emit_close(out, '}');
 }
 

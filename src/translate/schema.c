@@ -18,6 +18,7 @@ struct survey {
     bool recursive;
     bool open_object;
     bool any_names;
+    bool merged; /* an object takes its properties from several schemas */
     bool optional_property;
     bool beyond_anthropic;
     bool beyond_openai;
@@ -68,16 +69,21 @@ static size_t count_children(struct bytes container)
 
 static void survey_object(struct survey *survey, struct bytes schema)
 {
-    enum { TYPE, PROPERTIES, REQUIRED, ADDITIONAL, PATTERNS, COUNT };
+    enum { TYPE, PROPERTIES, REQUIRED, ADDITIONAL, PATTERNS, ALL_OF, ANY_OF, ONE_OF, COUNT };
     struct bytes field[COUNT];
     SCAN_INTO(field, schema, "type", "properties", "required", "additionalProperties",
-              "patternProperties");
+              "patternProperties", "allOf", "anyOf", "oneOf");
+    survey->merged |= count_children(field[ALL_OF]) > 1 ||
+                      (field[PROPERTIES].len > 0 &&
+                       field[ALL_OF].len + field[ANY_OF].len + field[ONE_OF].len > 0);
     if (!describes_object(field[TYPE], field[PROPERTIES]))
         return;
     if (!bytes_is(field[ADDITIONAL], "false")) {
         survey->open_object = true;
         /* Closing an object that lists its properties only narrows what may be answered. */
-        survey->any_names |= scan_is_empty(field[PROPERTIES]);
+        survey->any_names |=
+            scan_is_empty(field[PROPERTIES]) ||
+            (scan_kind(field[ADDITIONAL]) == SCAN_OBJECT && !scan_is_empty(field[ADDITIONAL]));
     }
     survey->any_names |= field[PATTERNS].len > 0;
     survey->optional_property |=
@@ -159,7 +165,9 @@ bool schema_is_strict_for_openai(struct job *job, struct bytes schema)
 enum schema_fit schema_fit_for_anthropic(struct job *job, struct bytes schema)
 {
     struct survey survey = survey_of(job, schema);
-    if (survey.too_deep || survey.recursive || survey.any_names)
+    /* Once closed, the parts of a merged object would forbid each other's properties. */
+    if (survey.too_deep || survey.recursive || survey.any_names ||
+        (survey.merged && survey.open_object))
         return SCHEMA_UNFIT;
     return survey.open_object || survey.beyond_anthropic ? SCHEMA_NEEDS_REWRITING : SCHEMA_FITS;
 }
