@@ -82,6 +82,10 @@ static void read_call(struct translation *translation, struct bytes item, struct
         remember(&translation->by_index, piece.index, block);
     if (block->call.target_id.len == 0)
         remember(&translation->by_id, scan_string_raw(piece.id), block);
+    /* The client may have the first name already, and would run that tool. */
+    if (block->call.target_name.len > 0 && !scan_is_empty(piece.name) &&
+        !string_means(piece.name, block->call.target_name))
+        translation_break(translation, "a tool call changed its name");
     blocks_name_call(translation, block, piece.id, piece.name);
     blocks_add_arguments(translation, block, piece.arguments);
     block->ended |= whole;

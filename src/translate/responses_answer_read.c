@@ -87,6 +87,8 @@ static void read_done_item(struct translation *translation, struct item *item,
         end_reasoning(translation, item, field);
     } else if (scan_string_is(field[TYPE], "message") && !item->had_text) {
         read_parts(translation, BLOCK_TEXT, field[CONTENT]);
+    } else if (string_among(field[TYPE], "image_generation_call custom_tool_call")) {
+        translation_break(translation, "an image or a custom tool's call cannot be translated");
     }
 }
 

@@ -125,6 +125,18 @@ TEST(a_call_survives_repeated_late_and_unfit_names)
     check(CHAT, EVENTS(PIECE("'id':'a',", "", "{}"), FINISH("stop")), "a tool call has no name");
 }
 
+TEST(what_the_client_would_misread_or_miss_fails_the_attempt)
+{
+    check(CHAT,
+          EVENTS("{'choices':[{'delta':{'tool_calls':[{'index':0,'function':{'name':'f'}}]}}]}",
+                 "{'choices':[{'delta':{'tool_calls':[{'index':0,'function':{'name':'g'}}]}}]}",
+                 FINISH("stop")),
+          "a tool call changed its name");
+    check_whole(CHAT, RESPONSES,
+                "{'status':'completed','output':[{'type':'image_generation_call','result':'AA'}]}",
+                "an image or a custom tool's call cannot be translated");
+}
+
 TEST(arguments_keep_their_order_and_numbers)
 {
     struct answer_rig *rig = answer_rig_new(MESSAGES, CHAT, false);
@@ -448,7 +460,8 @@ TEST(memory_is_bounded_and_charged)
     answer_rig_free(rig);
 }
 
-RUN_TESTS(cmocka_unit_test(each_event_is_passed_on_as_it_arrives),
+RUN_TESTS(cmocka_unit_test(what_the_client_would_misread_or_miss_fails_the_attempt),
+          cmocka_unit_test(each_event_is_passed_on_as_it_arrives),
           cmocka_unit_test(calls_are_told_apart_without_an_index),
           cmocka_unit_test(a_call_survives_repeated_late_and_unfit_names),
           cmocka_unit_test(arguments_keep_their_order_and_numbers),
