@@ -43,11 +43,15 @@ static bool take_file_uri(struct bytes value, char id[STATE_ID_SIZE])
     return stored;
 }
 
-/* A reference to reasoning can be left out for another target, and a made-up one resolved. */
+/* For another target, translation leaves out reasoning, and spells out the messages and calls that
+ * it remembers. */
 static bool take_item_reference(struct bytes value, char id[STATE_ID_SIZE])
 {
     struct bytes text = scan_string_raw(value);
-    return !bytes_starts_with(text, "rs_") && !id_is_made_up(text) && take_id(value, id);
+    for (const char *const *prefix = NAMES("rs_", "msg_", "fc_", "ctc_"); *prefix; prefix++)
+        if (bytes_starts_with(text, *prefix))
+            return false;
+    return !id_is_made_up(text) && take_id(value, id);
 }
 
 static bool search_part(struct bytes part, bool is_item, int depth, char id[STATE_ID_SIZE]);

@@ -15,12 +15,17 @@ struct adapt {
     char request_id[REQUEST_ID_SIZE];
     struct splice splice;
     bool translating;
+    bool only_watching;
     enum translate_result result;
     struct translated_request translated;
 
     struct watch watch;
     struct answer_head head;
     struct buffer output;
+
+    /* A whole answer waits here for its end, and is then translated like a request. */
+    struct held whole;
+    enum translation_status status;
 };
 
 static struct adapt *adapt_of(struct stage *stage)
@@ -103,7 +108,7 @@ static void start(struct stage *stage)
     struct adapt *adapt = adapt_of(stage);
     struct call *call = stage->call;
     if (call->facts.json) {
-        chore_run(&adapt->chore, call->body.len);
+        chore_run(&adapt->chore, adapt->only_watching ? 0 : call->body.len);
         return;
     }
     struct held body = {.budget = adapt->leg->body.budget};
@@ -157,9 +162,18 @@ static void emit_output(struct adapt *adapt, enum event_kind kind)
     buffer_free(&adapt->output);
 }
 
-static void translate_whole(struct adapt *adapt, struct bytes body)
+static void translate_whole(struct chore *chore)
 {
-    if (!accept_translation(adapt, translation_whole(translation_of(adapt), body, &adapt->output)))
+    struct adapt *adapt = CONTAINER_OF(chore, struct adapt, chore);
+    adapt->status =
+        translation_whole(translation_of(adapt), held_bytes(&adapt->whole), &adapt->output);
+    held_free(&adapt->whole);
+}
+
+static void emit_whole(struct chore *chore)
+{
+    struct adapt *adapt = CONTAINER_OF(chore, struct adapt, chore);
+    if (!accept_translation(adapt, adapt->status))
         return;
     struct answer_head head = adapt->head;
     head.length = (int64_t)adapt->output.len;
@@ -170,6 +184,7 @@ static void translate_whole(struct adapt *adapt, struct bytes body)
                                     .length = LENGTH_UNKNOWN};
     stage_emit_head(&adapt->stage, &head);
     emit_output(adapt, EVENT_CONTENT);
+    stage_end(&adapt->stage, END_COMPLETE);
 }
 
 static void translate_event(struct adapt *adapt, const struct stream_event *event)
@@ -190,7 +205,8 @@ static void on_event(struct stage *stage, const struct answer_event *event)
             translate_watch(&adapt->watch, event->event.raw);
         stage_emit_event(stage, event);
     } else if (adapt->head.form == FORM_WHOLE) {
-        translate_whole(adapt, event->event.raw);
+        if (!event_take(event, &adapt->whole))
+            accept_translation(adapt, TRANSLATION_NO_MEMORY);
     } else {
         translate_event(adapt, &event->event);
     }
@@ -200,7 +216,12 @@ static void on_end(struct stage *stage, const struct answer_end *end)
 {
     struct adapt *adapt = adapt_of(stage);
     struct translation *translation = translation_of(adapt);
-    if (end->kind == END_COMPLETE && translation && adapt->head.form == FORM_EVENTS) {
+    if (end->kind == END_COMPLETE && translation && adapt->head.form == FORM_WHOLE) {
+        adapt->chore = (struct chore){.stage = stage, .work = translate_whole, .done = emit_whole};
+        chore_run(&adapt->chore, adapt->whole.len);
+        return;
+    }
+    if (end->kind == END_COMPLETE && translation) {
         const struct usage *usage = &adapt->leg->step.usage;
         if (!accept_translation(adapt, translation_end(translation, usage, &adapt->output)))
             return;
@@ -215,7 +236,19 @@ static void release(struct stage *stage)
     if (adapt->translated.answer)
         translation_free(adapt->translated.answer);
     held_free(&adapt->translated.body);
+    held_free(&adapt->whole);
     buffer_free(&adapt->output);
+}
+
+/* Token counts and compactions are never translated, but carry a history that may need mending. */
+static enum dialect dialect_of_history(const struct call *call)
+{
+    struct bytes path = call_request(call)->path;
+    if (call->facts.endpoint != ENDPOINT_COUNT_TOKENS && call->facts.endpoint != ENDPOINT_INFERENCE)
+        return DIALECT_NONE;
+    if (bytes_find(path, BYTES("/messages/count_tokens")))
+        return DIALECT_MESSAGES;
+    return bytes_find(path, BYTES("/responses/")) ? DIALECT_RESPONSES : DIALECT_NONE;
 }
 
 struct stage *adapt_new(struct call *call, struct leg *leg)
@@ -227,10 +260,14 @@ struct stage *adapt_new(struct call *call, struct leg *leg)
                                          .on_end = on_end,
                                          .release = release};
     struct translation_order order = leg_translation_order(call, leg);
+    if (order.from == DIALECT_NONE)
+        order.from = order.to = dialect_of_history(call);
     struct splice splice = splice_for(call, leg->target);
     bool translating = order.from != DIALECT_NONE && call->facts.json &&
                        (order.to != order.from || translate_is_needed(&order));
-    if (!translating && !changes_anything(&splice) && leg->tool.len == 0)
+    struct watch watch = call->facts.json ? translate_watch_for(&order) : (struct watch){0};
+    bool unchanged = !translating && !changes_anything(&splice) && leg->tool.len == 0;
+    if (unchanged && !watch.store)
         return attempt_new(call, leg);
 
     struct adapt *adapt = stage_new(sizeof *adapt, &ops, call);
@@ -241,9 +278,9 @@ struct stage *adapt_new(struct call *call, struct leg *leg)
     adapt->order.request_id = memcpy(adapt->request_id, order.request_id, REQUEST_ID_SIZE);
     adapt->splice = splice;
     adapt->translating = translating;
-    if (translating)
-        adapt->watch = translate_watch_for(&order);
+    adapt->only_watching = unchanged;
+    adapt->watch = watch;
     adapt->result = TRANSLATE_UNCHANGED;
-    adapt->translated.body.budget = leg->body.budget;
+    adapt->translated.body.budget = adapt->whole.budget = leg->body.budget;
     return &adapt->stage;
 }

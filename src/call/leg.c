@@ -96,6 +96,7 @@ struct translation_order leg_translation_order(const struct call *call, const st
         .moved = leg->step.target > 0,
         .strip_reasoning = leg->strip_reasoning,
         .request_id = call->ledger->request_id,
+        .client = call->client_key_id,
         .wall_ms = call->ledger->started_wall_ms,
         .store = call->desk->commons->reasoning,
         .budget = &call->desk->commons->budget,

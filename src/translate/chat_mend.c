@@ -1,4 +1,3 @@
-#include "base/hash.h"
 #include "translate/codec.h"
 #include "translate/mending.h"
 #include "translate/store.h"
@@ -135,8 +134,8 @@ static struct bytes mend_message(struct mending *mending, struct bytes message,
     struct bytes field[COUNT];
     SCAN_INTO(field, message, "role", "content", "tool_calls", "tool_call_id", "reasoning_content",
               "reasoning", "reasoning_details", "extra_content");
-    if (!mending->wishes.scope && mending->rewrites_answer && scan_string_is(field[ROLE], "user"))
-        mending->wishes.scope = hash_bytes(0, field[CONTENT]) | 1;
+    if (mending->rewrites_answer)
+        reasoning_scope_add(&mending->wishes, field[ROLE], field[CONTENT]);
     mend_calls(mending, field[CALLS], owned.extra_content);
     mend_signature(mending, message, field[EXTRA], false, owned.extra_content);
     mending_result_id(mending, field[CALL_ID]);

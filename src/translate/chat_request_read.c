@@ -72,6 +72,7 @@ static void read_message(struct conversation *conversation, struct bytes message
         job_malformed(job, "tool_calls", "only the assistant calls tools");
     if (!scan_is_empty(field[OLD_CALL]) || scan_string_is(field[ROLE], "function"))
         job_unable(job, NULL, "function_call and the function role cannot be translated");
+    reasoning_scope_add(&conversation->wishes, field[ROLE], field[CONTENT]);
     enum role role = ROLE_USER;
     if (scan_string_is(field[ROLE], "tool")) {
         if (conversation_add_result(conversation, "tool_call_id", field[CALL_ID]) &&

@@ -60,8 +60,8 @@ bool responses_shows_other_targets(const struct translation_order *order);
 /* The arguments are an input item's members. */
 bool responses_is_reference(struct bytes type, struct bytes id, struct bytes role);
 
-/* The item that a reference stands for, if we made it. Otherwise nothing, and a problem unless it
- * is reasoning, which can be done without. */
+/* The item that a reference stands for, if it is remembered. Otherwise nothing, and a problem
+ * unless it is reasoning, which can be done without. */
 struct bytes responses_resolve(struct job *job, struct bytes id);
 
 void messages_read_request(struct conversation *conversation);

@@ -8,12 +8,13 @@
 /* Calls name a tool of this namespace with it and without. */
 #define DEFAULT_NAMESPACE "functions"
 
-enum { LONGEST_TOOL_NAME = 64, NAME_HASH_DIGITS = 8, SHORTEST_RANDOM_ID = 20 };
+enum { LONGEST_TOOL_NAME = 64, NAME_HASH_DIGITS = 8, SHORTEST_RANDOM_ID = 20, LONGEST_COUNTER = 4 };
 
 void conversation_start(struct conversation *conversation, struct job *job)
 {
     *conversation = (struct conversation){
         .job = job,
+        .wishes = {.client = job->order->client},
         .tools_by_name = job_table(job),
         .ids = {job_table(job), id_shape_of(&job->quirks, job->order->to), .unique = true},
     };
@@ -64,8 +65,6 @@ struct part *conversation_add_text(struct conversation *conversation, struct byt
 {
     if (span.len == 0)
         return NULL;
-    if (conversation->role == ROLE_USER && !conversation->wishes.scope)
-        conversation->wishes.scope = hash_bytes(0, span) | 1;
     struct part *part = add_part(conversation, PART_TEXT);
     part->text = span;
     return part;
@@ -78,7 +77,7 @@ static void split_data_url(struct job *job, struct media *media)
         return;
     struct bytes data = bytes_skip(media->url, strlen("data:"));
     struct bytes head = bytes_split(&data, ',');
-    if (!bytes_ends_with(head, ";base64") || data.len == 0) {
+    if (!bytes_find_caseless(head, ";base64") || data.len == 0) {
         job_unable(job, NULL, "a data URL must hold base64");
         return;
     }
@@ -98,6 +97,8 @@ struct part *conversation_add_media(struct conversation *conversation, enum part
     split_data_url(job, &media);
     job->scratch.len = 0;
     span_unescape(media.type, &job->scratch);
+    for (size_t i = 0; i < job->scratch.len; i++)
+        job->scratch.data[i] = (char)tolower((unsigned char)job->scratch.data[i]);
     media.type = arena_copy(&job->arena, buffer_bytes(&job->scratch));
     if (media.data.len > 0 && (media.type.len == 0 || !text_is_word(media.type, "/+-.")))
         job_malformed(job, NULL, "has no valid media type");
@@ -251,11 +252,31 @@ void conversation_ask_to_continue(struct conversation *conversation)
     conversation_add_text(conversation, BYTES(CONTINUE_WORDS));
 }
 
+void reasoning_scope_add(struct wishes *wishes, struct bytes role, struct bytes content)
+{
+    /* Clients write an answer back in ways of their own. */
+    if (!scan_string_is(role, "assistant"))
+        wishes->scope = hash_bytes(wishes->scope, content);
+}
+
+/* Not so "call_0", nor Kimi's "functions.get_weather:0". */
+static bool looks_random(struct bytes id)
+{
+    if (id.len < SHORTEST_RANDOM_ID)
+        return false;
+    const char *last = id.data + id.len - 1;
+    for (size_t digits = 0; digits < LONGEST_COUNTER && isdigit((unsigned char)*last); digits++)
+        last--;
+    return isalnum((unsigned char)*last);
+}
+
 void reasoning_key(const struct wishes *wishes, struct bytes call_id, struct buffer *out)
 {
     out->len = 0;
     buffer_append_text(out, "call ");
-    if (call_id.len < SHORTEST_RANDOM_ID)
+    buffer_append_int(out, (int64_t)wishes->client);
+    buffer_append_char(out, ' ');
+    if (!looks_random(call_id))
         buffer_append_int(out, (int64_t)wishes->scope);
     buffer_append_char(out, ' ');
     buffer_append(out, call_id);

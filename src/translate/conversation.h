@@ -87,7 +87,8 @@ struct wishes {
     bool usage_chunk;
     bool stored_items;    /* it may refer to parts of the answer by their ids */
     bool thinking_budget; /* its own provider will want thinking in front of every tool call */
-    uint64_t scope;       /* tells conversations apart where call ids are too short to */
+    uint64_t client;
+    uint64_t scope; /* see reasoning_scope_add */
 };
 
 struct conversation {
@@ -173,6 +174,10 @@ void conversation_ask_to_continue(struct conversation *conversation);
 
 /* For a target that wants the assistant to speak between a result and the user. */
 #define BRIDGE_MESSAGE "{\"role\":\"assistant\",\"content\":\"Noted.\"}"
+
+/* Where call ids only count, what a chat has said so far must tell conversations and turns apart.
+ * The arguments are a message's members. */
+void reasoning_scope_add(struct wishes *wishes, struct bytes role, struct bytes content);
 
 /* The store's key for the reasoning that led to a call. */
 void reasoning_key(const struct wishes *wishes, struct bytes call_id, struct buffer *out);

@@ -92,6 +92,8 @@ void conversation_fit(struct conversation *conversation)
                    "holds nothing to answer");
         return;
     }
+    if (job->order->model.len == 0 && !job->order->target->path)
+        job_unable(job, "model", "is named by neither the request nor the target");
     if (job->order->target->note)
         add_note(conversation, job->order->target->note);
     fit_tools(conversation);

@@ -13,7 +13,8 @@ void job_start(struct job *job, const struct translation_order *order)
     *job = (struct job){
         .order = order,
         .quirks = quirks_of(upstream, order->model),
-        .seed = hash_bytes((uint64_t)order->wall_ms, bytes_of(order->request_id)),
+        /* With the client in it, no other can work out the ids that this one is given. */
+        .seed = hash_bytes((uint64_t)order->wall_ms ^ order->client, bytes_of(order->request_id)),
         .arena = {.budget = order->budget},
         .result = TRANSLATE_DONE,
     };

@@ -23,6 +23,7 @@ void mending_start(struct mending *mending, struct job *job)
         .body = bytes_trim(order->body),
         .moved = order->moved,
         .shared = shared,
+        .wishes = {.client = order->client},
         .home = home_of(order),
         .ids = {.uses = job_table(job)},
     };

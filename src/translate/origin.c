@@ -1,6 +1,7 @@
 #include "translate/origin.h"
 
 #include "base/hash.h"
+#include "translate/items.h"
 #include "translate/store.h"
 #include "translate/text.h"
 
@@ -100,7 +101,7 @@ static const char *signature_name(enum dialect dialect)
     return dialect == DIALECT_RESPONSES ? "\"encrypted_content\"" : NULL;
 }
 
-static bool has_rival_of_same_api(const struct translation_order *order)
+bool has_rival_of_same_api(const struct translation_order *order)
 {
     const struct upstream *own = order->target->upstream;
     for (size_t i = 0; i < order->route->target_count; i++)
@@ -127,14 +128,18 @@ bool shows_marks(const struct translation_order *order)
 
 struct watch translate_watch_for(const struct translation_order *order)
 {
-    struct watch watch = {0};
+    struct watch watch = {.dialect = order->to, .client = order->client};
+    if (items_are_stored(order)) {
+        watch.store = order->store;
+        watch.holder = order->target->upstream;
+    }
     if (!order->moved || order->from != order->to || !signature_name(order->from))
         return watch;
     struct quirks quirks = quirks_of(order->target->upstream, order->model);
     struct maker maker = maker_of(order->target->upstream, &quirks, order->to);
     struct home home = home_of(order);
     if (strcmp(maker.name, home.maker.name) != 0) {
-        watch = (struct watch){.store = order->store, .dialect = order->to};
+        watch.store = order->store;
         bytes_store(watch.maker, sizeof watch.maker, bytes_of(maker.name));
     }
     return watch;
@@ -142,8 +147,11 @@ struct watch translate_watch_for(const struct translation_order *order)
 
 void translate_watch(const struct watch *watch, struct bytes answer)
 {
+    if (watch->holder)
+        items_remember(watch, answer);
     struct bytes signature;
-    while (watch->store && next_member_named(&answer, signature_name(watch->dialect), &signature)) {
+    while (watch->maker[0] &&
+           next_member_named(&answer, signature_name(watch->dialect), &signature)) {
         struct signature_key key = key_of(signature);
         if (signature.len > 0)
             store_put(watch->store, (struct bytes){(const char *)&key, sizeof key},

@@ -16,6 +16,9 @@ struct home home_of(const struct translation_order *order);
 struct maker maker_of_signature(const struct translation_order *order, const struct home *home,
                                 struct bytes signature);
 
+/* Whether another target of the route may speak the same API as this one. */
+bool has_rival_of_same_api(const struct translation_order *order);
+
 /* The rest searches text without parsing it, to decide cheaply whether a closer look is due. */
 
 /* Finds the next member of this name, which is given in quotes, at any depth. *span is its value

@@ -1,11 +1,12 @@
 #include "translate/codec.h"
+#include "translate/items.h"
 #include "translate/mending.h"
 
 enum item_field { TYPE, ID, ROLE, CALL_ID, ENCRYPTED, CONTENT, ITEM_FIELDS };
 
 bool responses_shows_other_targets(const struct translation_order *order)
 {
-    return shows_marks(order);
+    return shows_marks(order) || items_show_other_holders(order);
 }
 
 static bool is_ours(struct bytes id)
@@ -13,7 +14,18 @@ static bool is_ours(struct bytes id)
     return translate_made_up(scan_string_raw(id));
 }
 
-/* No provider holds an item that we made, so it goes in full, and without our id. */
+/* What was not seen coming from elsewhere is taken to be stored at home. */
+static bool target_holds(struct mending *mending, struct bytes id)
+{
+    struct job *job = mending->job;
+    if (is_ours(id))
+        return false;
+    enum item_holder holder = items_recall(job->order, scan_string_raw(id), &job->scratch);
+    return holder == HOLDER_UNKNOWN ? mending->home.upstream == job->order->target->upstream
+                                    : holder == HOLDER_TARGET;
+}
+
+/* An item that the target does not hold goes in full, and without its id. */
 static void spell_out(struct mending *mending, struct bytes reference, struct bytes id)
 {
     struct job *job = mending->job;
@@ -42,7 +54,24 @@ static bool keeps_reasoning(struct mending *mending, const struct bytes *field)
     if (!scan_is_empty(field[ENCRYPTED]))
         return mending_keeps_reasoning(mending, field[ENCRYPTED]);
     /* It is known by its id alone, and only where it was stored. */
-    return !job->order->strip_reasoning && mending->home.upstream == job->order->target->upstream;
+    return !job->order->strip_reasoning && target_holds(mending, field[ID]);
+}
+
+static void mend_reference(struct mending *mending, struct bytes item, const struct bytes *field,
+                           bool *lost_reasoning)
+{
+    struct job *job = mending->job;
+    struct bytes id = scan_string_raw(field[ID]);
+    if (id.len == 0)
+        return;
+    if (bytes_starts_with(id, "rs_")) {
+        *lost_reasoning = !keeps_reasoning(mending, field);
+        if (*lost_reasoning)
+            mending_remove(mending, item);
+    } else if (!target_holds(mending, field[ID]) ||
+               (*lost_reasoning && items_recall(job->order, id, &job->scratch) != HOLDER_UNKNOWN)) {
+        spell_out(mending, item, field[ID]);
+    }
 }
 
 static void mend_input(struct mending *mending, struct bytes input)
@@ -57,8 +86,7 @@ static void mend_input(struct mending *mending, struct bytes input)
         struct bytes field[ITEM_FIELDS];
         SCAN_INTO(field, item, "type", "id", "role", "call_id", "encrypted_content", "content");
         if (responses_is_reference(field[TYPE], field[ID], field[ROLE])) {
-            if (is_ours(field[ID]))
-                spell_out(mending, item, field[ID]);
+            mend_reference(mending, item, field, &lost_reasoning);
         } else if (scan_string_is(field[TYPE], "reasoning")) {
             lost_reasoning = !keeps_reasoning(mending, field);
             if (lost_reasoning)

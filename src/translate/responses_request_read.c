@@ -1,4 +1,5 @@
 #include "translate/codec.h"
+#include "translate/items.h"
 #include "translate/reading.h"
 #include "translate/store.h"
 
@@ -67,7 +68,8 @@ struct bytes responses_resolve(struct job *job, struct bytes id)
 {
     id = job_span(job, "id", id);
     job->scratch.len = 0;
-    if (translate_made_up(id) && store_get(job->order->store, id, &job->scratch))
+    if (translate_made_up(id) ? store_get(job->order->store, id, &job->scratch)
+                              : items_recall(job->order, id, &job->scratch) != HOLDER_UNKNOWN)
         return arena_copy(&job->arena, buffer_bytes(&job->scratch));
     if (!bytes_starts_with(id, "rs_"))
         job_unable(job, "id",

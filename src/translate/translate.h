@@ -20,6 +20,7 @@ struct translation_order {
     bool moved;             /* the target is not the first of its route */
     bool strip_reasoning;   /* the target has refused the reasoning in this history */
     const char *request_id; /* ids that we make up derive from it */
+    uint64_t client;        /* stands for its credentials: what is kept for one, no other gets */
     int64_t wall_ms;
     struct reasoning_store *store;
     struct memory_budget *budget;
@@ -69,16 +70,19 @@ enum translate_result translate_request(const struct translation_order *order,
                                         struct translated_request *out);
 
 /* An answer in the client's own API passes untouched, so its signed reasoning does not say who made
- * it. When that is not the provider of the route's first such target, a watch remembers it. */
+ * it. When that is not the provider of the route's first such target, a watch remembers it. On
+ * a route with a fallback, it also keeps the items that a Responses provider stores. */
 struct watch {
     struct reasoning_store *store; /* NULL: there is nothing to watch for */
     enum dialect dialect;
-    char maker[32];
+    char maker[32];                /* empty: its signatures are not watched */
+    const struct upstream *holder; /* NULL: its items are not kept */
+    uint64_t client;
 };
 
 struct watch translate_watch_for(const struct translation_order *order);
 
-/* answer is a whole body, or whole events. */
+/* answer is a whole body, or one event. */
 void translate_watch(const struct watch *watch, struct bytes answer);
 
 void translation_free(struct translation *translation);

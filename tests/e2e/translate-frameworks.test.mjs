@@ -54,8 +54,7 @@ for (const streamed of [false, true]) {
 
   for (const [client, fallback] of [['chat', 'anthropic'], ['anthropic', 'responses'], ['responses', 'anthropic']]) {
     test(`ai goes from ${client} to ${fallback} and back${manner}`, async (t) => {
-      // To Responses, ai sends earlier text only as a reference to what the provider has stored.
-      const { proxy, tool, verify } = await outageInTurnTwo(t, client, fallback, { remarks: client !== 'responses' });
+      const { proxy, tool, verify } = await outageInTurnTwo(t, client, fallback);
       verify(await runAi(proxy, client, tool, streamed));
     });
   }

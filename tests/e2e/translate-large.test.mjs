@@ -1,4 +1,4 @@
-// Large requests are translated on another thread, and the call may end meanwhile.
+// Large requests and answers are translated on another thread, and the call may end meanwhile.
 import { assertOwnError, assertServed } from './support/calls.mjs';
 import { assert, connect, test, until } from './support/index.mjs';
 import { DIRECTIONS, post, requestOf } from './support/strict/clients.mjs';
@@ -18,6 +18,19 @@ for (const [client, target] of DIRECTIONS) {
     for (const seen of b.seen) assert.deepEqual(textsOf(seen, 'user'), expected);
   });
 }
+
+test('a large answer arrives whole, and a broken one fails over', async (t) => {
+  const text = 'a "wörd"\n'.repeat(100_000);
+  const { proxy, a } = await startProviders(t, { a: 'chat', b: 'responses' }, { mind: () => ({ text }) });
+  const ask = async (upstream) => {
+    const result = await post(proxy, 'anthropic', requestOf('anthropic'));
+    assertServed(result, upstream);
+    assert.equal(result.json.content[0].text, text);
+  };
+  await ask('a');
+  a.mind = () => ({ text, calls: [{ name: 'f', arguments: '{"a":' }] });
+  await ask('b');
+});
 
 // Many small messages take longest to translate.
 const SLOW = JSON.stringify(requestOf('chat', {}, history(40_000, 'Hi')));

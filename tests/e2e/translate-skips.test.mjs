@@ -27,7 +27,7 @@ const BEYOND = {
     [{ tools: [{ type: 'web_search' }] }, /tools|web_search/],
     [{ tools: [{ type: 'custom', name: 'sql', format: { type: 'grammar', syntax: 'regex', definition: 'a' } }] }, /tools|grammar/],
     [{ previous_response_id: 'resp_1' }, /stored/],
-    [{ input: [{ type: 'item_reference', id: 'msg_1' }, user(QUESTION)] }, /stored|item_reference/],
+    [{ input: [{ type: 'item_reference', id: 'msg_unseen' }, user(QUESTION)] }, /stored|item_reference/],
     [{ input: [{ type: 'hologram' }] }, /input/],
   ]],
   anthropic: ['chat', [
@@ -139,7 +139,7 @@ test('an id that translation made up is never sent as stored state', async (t) =
   assertServed(await send({}, referTo(translated.output)), 'b');
   assertServed(await send({}, referTo(own.output.slice(0, 1))), 'b');
   assert.match(own.output[0].id, /^rs_/);
-  assertOwnError(await send({}, referTo(own.output)), 503, 'UPSTREAM_UNAVAILABLE');
+  assertOwnError(await send({}, referTo([{ id: 'msg_unseen' }])), 503, 'UPSTREAM_UNAVAILABLE');
   await a.start();
   assertServed(await send({}, referTo(translated.output)), 'a');
   assert.deepEqual(a.seen.at(-1).parts.map((part) => part.text), [QUESTION, 'Fine.', 'And?']);

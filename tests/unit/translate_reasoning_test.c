@@ -232,7 +232,35 @@ TEST(the_store_forgets_what_was_used_longest_ago)
     reasoning_store_free(store);
 }
 
-RUN_TESTS(cmocka_unit_test(anthropic_gets_its_thinking_back_from_a_responses_client),
+TEST(items_are_kept_only_where_a_fallback_may_need_them)
+{
+    const struct trip *alone = TRIP(RESPONSES, .store = reasoning_store_new(1));
+    const struct trip *backed = TRIP(RESPONSES, .fallback = "x", .store = alone->store);
+    assert_null(translate_watch_for(trip_order(alone, trip_json("{}"))).store);
+    assert_null(translate_watch_for(trip_order(backed, trip_json("{'store' : false}"))).store);
+    assert_non_null(translate_watch_for(trip_order(backed, trip_json("{'store':true}"))).store);
+    reasoning_store_free(alone->store);
+}
+
+TEST(spare_copies_are_bounded_and_push_out_nothing_else)
+{
+    struct reasoning_store *store = reasoning_store_new(1);
+    struct bytes value = {alloc_zeroed(1, STORE_MAX_VALUE), STORE_MAX_VALUE};
+    struct buffer out = {0};
+    store_put(store, BYTES("kept"), value);
+    for (int key = 0; key <= STORE_MAX_BYTES / STORE_MAX_VALUE; key++)
+        store_put_spare(store, (struct bytes){&(char){(char)key}, 1}, value);
+    assert_true(store_get(store, BYTES("kept"), &out));
+    assert_false(store_get_spare(store, BYTES("\20"), &out));
+    assert_true(store_get_spare(store, BYTES("\40"), &out));
+    free((char *)value.data);
+    buffer_free(&out);
+    reasoning_store_free(store);
+}
+
+RUN_TESTS(cmocka_unit_test(items_are_kept_only_where_a_fallback_may_need_them),
+          cmocka_unit_test(spare_copies_are_bounded_and_push_out_nothing_else),
+          cmocka_unit_test(anthropic_gets_its_thinking_back_from_a_responses_client),
           cmocka_unit_test(openai_gets_its_reasoning_back_from_an_anthropic_client),
           cmocka_unit_test(a_chat_client_s_reasoning_waits_in_the_store),
           cmocka_unit_test(gemini_gets_its_signature_or_a_stand_in),

@@ -199,7 +199,7 @@ export function whole(turn, { json: body, stream }, provider) {
       ...(text ? [{ type: 'text', text }] : []),
       ...calls.map((call) => ({
         type: 'tool_use',
-        id: newId('toolu_01', 22),
+        id: call.id ?? newId('toolu_01', 22),
         name: call.name,
         input: stream ? {} : JSON.parse(call.arguments),
         caller: { type: 'direct' },

@@ -17,13 +17,13 @@ const inputsOf = (turn) => ['Zürich', '"東京" 🌧'].map((city) => ({ city, d
 const remark = (turn) => `Looking, turn ${turn}.`;
 
 /** A mind that thinks and makes two calls at once in each turn, and concludes in the last. */
-export function forecaster(turns, { remarks = true } = {}) {
+export function forecaster(turns) {
   return ({ parts }, { name }) => {
     const turn = parts.filter((part) => part.kind === 'result').length / 2 + 1;
     const reasoning = `The thoughts of ${name}\nin turn ${turn}.`;
     if (turn === turns) return { reasoning, text: CONCLUSION };
     const calls = inputsOf(turn).map((input) => ({ name: TOOL.name, arguments: JSON.stringify(input) }));
-    return { reasoning, calls, ...(remarks && { text: remark(turn) }) };
+    return { reasoning, calls, text: remark(turn) };
   };
 }
 
@@ -40,13 +40,13 @@ export const partsOf = ({ parts }, kind) => parts.filter((part) => part.kind ===
 export const textsOf = (seen, kind) => partsOf(seen, kind).map((part) => part.text);
 
 /** Asserts that a provider's latest request held all that was said before this turn. */
-export function assertHistory(provider, turn, { remarks = true } = {}) {
+export function assertHistory(provider, turn) {
   const seen = provider.seen.at(-1);
   const earlier = Array.from({ length: turn - 1 }, (_, i) => i + 1);
   const results = new Map(partsOf(seen, 'result').map(({ id, text }) => [id, text]));
   assert.deepEqual(provider.refusals, []);
   assert.deepEqual([textsOf(seen, 'system'), textsOf(seen, 'user')[0]], [[SYSTEM], QUESTION]);
-  assert.deepEqual(textsOf(seen, 'assistant'), remarks ? earlier.map(remark) : []);
+  assert.deepEqual(textsOf(seen, 'assistant'), earlier.map(remark));
   assert.deepEqual(
     partsOf(seen, 'call').map((call) => [call.name, JSON.parse(call.arguments), results.get(call.id)]),
     earlier.flatMap(inputsOf).map((input) => [TOOL.name, input, forecast(input)]),

@@ -5,16 +5,16 @@ import { startProviders } from './provider.mjs';
 
 /**
  * Resolves to {proxy, a, b, tool, verify}. The loop must use tool, and give its last text to verify.
- * Options as for startProviders and forecaster.
+ * Options as for startProviders.
  */
 export async function outageInTurnTwo(t, primary, fallback, options = {}) {
-  const mind = forecaster(3, options);
+  const mind = forecaster(3);
   const { proxy, a, b } = await startProviders(t, { a: primary, b: fallback }, { mind, ...options });
   const tool = weatherTool((turn) => (turn === 2 ? a.stop() : a.start()));
   const verify = (text) => {
     assert.equal(text, CONCLUSION);
-    assertHistory(b, 2, options);
-    assertHistory(a, 3, options);
+    assertHistory(b, 2);
+    assertHistory(a, 3);
     assert.deepEqual([a.seen.length, b.seen.length], [2, 1]);
   };
   return { proxy, a, b, tool, verify };
