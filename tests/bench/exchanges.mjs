@@ -36,6 +36,13 @@ export function smallCall() {
   return { path: '/v1/chat/completions', body: smallRequest(false), answer: whole };
 }
 
+/** A payment to a tool, of which /keyed deduplicates. @param {'keyed' | 'never'} repeat @returns {Exchange} */
+export function payment(repeat) {
+  const order = { ref: 'order-1', amount: 4200, currency: 'eur', description: words(20) };
+  const receipt = { id: 'pay_1', status: 'succeeded', ...order };
+  return { path: `/bank/${repeat}`, body: JSON.stringify(order), answer: JSON.stringify(receipt) };
+}
+
 /** A stream with this many events of content. @param {number} count @returns {Exchange} */
 export function streamedCall(count) {
   const { all } = sampleStream('chat', { text: words(count) });

@@ -1,6 +1,8 @@
 // @ts-check
 // What is measured, and the target for each figure. docs/performance.md gives the method.
 import { smallCall, streamedCall, translatedCall, translatedStream } from './exchanges.mjs';
+import { keyed, keyedMillion } from './keyed.mjs';
+import { median, medians } from './medians.mjs';
 import { openFileLimit } from './processes.mjs';
 
 /**
@@ -16,6 +18,7 @@ import { openFileLimit } from './processes.mjs';
  * @property {number} [nginx]
  * @property {{value: number, name: string}} [base] what the ratio is to, if not to nginx
  * @property {number} [atMost] a target for the value
+ * @property {number} [atLeast] the same, from below
  * @property {number} [ratioAtMost] a target for the ratio
  *
  * @typedef {(rig: Rig, rounds: number) => Promise<Figure[]>} Part
@@ -26,24 +29,6 @@ const SMALL_CALLS = { connections: 32, calls: 30_000 };
 const OPEN_STREAMS = 5000;
 const KB = 1000;
 const MB = 1000 * KB;
-
-/** @param {number[]} values */
-function median(values) {
-  const sorted = [...values].sort((a, b) => a - b);
-  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
-}
-
-/**
- * The median for each subject. They take turns, so that a slow minute hurts them all alike.
- * @template T
- * @param {number} rounds @param {readonly T[]} subjects @param {(subject: T) => Promise<number>} measure
- */
-async function medians(rounds, subjects, measure) {
-  const samples = subjects.map(() => /** @type {number[]} */ ([]));
-  for (let round = 0; round < rounds; round++)
-    for (const [i, subject] of subjects.entries()) samples[i].push(await measure(subject));
-  return samples.map(median);
-}
 
 /** Both proxies, with their connections open and their first allocations made. @param {Rig} rig */
 async function startWarm(rig) {
@@ -229,4 +214,6 @@ export const PARTS = {
   'translated-requests': translatedRequests,
   'translated-events': translatedEvents,
   stall,
+  keyed,
+  'keyed-million': keyedMillion,
 };

@@ -1,10 +1,10 @@
 // @ts-check
 // The mock, the proxies in front of it and the load, for one part of the benchmark.
 import { once } from 'node:events';
-import { closeSync, openSync, writeFileSync } from 'node:fs';
+import { closeSync, mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import net from 'node:net';
 import { join, resolve } from 'node:path';
-import { BREAKWATER, ROOT, cleanUp, request, sleep, tempFolder } from '../e2e/support/index.mjs';
+import { BREAKWATER, PHASE, ROOT, cleanUp, request, sleep, tempFolder } from '../e2e/support/index.mjs';
 import { CORE, Program } from './processes.mjs';
 
 const PROGRAMS = resolve(process.env.BENCH_BIN ?? join(ROOT, 'build/tests/bench'));
@@ -19,7 +19,7 @@ const PROGRAMS = resolve(process.env.BENCH_BIN ?? join(ROOT, 'build/tests/bench'
  *
  * @typedef {{request: string, expected: string}} Job the files that the client works from
  * @typedef {{program: Program, port: number, url: string}} Proxy
- * @typedef {{connections?: number, calls?: number, rampMs?: number}} Load
+ * @typedef {{connections?: number, calls?: number, rampMs?: number, periodMs?: number}} Load
  */
 
 /** @param {Exchange['answer']} answer */
@@ -79,18 +79,20 @@ http {
   }
 }`;
 
-/** @param {number} port @param {number} upstreamPort */
-function breakwaterConfig(port, upstreamPort) {
+/** @param {number} port @param {number} upstreamPort @param {string} storeFolder */
+function breakwaterConfig(port, upstreamPort, storeFolder) {
   const mock = { url: `http://127.0.0.1:${upstreamPort}/v1`, key: 'dummy-upstream-key' };
   return {
     listen: `127.0.0.1:${port}`,
     admin: { listen: '127.0.0.1:0' },
     workers: 1,
+    store: { path: join(storeFolder, `store-${port}.db`) },
     // A failed attempt must fail the benchmark, rather than be made good unseen.
     defaults: { retry: { attempts: 1 }, timeouts: { idle: '30m' } },
     upstreams: {
       chat: { ...mock, api: 'openai-chat' },
       anthropic: { ...mock, api: 'anthropic' },
+      bank: { ...mock, api: 'http', operations: [{ match: 'POST /keyed', repeat: 'keyed' }] },
       // Never called. With it, start-up and memory include what a real provider's TLS needs.
       secure: { ...mock, api: 'openai', url: mock.url.replace('http', 'https') },
     },
@@ -98,6 +100,7 @@ function breakwaterConfig(port, upstreamPort) {
       { path: '/v1', to: ['chat'] },
       { path: '/to-chat', to: [{ upstream: 'chat', model: 'test-model' }] },
       { path: '/to-anthropic', to: [{ upstream: 'anthropic', model: 'test-model' }] },
+      { path: '/bank', to: ['bank'] },
       { path: '/secure', to: ['secure'] },
     ],
   };
@@ -124,6 +127,8 @@ export class Rig {
   #mockPort = 0;
   #folder = tempFolder(this);
   #mock = this.#run(CORE.load, [join(PROGRAMS, 'mock'), this.#folder]);
+  /** In the build folder, since the temporary one is often in memory. */
+  storeFolder = mkdtempSync(join(PROGRAMS, 'stores-'));
 
   /**
    * Gives use a new rig, and ends all that it started.
@@ -132,6 +137,7 @@ export class Rig {
    */
   static async with(use) {
     const rig = new Rig();
+    cleanUp(rig, () => rmSync(rig.storeFolder, { recursive: true }), PHASE.files);
     try {
       rig.#mockPort = (await rig.#mock.line()).port;
       return await use(rig);
@@ -172,7 +178,7 @@ export class Rig {
     const isNginx = kind === 'nginx';
     const config = this.#write(
       `config-${port}`,
-      isNginx ? nginxConfig(port, upstreamPort) : JSON.stringify(breakwaterConfig(port, upstreamPort)),
+      isNginx ? nginxConfig(port, upstreamPort) : JSON.stringify(breakwaterConfig(port, upstreamPort, this.storeFolder)),
     );
     const command = isNginx ? ['nginx', '-p', this.#folder, '-e', 'stderr'] : [BREAKWATER];
     const log = openSync(join(this.#folder, `log-${port}`), 'w');
@@ -185,13 +191,13 @@ export class Rig {
   }
 
   /**
-   * Writes an exchange's files. pace holds more of the headers that steer the mock.
+   * Writes an exchange's files. more holds other headers, such as those that steer the mock.
    * @param {Exchange} exchange
-   * @param {Record<string, number>} [pace]
+   * @param {Record<string, string | number>} [more]
    */
-  prepare({ path, body, answer, expected, upstreamLength = Buffer.byteLength(body) }, pace = {}) {
+  prepare({ path, body, answer, expected, upstreamLength = Buffer.byteLength(body) }, more = {}) {
     const number = this.#jobCount++;
-    const headers = { 'X-Answer': number, 'X-Body-Length': upstreamLength, ...pace };
+    const headers = { 'X-Answer': number, 'X-Body-Length': upstreamLength, ...more };
     const wanted = expected ?? [answer].flat().join('');
     this.#write(`answer-${number}`, httpResponse(answer));
     return {
@@ -199,8 +205,9 @@ export class Rig {
       expected: this.#write(`expected-${number}`, wanted),
       /** Makes the call from this process, with no client to start first. @param {Proxy} proxy */
       async callOnce({ url }) {
-        const { text } = await request(url, path, { body, headers });
-        if (text !== wanted) throw new Error(`A wrong answer: ${text}`);
+        const result = await request(url, path, { body, headers });
+        if (result.text !== wanted) throw new Error(`A wrong answer: ${result.text}`);
+        return result;
       },
     };
   }
@@ -209,8 +216,8 @@ export class Rig {
    * Starts the client. reach() resolves to what it reports at one of its moments.
    * @param {Proxy} proxy @param {Job} job @param {Load} load
    */
-  load({ port }, job, { connections = 1, calls = connections, rampMs = 0 } = {}) {
-    const numbers = [connections, calls, rampMs].map(String);
+  load({ port }, job, { connections = 1, calls = connections, rampMs = 0, periodMs = 0 } = {}) {
+    const numbers = [connections, calls, rampMs, periodMs].map(String);
     const command = [join(PROGRAMS, 'client'), String(port), job.request, job.expected, ...numbers];
     const client = this.#run(CORE.load, command);
     /** @param {'open' | 'closing' | 'done'} moment */

@@ -36,13 +36,13 @@ function printRow(...cells) {
 }
 
 /** Prints it, and says whether it missed its target. @param {Figure} figure */
-function report({ name, unit, value, nginx, base, atMost, ratioAtMost }) {
+function report({ name, unit, value, nginx, base, atMost, atLeast, ratioAtMost }) {
   /** @param {number | undefined} number */
   const amount = (number) => (number === undefined ? '' : `${number.toFixed(number < 10 ? 2 : 1)} ${unit}`);
   const other = base ?? (nginx === undefined ? undefined : { value: nginx, name: 'nginx' });
   const ratio = other ? value / other.value : NaN;
-  const target = atMost ? `≤ ${atMost} ${unit}` : ratioAtMost && `≤ ${ratioAtMost}×`;
-  const met = value > 0 && (atMost ? value <= atMost : ratio <= Number(ratioAtMost));
+  const target = (atMost && `≤ ${atMost} ${unit}`) ?? (atLeast && `≥ ${atLeast} ${unit}`) ?? (ratioAtMost && `≤ ${ratioAtMost}×`);
+  const met = value > 0 && value >= (atLeast ?? 0) && value <= (atMost ?? Infinity) && (!ratioAtMost || ratio <= ratioAtMost);
   const verdict = target ? [target, met ? 'met' : 'MISSED'] : [];
   printRow(name, amount(nginx), amount(value), other ? `${ratio.toFixed(2)}× ${other.name}` : '', ...verdict);
   return Boolean(target) && !met;
