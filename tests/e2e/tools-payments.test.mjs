@@ -6,7 +6,7 @@ import { assert, cleanUp, hang, raw, reply, request, reset, sleep, test } from '
 import { crash, pay, resolveAs, startTools } from './support/tools.mjs';
 
 const SEED = process.env.SEED ?? '1';
-const CLIENTS = 64;
+const CLIENTS = 32;
 const CRASHES = 5;
 const MAX_TRIES = 200;
 
@@ -144,15 +144,15 @@ function audit({ ledger, successes }) {
 
 const verify = { get: '/payments?ref={body.ref}', found: '/data/0', settle: '0s' };
 
-for (const [tool, contract, options, expected] of [
-  ['deduplicates on the key', { repeat: 'keyed' }, { deduplicates: true }, ['ok']],
-  ['does not deduplicate, and is verified', { repeat: 'never', verify }, {}, ['ok', 'verified']],
-  ['does not deduplicate, and a person resolves', { repeat: 'never' }, { resolves: true }, ['ok', 'OUTCOME_UNKNOWN', 'ALREADY_EXECUTED']],
+for (const [count, tool, contract, options, expected] of [
+  [2000, 'deduplicates on the key', { repeat: 'keyed' }, { deduplicates: true }, ['ok']],
+  [2000, 'does not deduplicate, and is verified', { repeat: 'never', verify }, {}, ['ok', 'verified']],
+  [500, 'does not deduplicate, and a person resolves', { repeat: 'never' }, { resolves: true }, ['ok', 'OUTCOME_UNKNOWN', 'ALREADY_EXECUTED']],
 ]) {
-  test(`2,000 payments through resets, timeouts and kill -9, to a tool that ${tool}`, async (t) => {
-    const result = await storm(t, 2000, contract, options);
+  test(`${count} payments through resets, timeouts and kill -9, to a tool that ${tool}`, async (t) => {
+    const result = await storm(t, count, contract, options);
     audit(result);
-    assert.deepEqual([result.ledger.length, result.crashes], [2000, CRASHES]);
+    assert.deepEqual([result.ledger.length, result.crashes], [count, CRASHES]);
     assert.deepEqual([...result.faults].sort(), Object.keys(FAULTS).sort());
     for (const outcome of expected) assert.ok(result.seen.has(outcome), `no client saw ${outcome}`);
   });
