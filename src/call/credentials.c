@@ -8,6 +8,11 @@
 /* A shorter "key" is a placeholder, and replacing it would only garble the text. */
 enum { SHORTEST_SECRET = 4 };
 
+#define REDACTED BYTES("[redacted]")
+/* Stands for a client's secret until all are out. No secret can match it, and it is shorter than
+ * any, whereas secrets that are parts of "[redacted]" would double the text with each one. */
+#define GAP BYTES("\0")
+
 bool upstream_has_own_key(const struct upstream *upstream)
 {
     return upstream->key || upstream->secrets.count > 0;
@@ -102,7 +107,7 @@ struct bytes credentials_key_to_send(const struct call *call, const struct leg *
     return must_move ? client_key(call) : buffer_bytes(&leg->key);
 }
 
-static bool replace_spelling(struct held *text, struct bytes secret)
+static bool replace_spelling(struct held *text, struct bytes secret, struct bytes with)
 {
     struct bytes rest = held_bytes(text);
     const char *found = bytes_find(rest, secret);
@@ -112,8 +117,7 @@ static bool replace_spelling(struct held *text, struct bytes secret)
     bool fits = true;
     for (; found && fits; found = bytes_find(rest, secret)) {
         size_t before = (size_t)(found - rest.data);
-        fits = held_append(&clean, bytes_take(rest, before)) &&
-               held_append(&clean, BYTES("[redacted]"));
+        fits = held_append(&clean, bytes_take(rest, before)) && held_append(&clean, with);
         rest = bytes_skip(rest, before + secret.len);
     }
     fits = fits && held_append(&clean, rest);
@@ -123,7 +127,7 @@ static bool replace_spelling(struct held *text, struct bytes secret)
 }
 
 /* As it is, as a URL spells it, and as JSON that escapes slashes does. */
-static bool replace_secret(struct held *text, struct bytes secret)
+static bool replace_secret(struct held *text, struct bytes secret, struct bytes with)
 {
     if (secret.len < SHORTEST_SECRET)
         return true;
@@ -135,8 +139,9 @@ static bool replace_secret(struct held *text, struct bytes secret)
             buffer_append_char(&in_json, '\\');
         buffer_append_char(&in_json, secret.data[i]);
     }
-    bool fits = replace_spelling(text, secret) && replace_spelling(text, buffer_bytes(&in_url)) &&
-                replace_spelling(text, buffer_bytes(&in_json));
+    bool fits = replace_spelling(text, secret, with) &&
+                replace_spelling(text, buffer_bytes(&in_url), with) &&
+                replace_spelling(text, buffer_bytes(&in_json), with);
     buffer_free(&in_url);
     buffer_free(&in_json);
     return fits;
@@ -145,9 +150,9 @@ static bool replace_secret(struct held *text, struct bytes secret)
 bool scrub_own_keys(const struct leg *leg, struct bytes text, struct held *out)
 {
     const struct string_list *secrets = &leg->target->upstream->secrets;
-    bool fits = held_append(out, text) && replace_secret(out, buffer_bytes(&leg->key));
+    bool fits = held_append(out, text) && replace_secret(out, buffer_bytes(&leg->key), REDACTED);
     for (size_t i = 0; fits && i < secrets->count; i++)
-        fits = replace_secret(out, without_scheme(bytes_of(secrets->items[i])));
+        fits = replace_secret(out, without_scheme(bytes_of(secrets->items[i])), REDACTED);
     if (!fits)
         held_free(out);
     return fits;
@@ -160,12 +165,13 @@ char *scrub_all_keys(const struct call *call, const struct leg *leg, struct byte
     bool fits = scrub_own_keys(leg, text, &clean);
     for (size_t i = 0; fits && i < request->headers.count; i++)
         if (config_is_credential_header(call->config, request->headers.items[i].name))
-            fits = replace_secret(&clean, without_scheme(request->headers.items[i].value));
+            fits = replace_secret(&clean, without_scheme(request->headers.items[i].value), GAP);
     for (struct bytes rest = request->query; fits && rest.len > 0;) {
         struct bytes value = bytes_split(&rest, '&');
         if (credentials_in_parameter(call, bytes_split(&value, '=')))
-            fits = replace_secret(&clean, value);
+            fits = replace_secret(&clean, value, GAP);
     }
+    fits = fits && replace_spelling(&clean, GAP, REDACTED);
     char *copy = fits && clean.len > 0 ? bytes_copy(held_bytes(&clean)) : NULL;
     held_free(&clean);
     return copy;

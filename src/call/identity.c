@@ -157,10 +157,14 @@ void identity_choose_key(struct call *call)
     bool wanted = false;
     for (size_t i = 0; i < call->route->target_count; i++)
         wanted |= wants_key(&call->route->targets[i]);
-    if (terms->record_count > 0 && terms->records[0].kind == RECORD_DERIVED)
-        write_hex(&terms->records[0].id, terms->own_key);
-    else if (wanted && terms->client_key.len == 0)
+    if (terms->record_count > 0 && terms->records[0].kind == RECORD_DERIVED) {
+        /* A correction of a refused request shares its record, but must not share its key. */
+        struct digest key =
+            DIGEST_OF(digest_bytes(&terms->records[0].id), digest_bytes(&terms->fingerprint));
+        write_hex(&key, terms->own_key);
+    } else if (wanted && terms->client_key.len == 0) {
         write_random_key(terms->own_key);
+    }
     call->ledger->idempotency_key =
         ledger_label(terms->own_key[0] ? bytes_of(terms->own_key) : terms->client_key);
 }

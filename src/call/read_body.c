@@ -2,6 +2,7 @@
  * reasonable, since one that breaks while held can be retried unseen. */
 #include "base/scan.h"
 #include "call/attempt.h"
+#include "call/credentials.h"
 #include "state/pins.h"
 
 enum {
@@ -168,9 +169,36 @@ static void pin_batch_files(const struct attempt *attempt, struct bytes body)
                           attempt->leg->target->upstream);
 }
 
+/* A gateway's page, or JSON that a closing connection cut short. A stored file may be anything. */
+static bool is_no_answer(const struct attempt *attempt, struct bytes body)
+{
+    const struct call *call = attempt->stage.call;
+    struct bytes value;
+    if (call->route->is_tool || call->facts.endpoint == ENDPOINT_STATE ||
+        call->facts.endpoint == ENDPOINT_OTHER || attempt->leg->status != 200 ||
+        is_head_request(attempt) || headers_get(&attempt->leg->headers, "content-encoding").data)
+        return false;
+    return has_type(attempt, "text/html") || (has_type(attempt, "json") && attempt->length < 0 &&
+                                              scan_document(body, &value) == SCAN_MALFORMED);
+}
+
+/* A redirect's page repeats its address, and with it a key that went in the query. */
+static bool scrub_redirect(struct attempt *attempt)
+{
+    struct held clean = {.budget = attempt->body.budget};
+    bool fits = scrub_own_keys(attempt->leg, held_bytes(&attempt->body), &clean);
+    held_free(&attempt->body);
+    attempt->body = clean;
+    return fits;
+}
+
 static void close_other(struct attempt *attempt, enum fault fault)
 {
     const struct call *call = attempt->stage.call;
+    if (fault == FAULT_NONE && is_no_answer(attempt, held_bytes(&attempt->body)))
+        fault = FAULT_NOT_AN_ANSWER;
+    if (fault == FAULT_NONE && attempt->leg->status >= 300 && !scrub_redirect(attempt))
+        fault = FAULT_NO_MEMORY;
     if (fault != FAULT_NONE) {
         attempt_fail(attempt, fault);
         return;

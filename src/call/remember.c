@@ -68,7 +68,7 @@ static void resume(struct remember *remember)
     if (claim->intent.sent_key[0])
         call->terms->earlier_key = claim->intent.sent_key;
     if (target && may_resume(target, call->ledger->repeat, claim->intent.sent_key[0] != '\0',
-                             claim->unsettled_ms < claim->keep_ms)) {
+                             claim->unsettled_ms < claim->keep_ms && !claim->other_request)) {
         run(remember);
         return;
     }

@@ -93,6 +93,7 @@ static const struct sign telling_words[] = {
     {"prompt is too long", CLASS_CONTEXT},
     {"input is too long", CLASS_CONTEXT},
     {"exceeds the maximum number of tokens", CLASS_CONTEXT},
+    {"input token count", CLASS_CONTEXT},
     {"reduce the length of the messages", CLASS_CONTEXT},
     {"too large for model with", CLASS_CONTEXT},
     /* Larger than a whole minute's allowance: under a 429, but no wait will help. */
@@ -278,7 +279,8 @@ static bool was_plainly_refused(const struct evidence *evidence, const struct ve
     enum health_effect health = class_rule(verdict->class)->health;
     return status == 429 || status == 408 || status == 425 || status == 401 || status == 403 ||
            (status == 503 && headers_get(evidence->headers, "retry-after").len > 0) ||
-           (status >= 400 && status < 500 && (health == HEALTH_BENCH || health == HEALTH_HOLD));
+           (!evidence->tool && status >= 400 && status < 500 &&
+            (health == HEALTH_BENCH || health == HEALTH_HOLD));
 }
 
 struct verdict classify_error(const struct evidence *evidence)

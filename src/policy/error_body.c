@@ -91,6 +91,14 @@ struct error_body error_body_read(struct bytes body)
 {
     struct error_body error = {0};
     struct bytes document;
+    /* Asked for a stream, some servers frame their error as its one event. */
+    const char *data = bytes_starts_with(body, "data:") || bytes_starts_with(body, "event:")
+                           ? bytes_find(body, BYTES("data:"))
+                           : NULL;
+    if (data) {
+        struct bytes lines = bytes_skip(body, (size_t)(data - body.data) + strlen("data:"));
+        body = bytes_split(&lines, '\n');
+    }
     error.is_json = scan_document(body, &document) == SCAN_OK;
     if (!error.is_json) {
         body = bytes_trim(body);

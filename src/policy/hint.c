@@ -132,11 +132,17 @@ static int64_t longest_reset(const struct headers *headers, int64_t now_ms)
         {"ratelimit-remaining", "ratelimit-reset"},
     };
     int64_t longest_ms = read_rate_limit_field(headers_get(headers, "ratelimit"));
-    for (size_t i = 0; i < COUNT_OF(limits); i++)
-        if (bytes_is(headers_get(headers, limits[i].remaining), "0"))
-            longest_ms =
-                later(longest_ms, read_wait(headers_get(headers, limits[i].reset), now_ms));
-    return longest_ms;
+    /* Where nothing says which limit is spent, the first to reset may be the one. */
+    int64_t first_ms = NEVER_MS;
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        struct bytes remaining = headers_get(headers, limits[i].remaining);
+        int64_t ms = read_wait(headers_get(headers, limits[i].reset), now_ms);
+        if (bytes_is(remaining, "0"))
+            longest_ms = later(longest_ms, ms);
+        else if (!remaining.data && ms > 0)
+            first_ms = earlier(first_ms, ms);
+    }
+    return longest_ms > 0 || first_ms == NEVER_MS ? longest_ms : first_ms;
 }
 
 int64_t hint_from_limits(const struct headers *headers, const struct error_body *error,

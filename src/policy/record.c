@@ -49,13 +49,15 @@ size_t route_only_target_of(const struct route *route, const char *upstream)
     return found;
 }
 
-bool may_resume(const struct target *target, enum repeat repeat, bool had_key, bool is_recent)
+bool may_resume(const struct target *target, enum repeat repeat, bool had_key,
+                bool is_same_and_recent)
 {
     if (target_verifies(target))
         return true;
-    /* After `remember`, the upstream may have forgotten the key too. */
+    /* After `remember`, the upstream may have forgotten the key; with other wording it would refuse
+     * it. */
     bool is_keyed = target->operation && target->operation->repeat == STATED_KEYED;
-    return repeat != REPEAT_NEVER && is_recent && (had_key || !is_keyed);
+    return repeat != REPEAT_NEVER && is_same_and_recent && (had_key || !is_keyed);
 }
 
 bool may_keep_stale(const struct headers *request, const struct headers *answer)

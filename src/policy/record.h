@@ -29,7 +29,8 @@ size_t route_only_target_of(const struct route *route, const char *upstream);
 
 /* Whether a call may take over an effect that an earlier one left unknown at this target: by asking
  * whether it happened, or by sending it again where that cannot repeat it. */
-bool may_resume(const struct target *target, enum repeat repeat, bool had_key, bool is_recent);
+bool may_resume(const struct target *target, enum repeat repeat, bool had_key,
+                bool is_same_and_recent);
 
 /* Whether Cache-Control and Vary allow an answer to be kept for an outage. */
 bool may_keep_stale(const struct headers *request, const struct headers *answer);

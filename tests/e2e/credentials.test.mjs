@@ -127,3 +127,15 @@ test('a key whose variable is unset or empty stops start-up, by name', async (t)
     assert.match(stderr, /THE_KEY/);
   }
 });
+
+test("a redirect's page does not show a key that went in the query", async (t) => {
+  const moved = ({ url }, response) => response.writeHead(301, { location: url }).end(`Moved to ${url}`);
+  const { proxy } = await startChain(t, { a: moved }, { api: 'http', upstreams: { a: { key_query: 'k' } } });
+  assert.equal((await proxy.request('/x')).text, 'Moved to /x?k=[redacted]');
+});
+
+test('client keys that are parts of "[redacted]" do not make a message grow', async (t) => {
+  const { proxy } = await startChain(t, { a: failure(500), b: failure(500) });
+  const result = await proxy.request(`/v1/chat/completions?key=mock${'&key=reda&key=cted'.repeat(4)}`, { body: CHAT });
+  assert.match(result.json.error.attempts[0].message, /The \[redacted\] says 500/);
+});

@@ -13,6 +13,7 @@ function steady({ status, headers, text, id }) {
   const shown = Object.entries(headers).filter(([name]) => SHOWN_HEADERS.test(name));
   const whole = JSON.stringify({ status, headers: Object.fromEntries(shown.sort()), body: JSON.parse(text) });
   return JSON.parse(whole.replaceAll(id, 'ID'), (key, value) => {
+    if (key === 'id' || key === 'breakwater-escalation') return 'ESCALATION';
     if (/^(ms|retry_after_ms|retry-after(-ms)?|retryDelay)$/.test(key) && value !== null) return 'TIME';
     return key === 'message' && value ? value.replace(/\b(\d[\d.]*(ms|s|m|h))+\b/g, 'TIME') : value;
   });

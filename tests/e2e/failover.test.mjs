@@ -171,3 +171,23 @@ test('pooled connections that the upstream closes fail no call and open no break
   for (let i = 0; i < 10; i++) assertServed(await proxy.call(), 'a');
   assert.equal(await proxy.breaker('a'), 'closed');
 });
+
+test('a page or half a JSON value is no answer from any inference endpoint', async (t) => {
+  const { proxy, a } = await startChain(t, { a: answer(), b: answer() }, { breaker: NO_BREAKER });
+  const half = raw('HTTP/1.1 200 OK\r\nContent-Type: application/json\r\n\r\n{"data":[');
+  for (const step of [reply(200, '<html>', HTML), half]) {
+    a.script(step);
+    assertServed(await proxy.request('/v1/images/generations', { body: { model: 'm' } }), 'b');
+  }
+});
+
+test('an overflow is known in an error framed as an event, and in few words', async (t) => {
+  const { proxy, a } = await startChain(t, { a: answer(), b: answer() });
+  for (const body of [
+    'data: {"error":{"code":"context_length_exceeded"}}\n\ndata: [DONE]\n\n',
+    { error: { message: 'The input token count (9) exceeds the maximum (8).' } },
+  ]) {
+    a.script(reply(400, body));
+    assertServed(await proxy.call(), 'b', 2);
+  }
+});

@@ -41,6 +41,7 @@ const FORMS = {
     const headers = { 'X-RateLimit-Remaining': '0', 'X-RateLimit-Reset': String(+soon()) };
     return reply(429, { error: { code: 429, message: 'Slow down', metadata: { headers } } });
   },
+  'resets alone': () => limited({ 'x-ratelimit-reset-requests': '40s', 'x-ratelimit-reset-tokens': '6m0s' }),
   RateLimit: () => limited({ ratelimit: '"default";r=0;t=40' }),
 };
 
