@@ -144,6 +144,9 @@ TEST(a_new_model_stays_one_segment_of_the_path)
 TEST(streams_and_choices_are_as_asked)
 {
     assert_int_equal(post(CHAT, "{'stream' : true}")->framing, FRAMING_SSE);
+    assert_int_equal(post(CHAT, "{'stream':1}")->framing, FRAMING_SSE);
+    assert_int_equal(post(CHAT, "{'stream':'true'}")->framing, FRAMING_SSE);
+    assert_int_equal(post(CHAT, "{'stream':'false'}")->framing, FRAMING_WHOLE);
     assert_int_equal(post(CHAT, "{'stream':false,'a':{'stream':true}}")->framing, FRAMING_WHOLE);
     assert_int_equal(post("/v1/images/generations", "{'stream':true}")->framing, FRAMING_WHOLE);
     assert_int_equal(post(GEMINI "?alt=sse", "{'stream':true}")->framing, FRAMING_WHOLE);
@@ -229,7 +232,7 @@ TEST(parts_refer_to_state_and_mentions_do_not)
         {"{'tools':[{'container':'c'}]}", "c"},
         {"{'tools':[{'container':{'type':'auto','file_ids':['f']}}]}", "f"},
         {"{'container':{'skills':[{'type':'anthropic','skill_id':'x'},{'skill_id':'s'}]}}", "s"},
-        {"{'input':[{'id':'rs_1','type':'item_reference'},{'id':'msg_1'}]}", "msg_1"},
+        {"{'input':[{'id':'rs_1','type':'item_reference'},{'id':'msg_1'},{'id':'ws_1'}]}", "ws_1"},
         {IN_GEMINI("'fileData':{'fileUri':'https://generativelanguage.test/v1/files/f'}"),
          "files/f"},
         {IN_GEMINI("'fileData':{'fileUri':'https://videos.test/files/f'}"), NULL},
