@@ -4,6 +4,8 @@
 #include "base/digest.h"
 #include "base/headers.h"
 
+struct workspace;
+
 enum { MCP_ID_MAX = 1024, MCP_NAME_MAX = 1024 }; /* bytes, as written */
 
 enum mcp_kind {
@@ -24,6 +26,7 @@ struct mcp_request {
     bool states_result_type; /* its protocol version wants resultType in every result */
     bool can_resume;         /* its protocol version lets a client go on with Last-Event-ID */
     bool brings_input;       /* a later round of a tool call, with what the server asked for */
+    bool may_hide_call;      /* it is no MCP_TOOL_CALL, but a server might find one in it */
 };
 
 static inline bool mcp_expects_reply(const struct mcp_request *request)
@@ -39,7 +42,7 @@ void mcp_request_free(struct mcp_request *request);
 
 /* Adds a tool call's meaning, without id and _meta. All rounds of one call have the same, so that
  * a client that starts over finds the record of the last. */
-void mcp_digest(struct bytes body, struct digester *digester);
+void mcp_digest(struct bytes body, struct workspace *workspace, struct digester *digester);
 
 /* Appends the tool call in body, with another tool's name. */
 void mcp_write_renamed(struct bytes body, struct bytes tool, struct buffer *out);
@@ -83,6 +86,10 @@ void mcp_write_reply(const struct mcp_request *request, struct bytes message, st
 
 /* Appends a tool's reply that has this JSON as its text and, if an object, as structuredContent. */
 void mcp_write_result(const struct mcp_request *request, struct bytes json, struct buffer *out);
+
+/* The same for JSON that breaks the tool's outputSchema. Clients take a result that is without
+ * structuredContent only as an error, so it is one, whose text says that the call took effect. */
+void mcp_write_misfit(const struct mcp_request *request, struct bytes json, struct buffer *out);
 
 /* Appends our error as the request's reply: for a tool call a result with isError, which the model
  * reads; otherwise a JSON-RPC error. */

@@ -142,6 +142,19 @@ void mcp_write_result(const struct mcp_request *request, struct bytes json, stru
     buffer_append_text(out, "}}");
 }
 
+void mcp_write_misfit(const struct mcp_request *request, struct bytes json, struct buffer *out)
+{
+    struct buffer text = {0};
+    buffer_append_text(&text, "The call took effect, but its result was lost. Do not repeat it. A "
+                              "check afterwards found this: ");
+    buffer_append(&text, json);
+    open_result(request, NO_BYTES, out);
+    write_content(NO_BYTES, buffer_bytes(&text), out);
+    emit_bool(out, "isError", true);
+    buffer_append_text(out, "}}");
+    buffer_free(&text);
+}
+
 /* A model sees nothing but this text. */
 static void write_error_text(const struct own_error *error, struct buffer *out)
 {

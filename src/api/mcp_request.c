@@ -100,8 +100,8 @@ static const char *read_call(const struct headers *headers, const struct bytes *
     return NULL;
 }
 
-const char *mcp_request_read(struct bytes method, const struct headers *headers, struct bytes body,
-                             struct mcp_request *request)
+static const char *read_message(struct bytes method, const struct headers *headers,
+                                struct bytes body, struct mcp_request *request)
 {
     *request = (struct mcp_request){.repeat = repeat_of_method(method)};
     if (bytes_is(method, "DELETE"))
@@ -133,6 +133,37 @@ const char *mcp_request_read(struct bytes method, const struct headers *headers,
     return read_call(headers, message, request);
 }
 
+static bool is_surely_no_call(struct bytes text)
+{
+    struct bytes message[MESSAGE_FIELDS];
+    bool doubled = false;
+    if (!read_members(text, message_names, MESSAGE_FIELDS, message, &doubled) || doubled)
+        return false;
+    if (message[METHOD].len == 0)
+        return message[RESULT].len > 0 || message[ERROR].len > 0;
+    return scan_kind(message[METHOD]) == SCAN_STRING &&
+           !scan_string_is(message[METHOD], "tools/call");
+}
+
+static bool is_batch_without_call(struct bytes body)
+{
+    struct bytes item;
+    struct scan_cursor walk = scan_array(body);
+    while (scan_next_item(&walk, &item))
+        if (!is_surely_no_call(item))
+            return false;
+    return walk.status == SCAN_OK;
+}
+
+const char *mcp_request_read(struct bytes method, const struct headers *headers, struct bytes body,
+                             struct mcp_request *request)
+{
+    const char *problem = read_message(method, headers, body, request);
+    request->may_hide_call = bytes_is(method, "POST") && !mcp_expects_reply(request) &&
+                             !is_surely_no_call(body) && !is_batch_without_call(body);
+    return problem;
+}
+
 void mcp_request_free(struct mcp_request *request)
 {
     buffer_free(&request->id);
@@ -144,12 +175,13 @@ static struct bytes params_of(struct bytes body)
     return scan_member(body, "params");
 }
 
-static void digest_json(struct bytes json, struct digester *digester)
+static void digest_json(struct bytes json, struct workspace *workspace, struct digester *digester)
 {
-    payload_digest(&(struct payload){.kind = PAYLOAD_JSON, .text = json}, digester);
+    payload_digest(&(struct payload){.kind = PAYLOAD_JSON, .text = json, .workspace = workspace},
+                   digester);
 }
 
-void mcp_digest(struct bytes body, struct digester *digester)
+void mcp_digest(struct bytes body, struct workspace *workspace, struct digester *digester)
 {
     struct bytes object = params_of(body);
     struct bytes params[PARAM_FIELDS];
@@ -158,8 +190,8 @@ void mcp_digest(struct bytes body, struct digester *digester)
     emit_open(&rest, NULL, '{');
     copy_members(&rest, object, NAMES("arguments", "_meta", "inputResponses", "requestState"));
     emit_close(&rest, '}');
-    digest_json(buffer_bytes(&rest), digester);
-    digest_json(arguments_in(params), digester);
+    digest_json(buffer_bytes(&rest), workspace, digester);
+    digest_json(arguments_in(params), workspace, digester);
     buffer_free(&rest);
 }
 

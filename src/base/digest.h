@@ -14,6 +14,11 @@ void digester_add(struct digester *digester, struct bytes part);
 /* Frees the digester. */
 struct digest digester_finish(struct digester *digester);
 
+static inline bool digest_equal(const struct digest *a, const struct digest *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
 static inline struct bytes digest_bytes(const struct digest *digest)
 {
     return (struct bytes){(const char *)digest->bytes, sizeof digest->bytes};

@@ -251,6 +251,17 @@ static void record_leg(struct failover *failover, bool may_retry)
     report_attempt(call->desk->reporter, call->ledger, step);
 }
 
+/* A leg that is stopped may have succeeded already, with its answer still being checked, translated
+ * or buffered. Unless the client has all of it, that is a lost answer like any other. */
+static void record_stopped_leg(struct failover *failover)
+{
+    struct leg *leg = failover->leg;
+    if (leg->step.verdict.class == CLASS_OK && (!leg->committed || leg->step.translated) &&
+        leg->status != 0)
+        leg->step.verdict.effect = EFFECT_UNKNOWN;
+    record_leg(failover, false);
+}
+
 /* Frees a child that has ended, and keeps what it failed with. Never from one of its callbacks. */
 static void clear_child(struct failover *failover)
 {
@@ -276,7 +287,7 @@ static void pass_deadline(struct failover *failover)
     if (stage->child && stage->child->state == STAGE_RUNNING) {
         stage_cancel(stage->child,
                      call->client_set_deadline ? CANCEL_CLIENT_DEADLINE : CANCEL_ROUTE_DEADLINE);
-        record_leg(failover, false);
+        record_stopped_leg(failover);
     }
     struct leg *leg = failover->leg;
     if (leg && leg->committed) {
@@ -364,7 +375,7 @@ static void cancel(struct stage *stage, enum cancel_cause cause)
     timer_stop(call_clock(stage->call), &failover->timer);
     record_wait(failover);
     if (failover->leg && !failover->leg->recorded)
-        record_leg(failover, false);
+        record_stopped_leg(failover);
 }
 
 static void release(struct stage *stage)

@@ -1,5 +1,6 @@
 #include "call/identity.h"
 
+#include "base/alloc.h"
 #include "call/credentials.h"
 
 #include <stdio.h>
@@ -68,6 +69,7 @@ bool identity_begin(struct identity *identity, struct call *call)
         return false;
 
     identity->headers = headers_copy(&request->headers);
+    identity->workspace.budget = &call->desk->commons->budget;
     identity->body = held_bytes(&call->body);
     identity->arguments = call->mcp.arguments;
     identity->address =
@@ -102,10 +104,11 @@ void identity_work_out(struct identity *identity)
     bool mcp = terms->route.is_mcp;
     struct payload payload =
         payload_of(&identity->headers, mcp ? identity->arguments : identity->body);
+    payload.workspace = &identity->workspace;
     struct digester *digester = digester_new();
     digester_add(digester, digest_bytes(&identity->address));
     if (mcp)
-        mcp_digest(identity->body, digester);
+        mcp_digest(identity->body, payload.workspace, digester);
     else
         payload_digest(&payload, digester);
     terms->fingerprint = digester_finish(digester);
@@ -193,4 +196,43 @@ void identity_write_key(const struct call *call, const struct target *target, st
     } else {
         buffer_append(out, terms->client_key);
     }
+}
+
+static struct digest place_of(const struct call *call, const struct target *target)
+{
+    const struct upstream *upstream = target->upstream;
+    struct bytes parts[] = {
+        bytes_of(upstream->name),      bytes_of(upstream->origin),
+        bytes_of(upstream->base_path), bytes_of(target->path),
+        bytes_of(target->model),       terms_request_at(call, target, false).tool,
+    };
+    struct digester *digester = digester_new();
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        digester_add(digester, parts[i]);
+    for (size_t i = 0; i < target->set.count; i++) {
+        digester_add(digester, bytes_of(target->set.items[i].name));
+        digester_add(digester, bytes_of(target->set.items[i].value));
+    }
+    for (size_t i = 0; i < target->drop.count; i++)
+        digester_add(digester, bytes_of(target->drop.items[i]));
+    return digester_finish(digester);
+}
+
+bool identity_is_place(const struct call *call, const struct target *target,
+                       const struct intent *intent)
+{
+    struct digest place = place_of(call, target);
+    return digest_equal(&place, &intent->place);
+}
+
+void identity_write_intent(const struct call *call, const struct target *target,
+                           struct intent *intent)
+{
+    struct buffer key = {0};
+    identity_write_key(call, target, &key);
+    bytes_store(intent->sent_key, sizeof intent->sent_key, buffer_bytes(&key));
+    bytes_store(intent->upstream, sizeof intent->upstream, bytes_of(target->upstream->name));
+    intent->place = place_of(call, target);
+    intent->evidence = verification_digest_headers(target->operation, &call_request(call)->headers);
+    buffer_free(&key);
 }

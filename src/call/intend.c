@@ -1,6 +1,7 @@
-/* The intend stage. A side effect's record names the upstream that may have run it, so before the
+/* The intend stage. A side effect's record names the target that may have run it, so before the
  * request goes to another, that is made durable. */
 #include "base/alloc.h"
+#include "call/identity.h"
 #include "call/leg.h"
 #include "call/stage.h"
 #include "call/terms.h"
@@ -9,6 +10,7 @@ struct intend {
     struct stage stage;
     struct leg *leg;
     struct store_task task;
+    struct intent before;
 };
 
 static void on_written(struct store_task *task)
@@ -19,6 +21,7 @@ static void on_written(struct store_task *task)
     if (stage->state != STAGE_RUNNING)
         return;
     if (task->problem) {
+        stage->call->terms->claim->intent = intend->before;
         leg_skip(intend->leg, REASON_UNABLE, "");
         leg_describe(intend->leg, "the store could not record the move: %s", task->problem);
         stage_end(stage, END_SKIPPED);
@@ -32,9 +35,8 @@ static void start(struct stage *stage)
     struct intend *intend = CONTAINER_OF(stage, struct intend, stage);
     struct call *call = stage->call;
     struct intent *intent = &call->terms->claim->intent;
-    bytes_store(intent->upstream, sizeof intent->upstream, bytes_of(intend->leg->step.upstream));
-    bytes_store(intent->sent_key, sizeof intent->sent_key,
-                buffer_bytes(&intend->leg->idempotency_key));
+    intend->before = *intent;
+    identity_write_intent(call, intend->leg->target, intent);
     intend->task = call_store_task(call, on_written);
     store_redirect(call->desk->commons->store, call->terms->claim, &intend->task);
 }
@@ -51,7 +53,7 @@ struct stage *intend_new(struct call *call, struct leg *leg)
 {
     static const struct stage_ops ops = {.start = start, .cancel = cancel};
     const struct claim *claim = call->terms ? call->terms->claim : NULL;
-    if (!claim || strcmp(claim->intent.upstream, leg->step.upstream) == 0)
+    if (!claim || identity_is_place(call, leg->target, &claim->intent))
         return commit_new(call, leg);
     struct intend *intend = stage_new(sizeof *intend, &ops, call);
     intend->leg = leg;

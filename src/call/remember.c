@@ -50,12 +50,26 @@ static void replay(struct remember *remember)
     stage_emit_end(stage, &(struct answer_end){.kind = END_COMPLETE, .leg = remember->played});
 }
 
+/* Whether this call's verification would look for what the earlier one sent. */
+static bool asks_the_same(const struct call *call, const struct target *target,
+                          const struct claim *claim)
+{
+    struct digest own =
+        verification_digest_headers(target->operation, &call_request(call)->headers);
+    return digest_equal(&own, &claim->intent.evidence) &&
+           (!claim->other_request ||
+            verification_keeps_to(target->operation, &call_operation(call)->dedupe_fields));
+}
+
 /* Takes over from an earlier call whose effect is unknown. */
 static void resume(struct remember *remember)
 {
     struct call *call = remember->stage.call;
     const struct claim *claim = &remember->claim;
-    size_t index = route_only_target_of(call->route, claim->intent.upstream);
+    size_t index = 0;
+    while (index < call->route->target_count &&
+           !identity_is_place(call, &call->route->targets[index], &claim->intent))
+        index++;
     const struct target *target =
         index < call->route->target_count ? &call->route->targets[index] : NULL;
     struct step step = step_at(call, target ? index : 0, STEP_EARLIER);
@@ -65,6 +79,7 @@ static void resume(struct remember *remember)
                 BYTES("an earlier call with this key may have taken effect"));
     ledger_add(call->ledger, &step);
     call->ledger->repeat = target ? terms_repeat_at(call, target) : REPEAT_NEVER;
+    call->terms->lacks_evidence = target && !asks_the_same(call, target, claim);
     if (claim->intent.sent_key[0])
         call->terms->earlier_key = claim->intent.sent_key;
     if (target && may_resume(target, call->ledger->repeat, claim->intent.sent_key[0] != '\0',
@@ -162,12 +177,7 @@ static void start(struct stage *stage)
         .keep_ms = terms->operation ? terms->operation->remember_ms : REMEMBER_DEFAULT_MS,
         .ledger = call->ledger,
     };
-    const struct target *primary = &terms->targets[terms->primary];
-    struct buffer key = {0};
-    identity_write_key(call, primary, &key);
-    bytes_store(claim->intent.sent_key, sizeof claim->intent.sent_key, buffer_bytes(&key));
-    bytes_store(claim->intent.upstream, NAME_SIZE, bytes_of(primary->upstream->name));
-    buffer_free(&key);
+    identity_write_intent(call, &terms->targets[terms->primary], &claim->intent);
     remember->state = REMEMBER_CLAIMING;
     timer_set(call_clock(call), &remember->deadline, call->ledger->deadline_ms);
     store_claim(call->desk->commons->store, claim);

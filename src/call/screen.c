@@ -45,6 +45,16 @@ static void refuse(struct screen *screen)
     buffer_free(&message);
 }
 
+static void refuse_for_memory(struct stage *stage)
+{
+    struct ending ending = {.code = ERROR_OVERLOADED, .retryable = true, .retry_after_ms = NO_HINT};
+    struct bytes message = BYTES(
+        "Nothing was sent: limits.memory has no room to compare this request with earlier ones.");
+    stage->call->ledger->conclusion = "limits.memory had no room for its fingerprint";
+    stage_emit_end(stage,
+                   &(struct answer_end){.kind = END_FAILED, .ending = &ending, .message = message});
+}
+
 static void go_on(struct chore *chore)
 {
     struct screen *screen = CONTAINER_OF(chore, struct screen, chore);
@@ -52,6 +62,10 @@ static void go_on(struct chore *chore)
     identity_free(&screen->identity);
     if (!schema_lets_pass(screen->result, screen->schema == call->terms->listed.input)) {
         refuse(screen);
+        return;
+    }
+    if (screen->identity.workspace.exhausted) {
+        refuse_for_memory(&screen->stage);
         return;
     }
     identity_choose_key(call);

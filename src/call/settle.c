@@ -66,13 +66,14 @@ static struct finale finale_of(const struct remember *remember, const struct ans
     const struct recording *recording = &remember->recording;
     const struct step *last = ledger_last_attempt(call->ledger);
     bool complete = end ? end->kind == END_COMPLETE : last && last->delivered && !last->translated;
+    int status = last && last->delivered ? last->verdict.status : 0;
     return (struct finale){
         .ledger = call->ledger,
         .answered = complete,
         .passed_on = end && end->ending ? end->ending->verbatim : NULL,
         .is_mutation = call->terms->is_mutation,
         .is_mcp = call->route->is_mcp,
-        .awaits_input = recording->reply == MCP_INPUT_REQUIRED,
+        .asks_again = recording->reply == MCP_INPUT_REQUIRED || status == 307 || status == 308,
         .answer_is_good = recording_is_good(recording, call),
         .answer_is_kept = recording_is_whole(recording, call),
         .is_checkpoint =

@@ -136,6 +136,8 @@ struct stage *stale_new(struct call *call)
     struct digester *digester = digester_new();
     digester_add(digester, digest_bytes(&call->terms->scope));
     digester_add(digester, digest_bytes(&call->terms->fingerprint));
+    /* A server may keep a user's state in a session, with no credentials to tell users apart. */
+    digester_add(digester, call_mcp_session(call));
     stale->id = digester_finish(digester);
     stale->patience.fire = give_up;
     return &stale->stage;

@@ -148,6 +148,29 @@ static void find_contracts(struct call *call)
     call->ledger->repeat = terms_repeat_at(call, primary);
 }
 
+/* NULL, or why a body that we cannot read must not pass around what would apply to it. */
+static const char *unread_obstacle(const struct call *call)
+{
+    const struct headers *headers = &call_request(call)->headers;
+    const struct route *route = call->route;
+    const struct operation *first = call->terms->operation;
+    bool has_session = call_session(call).len > 0;
+    bool applies =
+        headers_get(headers, "idempotency-key").len > 0 || (route->checkpoint && has_session);
+    bool reads_body = first && first->dedupe && has_session;
+    for (size_t i = 0; i < route->target_count; i++) {
+        const struct target *target = &route->targets[i];
+        applies |= target->upstream->operation_count > 0;
+        reads_body |= target->operation && target->operation->when.count > 0;
+    }
+    if (call->mcp.may_hide_call && applies)
+        return "Contracts and keys apply only to a tools/call that is sent alone, with an id, as "
+               "uncompressed JSON. Send it that way.";
+    return reads_body && body_is_compressed(headers)
+               ? "This tool's contract reads the request's body. Send it without Content-Encoding."
+               : NULL;
+}
+
 const char *terms_bind(struct call *call)
 {
     if (!has_terms(call))
@@ -156,8 +179,9 @@ const char *terms_bind(struct call *call)
     struct terms *terms = call->terms = alloc_zeroed(1, size);
     terms->is_tool_request = !call->route->is_mcp || call->mcp.kind == MCP_TOOL_CALL;
     find_contracts(call);
-    if (!terms->is_tool_request)
-        return NULL;
+    const char *obstacle = unread_obstacle(call);
+    if (obstacle || !terms->is_tool_request)
+        return obstacle;
 
     const struct operation *operation = terms->operation;
     call->ledger->operation = ledger_label(

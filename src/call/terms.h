@@ -19,6 +19,7 @@ struct terms {
     struct bytes client_key;    /* as it was sent; borrowed from the request */
     char own_key[OWN_KEY_SIZE]; /* derived or random; empty when the client's, or none, is used */
     const char *earlier_key; /* optional: the one that an unsettled earlier call went out under */
+    bool lacks_evidence;     /* that call had other values for the holes of its verification */
 
     /* Only for a call that has a key, a record or a stale answer to keep. */
     struct digest scope;

@@ -2,9 +2,11 @@
  * finds goes up as the answer; otherwise it fails, and its step says whether the effect is absent.
  */
 #include "base/alloc.h"
+#include "base/scan.h"
 #include "call/leg.h"
 #include "call/stage.h"
 #include "call/terms.h"
+#include "policy/record.h"
 
 struct verify {
     struct stage stage;
@@ -13,6 +15,13 @@ struct verify {
     struct held answer;
     bool answered;
     struct buffer id; /* of our own MCP request */
+
+    /* Checking what was found touches only these and the answer: the call may end meanwhile. */
+    struct chore chore;
+    struct buffer data; /* what an MCP tool's result says */
+    struct bytes found;
+    const struct schema *schema; /* optional */
+    bool fits;
 };
 
 static struct verify *verify_of(struct stage *stage)
@@ -51,12 +60,15 @@ static void start(struct stage *stage)
 {
     struct verify *verify = verify_of(stage);
     verify->leg->step.verified = VERIFIED_CANNOT_TELL;
-    if (write_question(verify)) {
+    bool lacks_evidence = stage->call->terms->lacks_evidence;
+    if (!lacks_evidence && write_question(verify)) {
         stage_start_child(stage, attempt_new(stage->call, verify->leg));
         return;
     }
     verify->leg->step.verdict.class = CLASS_BAD_REQUEST;
-    leg_describe(verify->leg, "the request lacks a value that verify needs");
+    leg_describe(verify->leg, "%s",
+                 lacks_evidence ? "the earlier call had another value for what verify looks up"
+                                : "the request lacks a value that verify needs");
     stage_end(stage, END_FAILED);
 }
 
@@ -79,13 +91,24 @@ static void on_event(struct stage *stage, const struct answer_event *event)
         verify->answered = held_append(&verify->answer, answer);
 }
 
-static void answer_with(struct verify *verify, struct bytes found)
+static void check_found(struct chore *chore)
 {
+    struct verify *verify = CONTAINER_OF(chore, struct verify, chore);
+    struct schema_report report = {0};
+    verify->fits = !verify->schema ||
+                   (scan_kind(verify->found) == SCAN_OBJECT &&
+                    schema_lets_pass(schema_check(verify->schema, verify->found, &report), true));
+}
+
+static void answer_with_found(struct chore *chore)
+{
+    struct verify *verify = CONTAINER_OF(chore, struct verify, chore);
     const struct call *call = verify->stage.call;
+    struct bytes found = verify->found;
     struct buffer reply = {0};
     bool is_part = verify->leg->target->operation->verify.found != NULL;
     if (call->route->is_mcp) {
-        mcp_write_result(&call->mcp, found, &reply);
+        (verify->fits ? mcp_write_result : mcp_write_misfit)(&call->mcp, found, &reply);
         found = buffer_bytes(&reply);
     }
     verify->leg->status = is_part ? 200 : verify->leg->status;
@@ -97,6 +120,20 @@ static void answer_with(struct verify *verify, struct bytes found)
                      },
                      found);
     buffer_free(&reply);
+    stage_end(&verify->stage, END_COMPLETE);
+}
+
+/* An MCP client raises on a result that breaks the schema that it was shown. The contract's stands
+ * in where no list has been seen. */
+static void accept_found(struct verify *verify)
+{
+    const struct call *call = verify->stage.call;
+    verify->schema = call->terms->listed.output;
+    if (!verify->schema && call->route->is_mcp)
+        verify->schema = verify->leg->target->operation->response_schema;
+    verify->chore =
+        (struct chore){.stage = &verify->stage, .work = check_found, .done = answer_with_found};
+    chore_run(&verify->chore, verify->schema ? verify->found.len : 0);
 }
 
 static void on_end(struct stage *stage, const struct answer_end *end)
@@ -104,33 +141,33 @@ static void on_end(struct stage *stage, const struct answer_end *end)
     struct verify *verify = verify_of(stage);
     struct leg *leg = verify->leg;
     struct bytes answer = held_bytes(&verify->answer);
-    struct buffer data = {0};
     bool readable = end->kind == END_COMPLETE ? verify->answered : leg->status >= 400;
     if (stage->call->route->is_mcp) {
         struct mcp_reply reply = mcp_reply_read(answer);
         readable &= reply.kind == MCP_RESULT;
         if (readable)
-            mcp_reply_data(&reply, &data);
-        answer = buffer_bytes(&data);
+            mcp_reply_data(&reply, &verify->data);
+        answer = buffer_bytes(&verify->data);
     }
-    struct bytes found = NO_BYTES;
     if (readable)
         leg->step.verified =
-            verification_judge(leg->target->operation, leg->status, answer, &found);
-    if (leg->step.verified == VERIFIED_FOUND)
-        answer_with(verify, found);
-    else if (leg->step.verified == VERIFIED_ABSENT)
+            verification_judge(leg->target->operation, leg->status, answer, &verify->found);
+    if (leg->step.verified == VERIFIED_FOUND) {
+        accept_found(verify);
+        return;
+    }
+    if (leg->step.verified == VERIFIED_ABSENT)
         leg_describe(leg, "it has not happened");
     else if (end->kind == END_COMPLETE)
         leg_describe(leg, "an answer that shows neither");
-    buffer_free(&data);
-    stage_end(stage, leg->step.verified == VERIFIED_FOUND ? END_COMPLETE : END_FAILED);
+    stage_end(stage, END_FAILED);
 }
 
 static void release(struct stage *stage)
 {
     held_free(&verify_of(stage)->answer);
     buffer_free(&verify_of(stage)->id);
+    buffer_free(&verify_of(stage)->data);
 }
 
 struct stage *verify_new(struct call *call, struct leg *leg)

@@ -7,12 +7,25 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-enum { INLINE_MAX = 128, EXPONENT_DIGITS_MAX = 15, MORE = 0x80 };
+enum { INLINE_MAX = 128, EXPONENT_DIGITS_MAX = 15, MORE = 0x80, CHARGE_STEP = 16 * 1024 };
 
 struct member {
     size_t start;
     size_t len;
 };
+
+/* Charges for what is held, extra bytes of text, and the copies that sorting makes of both. */
+static bool has_room(struct canonical *canonical, size_t extra)
+{
+    struct workspace *workspace = canonical->workspace;
+    size_t needed = 2 * (canonical->text.len + canonical->members.len + extra);
+    if (workspace && !workspace->exhausted && needed > canonical->charged) {
+        size_t total = needed + CHARGE_STEP;
+        workspace->exhausted = !memory_take(workspace->budget, total - canonical->charged, total);
+        canonical->charged = workspace->exhausted ? canonical->charged : total;
+    }
+    return !workspace || !workspace->exhausted;
+}
 
 /* Its length, seven bits at a time, and then the text. */
 static void write_counted(struct buffer *out, struct bytes text)
@@ -57,6 +70,8 @@ static void end_member(struct canonical *canonical, size_t start)
 /* Replaces the members from that offset in the list, which end the text from start on. */
 static void close_set(struct canonical *canonical, size_t offset, size_t start)
 {
+    if (!has_room(canonical, 0))
+        return;
     size_t count = (canonical->members.len - offset) / sizeof(struct member);
     struct buffer *sorted = &canonical->scratch;
     sorted->len = 0;
@@ -151,6 +166,8 @@ static void add_string(struct canonical *canonical, struct bytes *rest)
     size_t end = 1;
     while (rest->data[end] != '"')
         end += rest->data[end] == '\\' ? 2 : 1;
+    if (!has_room(canonical, end))
+        return;
     canonical->scratch.len = 0;
     scan_string_decode(take(rest, end + 1), &canonical->scratch);
     write_counted(&canonical->text, buffer_bytes(&canonical->scratch));
@@ -170,7 +187,7 @@ static void add_object(struct canonical *canonical, struct bytes *rest)
 {
     size_t offset = canonical->members.len;
     size_t start = canonical->text.len;
-    for (take(rest, 1); next_token(rest) != '}';) {
+    for (take(rest, 1); has_room(canonical, 0) && next_token(rest) != '}';) {
         size_t member_start = canonical->text.len;
         add_string(canonical, rest);
         add_value(canonical, rest);
@@ -182,12 +199,14 @@ static void add_object(struct canonical *canonical, struct bytes *rest)
 
 static void add_value(struct canonical *canonical, struct bytes *rest)
 {
+    if (!has_room(canonical, 0))
+        return;
     char first = next_token(rest);
     if (first == '{') {
         add_object(canonical, rest);
     } else if (first == '[') {
         buffer_append(&canonical->text, take(rest, 1));
-        while (next_token(rest) != ']')
+        while (has_room(canonical, 0) && next_token(rest) != ']')
             add_value(canonical, rest);
         buffer_append(&canonical->text, take(rest, 1));
     } else if (first == '"') {
@@ -209,6 +228,8 @@ void canonical_add_json(struct canonical *canonical, struct bytes value)
 void canonical_add_field(struct canonical *canonical, struct bytes name, struct bytes head,
                          struct bytes value)
 {
+    if (!has_room(canonical, name.len + head.len + value.len))
+        return;
     /* In a[][x]=1&a[][y]=2, the order says which fields make one item. */
     const char *list = bytes_find(name, BYTES("[]"));
     size_t start = canonical->text.len;
@@ -227,4 +248,6 @@ void canonical_finish(struct canonical *canonical, struct digester *digester)
     buffer_free(&canonical->text);
     buffer_free(&canonical->members);
     buffer_free(&canonical->scratch);
+    if (canonical->workspace)
+        memory_give_back(canonical->workspace->budget, canonical->charged);
 }

@@ -3,12 +3,21 @@
 #pragma once
 #include "base/buffer.h"
 #include "base/digest.h"
+#include "base/held.h"
+
+/* What the working memory is charged to. */
+struct workspace {
+    struct memory_budget *budget;
+    bool exhausted; /* the budget refused, so the digests mean nothing */
+};
 
 /* Zero it to start. */
 struct canonical {
     struct buffer text;
     struct buffer members; /* where each member of the open sets lies in text */
     struct buffer scratch;
+    struct workspace *workspace; /* optional */
+    size_t charged;
 };
 
 /* value is bare JSON that scan_document has passed. */

@@ -49,11 +49,12 @@ const struct operation *operation_find(const struct upstream *upstream,
     path_fold(request->path, &path.strict);
     if (bytes_find(request->path, BYTES("%")) || bytes_find(request->path, BYTES(";")))
         path_fold_loosely(request->path, &path.loose);
+    bool is_compressed = request->headers && body_is_compressed(request->headers);
     const struct operation *found = NULL;
     for (size_t i = 0; !found && i < upstream->operation_count; i++) {
         const struct operation *operation = &upstream->operations[i];
         if (is_addressed(operation, request, &path) &&
-            conditions_hold(&operation->when, &request->payload))
+            (is_compressed || conditions_hold(&operation->when, &request->payload)))
             found = operation;
     }
     buffer_free(&path.strict);

@@ -17,7 +17,7 @@ struct tool_request {
 /* Whether operation_find would read the payload. */
 bool operations_read_payload(const struct upstream *upstream);
 
-/* The first that matches, or NULL. */
+/* The first that matches, or NULL. A compressed body meets any `when`: the caller refuses it. */
 const struct operation *operation_find(const struct upstream *upstream,
                                        const struct tool_request *request);
 
@@ -29,6 +29,14 @@ bool operation_hides(const struct operation *earlier, const struct operation *la
  * empty, or could not stay within its own segment of the path. */
 bool verification_write(const struct operation *operation, const struct tool_request *request,
                         struct bytes key, struct buffer *out);
+
+/* Headers are no part of a request's identity, so a duplicate may fill those holes otherwise. All
+ * zeros when there are none. operation is optional, here and below. */
+struct digest verification_digest_headers(const struct operation *operation,
+                                          const struct headers *headers);
+
+/* Whether all that it reads of the body lies within these JSON pointers. */
+bool verification_keeps_to(const struct operation *operation, const struct string_list *fields);
 
 /* Judges a whole answer to it; *found is then the part of body to answer with. With verify.found,
  * only an empty or missing last step of that pointer in a 2xx is an absence. */

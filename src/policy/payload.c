@@ -98,7 +98,7 @@ static bool add_fields(const struct payload *payload, struct bytes pointer,
 bool payload_digest_field(const struct payload *payload, struct bytes pointer,
                           struct digester *digester)
 {
-    struct canonical canonical = {0};
+    struct canonical canonical = {.workspace = payload->workspace};
     bool is_json = payload->kind == PAYLOAD_JSON;
     struct bytes value = is_json ? pointer_find(payload->text, pointer) : NO_BYTES;
     if (value.len > 0)

@@ -9,8 +9,9 @@ enum payload_kind { PAYLOAD_OPAQUE, PAYLOAD_JSON, PAYLOAD_FORM, PAYLOAD_MULTIPAR
 /* Borrows from the body and the headers. */
 struct payload {
     enum payload_kind kind;
-    struct bytes text;    /* for JSON, the bare value */
-    struct upload upload; /* for multipart: at its first part */
+    struct bytes text;           /* for JSON, the bare value */
+    struct upload upload;        /* for multipart: at its first part */
+    struct workspace *workspace; /* optional: for its digests */
 };
 
 /* A body that is well-formed JSON counts as JSON whatever its Content-Type. */

@@ -15,8 +15,10 @@ static enum aftermath aftermath_of_mutation(const struct finale *finale)
 {
     const struct ledger *ledger = finale->ledger;
     const struct step *last = ledger_last_attempt(ledger);
+    if (finale->answered && finale->asks_again)
+        return doubt_before(ledger, last) ? AFTERMATH_UNKNOWN : AFTERMATH_NOTHING;
     if (finale->answered)
-        return finale->awaits_input ? AFTERMATH_NOTHING : AFTERMATH_DONE;
+        return AFTERMATH_DONE;
     if (last && last->verdict.class == CLASS_SCHEMA)
         return AFTERMATH_DONE;
     if (finale->passed_on && rules_out_effect(finale))
@@ -34,19 +36,6 @@ enum aftermath decide_aftermath(const struct finale *finale)
     bool worth_keeping = finale->answered && finale->answer_is_good &&
                          (finale->answer_is_kept || !finale->is_checkpoint);
     return worth_keeping ? AFTERMATH_DONE : AFTERMATH_NOTHING;
-}
-
-size_t route_only_target_of(const struct route *route, const char *upstream)
-{
-    size_t found = route->target_count;
-    for (size_t i = 0; i < route->target_count; i++) {
-        if (strcmp(route->targets[i].upstream->name, upstream) != 0)
-            continue;
-        if (found < route->target_count)
-            return route->target_count;
-        found = i;
-    }
-    return found;
 }
 
 bool may_resume(const struct target *target, enum repeat repeat, bool had_key,

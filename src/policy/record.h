@@ -10,7 +10,7 @@ struct finale {
     const struct step *passed_on; /* optional: the attempt whose error goes back as it is */
     bool is_mutation;
     bool is_mcp;
-    bool awaits_input; /* its MCP tool has not finished, and is to be asked again */
+    bool asks_again; /* the answer is a 307 or 308, or an MCP tool's request for input */
     bool answer_is_good;
     bool answer_is_kept;
     bool is_checkpoint;
@@ -23,9 +23,6 @@ enum aftermath {
 };
 
 enum aftermath decide_aftermath(const struct finale *finale);
-
-/* The place of the one target with that upstream; the number of targets if none or several have. */
-size_t route_only_target_of(const struct route *route, const char *upstream);
 
 /* Whether a call may take over an effect that an earlier one left unknown at this target: by asking
  * whether it happened, or by sending it again where that cannot repeat it. */

@@ -17,7 +17,7 @@ struct filling {
     bool is_string;
 };
 
-static void fetch_from_body(struct filling *filling, struct bytes dotted)
+static struct buffer pointer_of(struct bytes dotted)
 {
     struct buffer pointer = {0};
     buffer_append_char(&pointer, '/');
@@ -27,6 +27,12 @@ static void fetch_from_body(struct filling *filling, struct bytes dotted)
         else
             buffer_append_char(&pointer, dotted.data[i] == '.' ? '/' : dotted.data[i]);
     }
+    return pointer;
+}
+
+static void fetch_from_body(struct filling *filling, struct bytes dotted)
+{
+    struct buffer pointer = pointer_of(dotted);
     payload_field(&filling->request->payload, buffer_bytes(&pointer), &filling->value,
                   &filling->is_string);
     buffer_free(&pointer);
@@ -159,6 +165,69 @@ bool verification_write(const struct operation *operation, const struct tool_req
         out->len = start;
     buffer_free(&filling.value);
     return whole;
+}
+
+static void visit_holes(const struct operation *operation,
+                        void (*visit)(const struct hole *hole, void *context), void *context)
+{
+    if (!operation)
+        return;
+    template_visit(operation->verify.get, visit, context);
+    template_visit(operation->verify.arguments, visit, context);
+}
+
+struct header_values {
+    struct filling filling;
+    struct digester *digester; /* made for the first */
+};
+
+static void add_header_value(const struct hole *hole, void *context)
+{
+    struct header_values *values = context;
+    if (hole->kind != HOLE_HEADER)
+        return;
+    values->digester = values->digester ? values->digester : digester_new();
+    fetch(&values->filling, hole);
+    digester_add(values->digester, buffer_bytes(&values->filling.value));
+}
+
+struct digest verification_digest_headers(const struct operation *operation,
+                                          const struct headers *headers)
+{
+    struct tool_request request = {.headers = headers};
+    struct header_values values = {.filling.request = &request};
+    visit_holes(operation, add_header_value, &values);
+    buffer_free(&values.filling.value);
+    return values.digester ? digester_finish(values.digester) : (struct digest){0};
+}
+
+struct field_search {
+    const struct string_list *fields;
+    bool strays;
+};
+
+static void note_stray_field(const struct hole *hole, void *context)
+{
+    struct field_search *search = context;
+    if (hole->kind != HOLE_BODY)
+        return;
+    struct buffer pointer = pointer_of(hole->name);
+    const char *text = buffer_text(&pointer);
+    bool within = false;
+    for (size_t i = 0; i < search->fields->count; i++) {
+        const char *field = search->fields->items[i];
+        size_t len = strlen(field);
+        within |= strncmp(text, field, len) == 0 && (text[len] == '\0' || text[len] == '/');
+    }
+    search->strays |= !within;
+    buffer_free(&pointer);
+}
+
+bool verification_keeps_to(const struct operation *operation, const struct string_list *fields)
+{
+    struct field_search search = {.fields = fields};
+    visit_holes(operation, note_stray_field, &search);
+    return !search.strays;
 }
 
 /* Whether the pointer's last step is missing from the kind of container that should have it. */

@@ -57,6 +57,8 @@ struct record_name {
 struct intent {
     char upstream[NAME_SIZE];
     char sent_key[SENT_KEY_SIZE]; /* may be empty */
+    struct digest place;          /* the target, which the upstream's name alone does not settle */
+    struct digest evidence;       /* the headers that a verification would look it up by */
 };
 
 enum claim_result {

@@ -29,7 +29,7 @@ const struct database_format STORE_FORMAT = {
         "CREATE TABLE records (number INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, kind INT,"
         " fingerprint BLOB, state INT, side_effect INT, status INT, claimed_ms INT,"
         " changed_ms INT, expires_ms INT, keep_ms INT, escalation TEXT, upstream TEXT,"
-        " sent_key TEXT, request TEXT, session TEXT, caller TEXT);"
+        " sent_key TEXT, place BLOB, evidence BLOB, request TEXT, session TEXT, caller TEXT);"
         "CREATE INDEX records_by_expiry ON records (expires_ms);"
         "CREATE INDEX records_by_escalation ON records (escalation) WHERE escalation IS NOT NULL;"
         "CREATE INDEX checkpoints ON records (session) WHERE " IS_CHECKPOINT ";"
@@ -96,7 +96,8 @@ bool records_get(struct database *db, const struct record_name *name, int64_t no
     struct rows *rows = database_query(
         db,
         "SELECT fingerprint, state, side_effect, status, claimed_ms, changed_ms, expires_ms,"
-        " keep_ms, escalation, upstream, sent_key FROM records WHERE id = ? AND expires_ms > ?",
+        " keep_ms, escalation, upstream, sent_key, place, evidence FROM records"
+        " WHERE id = ? AND expires_ms > ?",
         VALUES(DIGEST(&name->id), NUMBER(now_ms)));
     bool found = false;
     for (; rows_next(rows); found = true) {
@@ -111,6 +112,8 @@ bool records_get(struct database *db, const struct record_name *name, int64_t no
         read_text(rows, record->escalation, sizeof record->escalation);
         read_text(rows, record->intent.upstream, sizeof record->intent.upstream);
         read_text(rows, record->intent.sent_key, sizeof record->intent.sent_key);
+        record->intent.place = read_digest(rows);
+        record->intent.evidence = read_digest(rows);
     }
     return found;
 }
@@ -118,15 +121,18 @@ bool records_get(struct database *db, const struct record_name *name, int64_t no
 void records_put(struct database *db, const struct record *record,
                  const struct stored_answer *answer)
 {
+    size_t open_len = record->state == RECORD_DONE ? 0 : sizeof(struct digest);
+    struct bytes place = bytes_take(digest_bytes(&record->intent.place), open_len);
+    struct bytes evidence = bytes_take(digest_bytes(&record->intent.evidence), open_len);
     records_delete(db, &record->name.id);
     database_run(
-        db, "INSERT INTO records VALUES (NULL, ?,?,?,?,?,?,?,?,?,?, nullif(?, ''), ?,?,?,?,?)",
+        db, "INSERT INTO records VALUES (NULL, ?,?,?,?,?,?,?,?,?,?, nullif(?, ''), ?,?,?,?,?,?,?)",
         VALUES(DIGEST(&record->name.id), NUMBER(record->name.kind), DIGEST(&record->fingerprint),
                NUMBER(record->state), NUMBER(record->side_effect), NUMBER(record->status),
                NUMBER(record->claimed_ms), NUMBER(record->changed_ms), NUMBER(record->expires_ms),
                NUMBER(record->keep_ms), TEXT(record->escalation), TEXT(record->intent.upstream),
-               TEXT(record->intent.sent_key), TEXT(record->request), TEXT(record->session),
-               TEXT(record->caller)));
+               TEXT(record->intent.sent_key), BLOB(place), BLOB(evidence), TEXT(record->request),
+               TEXT(record->session), TEXT(record->caller)));
     if (!answer)
         return;
     struct buffer lines = header_lines(&answer->headers);
@@ -143,8 +149,10 @@ void records_delete(struct database *db, const struct digest *id)
 void records_redirect(struct database *db, const struct digest *id, const struct intent *intent)
 {
     database_run(db,
-                 "UPDATE records SET upstream = ?, sent_key = ? WHERE id = ? AND state != " DONE,
-                 VALUES(TEXT(intent->upstream), TEXT(intent->sent_key), DIGEST(id)));
+                 "UPDATE records SET upstream = ?, sent_key = ?, place = ?, evidence = ?"
+                 " WHERE id = ? AND state != " DONE,
+                 VALUES(TEXT(intent->upstream), TEXT(intent->sent_key), DIGEST(&intent->place),
+                        DIGEST(&intent->evidence), DIGEST(id)));
 }
 
 enum answer_found records_get_answer(struct database *db, const struct digest *id,

@@ -84,7 +84,7 @@ TEST(doubled_keys_and_overlong_names_are_refused)
 static struct digest digest_of(struct bytes body)
 {
     struct digester *digester = digester_new();
-    mcp_digest(body, digester);
+    mcp_digest(body, NULL, digester);
     return digester_finish(digester);
 }
 

@@ -105,7 +105,7 @@ TEST(an_unknown_effect_keeps_its_intent_and_escalation_until_it_is_verified)
     rig_start(ROOMY);
     struct claim first = both("k", "s");
     assert_int_equal(rig_claim(&first), CLAIM_GRANTED);
-    first.intent = (struct intent){"second", "other-key"};
+    first.intent = (struct intent){.upstream = "second", .sent_key = "other-key"};
     struct store_task task = rig_task();
     store_redirect(rig.store, &first, &task);
     rig_await(&task);
