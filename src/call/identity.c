@@ -39,7 +39,8 @@ static struct digest scope_of(const struct call *call)
             add_credential(&credentials, value);
     }
     return DIGEST_OF(bytes_of(call->route->host), bytes_of(call->route->path),
-                     digest_bytes(&credentials));
+                     digest_bytes(&credentials),
+                     headers_get(&request->headers, "breakwater-tenant"));
 }
 
 /* The IETF's draft quotes a key; Stripe does not. */

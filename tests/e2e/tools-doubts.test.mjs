@@ -154,3 +154,23 @@ test("MCP: one session's last good result is not given to another", async (t) =>
   assertToolError(await callTool(proxy, 'cart', {}, { session: 's2' }), 'TOOL_UNAVAILABLE');
   assert.equal(textsOf(await callTool(proxy, 'cart', {}, { session: 's1' }))[0], 'mine');
 });
+
+test('MCP: within a session, a call falls back to another tool of the same server', async (t) => {
+  const route = { to: ['a', { upstream: 'a', tools: { search: 'find' } }] };
+  const script = server({ search: reply(502), find: result(text('found')) });
+  const { proxy, a } = await startServers(t, { a: script }, { tool: '*', repeat: 'safe', retry: ONCE }, { route });
+  const [own, notice] = textsOf(await callTool(proxy, 'search', {}, { session: 's1' }));
+  assert.deepEqual([own, seenBy(a)], ['found', 'search find']);
+  assert.match(notice, /degraded \(fallback\)/);
+});
+
+test('tenants share no key, derived or given', async (t) => {
+  const { proxy } = await startTools(t, { a: receipts() }, { dedupe: true });
+  const ids = [];
+  for (const session of [SESSION, {}]) {
+    for (const tenant of ['acme', 'globex', 'acme']) {
+      ids.push((await pay(proxy, 'key-1', { headers: { ...session, 'breakwater-tenant': tenant } })).json.id);
+    }
+  }
+  assert.deepEqual(ids, [1, 2, 1, 3, 4, 3]);
+});
