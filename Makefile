@@ -150,10 +150,14 @@ unit: $(UNIT_PROGRAMS)
 	@failed=; for program in $^; do $(FIXED_LAYOUT) $$program || failed="$$failed $$program"; done; \
 	if [ -n "$$failed" ]; then echo "Failed:$$failed" >&2; exit 1; fi
 
+# Node can hang on its way out (nodejs/node#47748, #54918), so it is told to leave, where it can be.
+FORCE_EXIT = $(shell node --help | grep -o -e --test-force-exit)
+
 # These tests mostly wait, so more files run at once than a small machine has cores.
 e2e: $(PROGRAM) $(NODE_MODULES)
 	$(if $(E2E_FILES),,$(error No end-to-end test is named "$(E2E)"))
-	@$(WITH_PROGRAM) node --test --test-reporter=spec --test-concurrency=4 $(E2E_FILES)
+	@$(WITH_PROGRAM) node --test --test-reporter=spec --test-concurrency=4 $(FORCE_EXIT) \
+		$(E2E_FILES)
 
 # Style
 

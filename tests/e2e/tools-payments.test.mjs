@@ -87,7 +87,9 @@ class Bank {
 async function payUntilDone(ref, { daemon, bank, agent, resolves, seen }) {
   for (let tries = 0; tries < MAX_TRIES; tries++) {
     const proxy = await daemon();
-    const signal = chance('leaves', ref, tries) < 0.03 ? AbortSignal.timeout(Math.floor(30 * chance('when', ref))) : undefined;
+    const leaving = new AbortController();
+    const { signal } = leaving;
+    if (chance('leaves', ref, tries) < 0.03) setTimeout(() => leaving.abort(), 30 * chance('when', ref));
     const result = await pay(proxy, `key-${ref}`, { body: { ref, amount: 5 }, agent, signal }).catch(() => undefined);
     if (!result?.complete) continue;
     const code = result.json.error?.code;
