@@ -257,6 +257,15 @@ static void read_stored_object(struct bytes method, const struct place *place,
     buffer_free(&id);
 }
 
+static bool asks_for_stored_stream(struct bytes method, struct bytes query,
+                                   const struct place *place)
+{
+    struct bytes stream = NO_BYTES;
+    return bytes_starts_with(place->object_name, "responses/") && bytes_is(method, "GET") &&
+           url_query_find(query, BYTES("stream"), &stream) &&
+           (bytes_is_caseless(stream, "true") || bytes_is(stream, "1"));
+}
+
 const char *request_read(struct bytes method, struct bytes path, struct bytes query,
                          const struct headers *headers, struct bytes body,
                          struct request_facts *facts)
@@ -281,6 +290,7 @@ const char *request_read(struct bytes method, struct bytes path, struct bytes qu
     }
     if (place.endpoint == ENDPOINT_STATE)
         read_stored_object(method, &place, facts);
+    facts->streams_stored_response = asks_for_stored_stream(method, query, &place);
 
     const char *problem = read_body(headers, body, facts);
     if (facts->model.len <= REQUEST_MODEL_MAX)

@@ -32,6 +32,7 @@ struct request_facts {
      * shows. The id may be empty, as for a list of files. */
     bool names_state;
     char state_id[STATE_ID_SIZE];
+    bool streams_stored_response; /* GET .../responses/ID?stream=true */
     bool continues_thread; /* that state is an Anthropic thread, which its client can replay */
 };
 

@@ -33,8 +33,10 @@ static bool consumes_tokens(const struct attempt *attempt)
 /* What the provider reported, with estimates for the rest once a model has evidently run. */
 static void record_usage(struct attempt *attempt, bool succeeded)
 {
-    const struct answer_facts *facts =
-        attempt->reader ? &stream_reader_state(attempt->reader)->facts : &attempt->facts;
+    /* A stored answer's tokens were counted when it was made. */
+    const struct answer_facts *facts = attempt->reader && consumes_tokens(attempt)
+                                           ? &stream_reader_state(attempt->reader)->facts
+                                           : &attempt->facts;
     struct step *step = &attempt->leg->step;
     struct usage *usage = &step->usage;
     *usage = facts->usage;
@@ -97,43 +99,84 @@ void attempt_fail(struct attempt *attempt, enum fault fault)
     stage_end(&attempt->stage, END_FAILED);
 }
 
-/* The upstream's own words, for the client. A refusal of our key tends to quote part of it. */
-static void keep_message(struct attempt *attempt, const struct verdict *verdict)
+static void stop_reading(struct attempt *attempt)
 {
-    const struct call *call = attempt->stage.call;
-    struct leg *leg = attempt->leg;
-    struct buffer message = {0};
-    if (verdict->class != CLASS_AUTH)
-        error_message(held_bytes(&leg->error), &message);
-    leg->step.message = scrub_all_keys(call, leg, buffer_bytes(&message));
-    buffer_free(&message);
+    hang_up(attempt);
+    timer_stop(call_clock(attempt->stage.call), &attempt->timer);
+    attempt->examining = true;
 }
 
-void attempt_fail_reported(struct attempt *attempt, struct bytes body, bool whole)
+void attempt_examine(struct attempt *attempt, void (*work)(struct chore *chore),
+                     void (*done)(struct chore *chore))
 {
+    stop_reading(attempt);
+    attempt->chore = (struct chore){.stage = &attempt->stage, .work = work, .done = done};
+    chore_scan(&attempt->chore, attempt->body.len);
+}
+
+static void read_complaint(struct chore *chore)
+{
+    struct attempt *attempt = attempt_of_chore(chore);
+    struct complaint *complaint = &attempt->complaint;
+    struct bytes body = complaint->evidence.body;
+    complaint->verdict = classify_error(&complaint->evidence);
+    complaint->whole &= scrub_own_keys(attempt->leg, body, &complaint->scrubbed);
+    /* The upstream's own words, for the client. A refusal of our key tends to quote part of it. */
+    if (complaint->verdict.class != CLASS_AUTH)
+        error_message(held_bytes(&complaint->scrubbed), &complaint->message);
+}
+
+static void fail_by_complaint(struct chore *chore)
+{
+    struct attempt *attempt = attempt_of_chore(chore);
     const struct call *call = attempt->stage.call;
     struct leg *leg = attempt->leg;
-    struct verdict verdict = classify_error(&(struct evidence){
-        .status = leg->status,
-        .headers = &leg->headers,
-        .body = body,
-        .tool = call->route->is_tool,
-        .own_key = upstream_has_own_key(leg->target->upstream),
-        .wall_ms = clock_wall_ms(call_clock(call)),
-    });
+    struct verdict verdict = attempt->complaint.verdict;
     /* The code is logged, so it must not turn out to be a key. */
     char *code = scrub_all_keys(call, leg, bytes_of(verdict.code));
     if (!code || strcmp(code, verdict.code) != 0)
         verdict.code[0] = '\0';
     free(code);
 
-    leg->step.answered = scrub_own_keys(leg, body, &leg->error) && whole;
-    keep_message(attempt, &verdict);
+    leg->error = held_move(&attempt->complaint.scrubbed);
+    leg->step.answered = attempt->complaint.whole;
+    leg->step.message = scrub_all_keys(call, leg, buffer_bytes(&attempt->complaint.message));
     const char *where = attempt->reader ? " in its stream" : " under a 200";
     leg_describe(leg, "%d%s%s%s", verdict.status, verdict.code[0] ? " " : "", verdict.code,
                  leg->status < 400 ? where : "");
     conclude(attempt, verdict);
     stage_end(&attempt->stage, END_FAILED);
+}
+
+static void prepare_complaint(struct attempt *attempt, struct bytes body, bool whole)
+{
+    const struct call *call = attempt->stage.call;
+    const struct leg *leg = attempt->leg;
+    attempt->complaint = (struct complaint){
+        .evidence = {.status = leg->status,
+                     .headers = &leg->headers,
+                     .body = body,
+                     .tool = call->route->is_tool,
+                     .own_key = upstream_has_own_key(leg->target->upstream),
+                     .wall_ms = clock_wall_ms(call_clock(call))},
+        .whole = whole,
+        .scrubbed.budget = attempt->body.budget,
+    };
+    attempt->chore =
+        (struct chore){.stage = &attempt->stage, .work = read_complaint, .done = fail_by_complaint};
+}
+
+void attempt_fail_reported(struct attempt *attempt, struct bytes body, bool whole)
+{
+    prepare_complaint(attempt, body, whole);
+    chore_run(&attempt->chore, 0); /* body is only lent */
+}
+
+void attempt_fail_with_body(struct attempt *attempt, bool whole)
+{
+    stop_reading(attempt);
+    prepare_complaint(attempt, held_bytes(&attempt->body), whole);
+    chore_run(&attempt->chore, attempt->body.len);
 }
 
 void attempt_emit_head(struct attempt *attempt, enum answer_form form, enum framing framing,
@@ -186,7 +229,7 @@ static struct alarm next_alarm(const struct attempt *attempt)
  * for each event. */
 static void arm(struct attempt *attempt)
 {
-    if (attempt->stage.state != STAGE_RUNNING || attempt->paused_ms)
+    if (attempt->stage.state != STAGE_RUNNING || attempt->paused_ms || attempt->examining)
         return;
     int64_t at_ms = next_alarm(attempt).at_ms;
     if (!timer_is_set(&attempt->timer) || at_ms < attempt->timer.due_ms)
@@ -227,18 +270,19 @@ static void choose_reading(struct attempt *attempt)
 {
     const struct call *call = attempt->stage.call;
     const struct leg *leg = attempt->leg;
+    bool says_stream = bytes_find_caseless(headers_get(&leg->headers, "content-type"), "stream");
     /* A compressed request does not show whether it asks for a stream; the answer's type must. */
     bool may_be_stream =
-        leg->step.streamed ||
-        (leg->dialect != DIALECT_NONE && !call->facts.json &&
-         bytes_find_caseless(headers_get(&leg->headers, "content-type"), "stream"));
+        leg->step.streamed || (leg->dialect != DIALECT_NONE && !call->facts.json && says_stream);
+    bool is_stored_stream =
+        call->facts.streams_stored_response && leg->step.kind == STEP_ATTEMPT && says_stream;
     if (leg->status >= 400)
         read_error(attempt);
     else if (leg->status < 300 && mcp_expects_reply(&call->mcp))
         read_mcp_answer(attempt);
-    else if (leg->status >= 300 || !consumes_tokens(attempt))
+    else if (leg->status >= 300 || !(consumes_tokens(attempt) || is_stored_stream))
         read_other_answer(attempt);
-    else if (may_be_stream)
+    else if (may_be_stream || is_stored_stream)
         read_event_stream(attempt);
     else
         read_whole_answer(attempt);
@@ -250,7 +294,7 @@ static void on_head(void *owner, const struct transfer_head *head)
     attempt->leg->status = attempt->leg->step.received_status = head->status;
     attempt->leg->headers = headers_copy(head->headers);
     attempt->head_ms = call_now_ms(attempt->stage.call);
-    attempt->length = head->length;
+    attempt->leg->length = head->length;
     if (is_probe(attempt) && head->status < 400) {
         attempt_succeed(attempt);
         return;
@@ -325,6 +369,13 @@ static void cancel(struct stage *stage, enum cancel_cause cause)
         conclude(attempt, success);
         return;
     }
+    /* The upstream has done its part, so it is not to blame. */
+    if (attempt->examining) {
+        bool late = cause == CANCEL_CLIENT_DEADLINE || cause == CANCEL_ROUTE_DEADLINE;
+        conclude(attempt, verdict_on_abandoning(0, false, true));
+        leg_describe(attempt->leg, "%s", late ? ANSWER_TOO_LATE : words[cause]);
+        return;
+    }
     hang_up(attempt);
     /* Padding before an answer is no sign of progress; bytes that reached the client are. */
     bool flowing = attempt->leg->committed || attempt->progressed_ms > 0;
@@ -362,6 +413,8 @@ static void release(struct stage *stage)
 {
     struct attempt *attempt = attempt_of(stage);
     held_free(&attempt->body);
+    held_free(&attempt->complaint.scrubbed);
+    buffer_free(&attempt->complaint.message);
     mcp_stream_free(&attempt->mcp);
     if (attempt->reader)
         stream_reader_free(attempt->reader);

@@ -1,6 +1,7 @@
 /* attempt.h: the insides of the attempt stage, shared with the readers of each kind of answer. */
 #pragma once
 #include "api/mcp_stream.h"
+#include "base/alloc.h"
 #include "call/leg.h"
 #include "call/stage.h"
 
@@ -16,10 +17,20 @@ struct attempt;
 /* How the body of one kind of answer is read. */
 struct reading {
     void (*on_data)(struct attempt *attempt, struct bytes data);
-    /* Nothing more will come: with FAULT_NONE because the body is over. Must end the attempt. */
+    /* Nothing more will come: with FAULT_NONE because the body is over. Must end the attempt,
+     * or examine it. */
     void (*on_close)(struct attempt *attempt, enum fault fault);
     struct alarm (*alarm)(const struct attempt *attempt);
     void (*on_alarm)(struct attempt *attempt); /* for an alarm with FAULT_NONE */
+};
+
+/* An upstream's error, on its way to a verdict. */
+struct complaint {
+    struct evidence evidence;
+    bool whole;
+    struct verdict verdict;
+    struct held scrubbed;
+    struct buffer message;
 };
 
 struct attempt {
@@ -31,7 +42,6 @@ struct attempt {
     bool request_sent; /* once the transfer is over */
     bool body_released;
     int64_t head_ms;
-    int64_t length; /* that the head announced */
 
     /* A pause moves these forward, so that a slow client runs down no timeout. */
     int64_t began_ms;
@@ -45,6 +55,15 @@ struct attempt {
     struct answer_facts facts;
     struct mcp_stream mcp;
     bool head_emitted;
+
+    /* Work on a body that is over. It reads the body, the leg's head and the call's facts, and
+     * writes only what follows: the call may end meanwhile. */
+    bool examining;
+    struct chore chore;
+    enum answer_kind kind;
+    struct answer_facts found;
+    struct bytes batch_files[2];
+    struct complaint complaint;
 };
 
 void read_error(struct attempt *attempt);
@@ -68,3 +87,16 @@ void attempt_fail(struct attempt *attempt, enum fault fault);
 
 /* The upstream reported an error, which body holds. whole: it may be passed on. */
 void attempt_fail_reported(struct attempt *attempt, struct bytes body, bool whole);
+
+/* The same for attempt.body. */
+void attempt_fail_with_body(struct attempt *attempt, bool whole);
+
+/* Ends the transfer and its timeouts, and scans the body as a chore, whose done ends the attempt.
+ */
+void attempt_examine(struct attempt *attempt, void (*work)(struct chore *chore),
+                     void (*done)(struct chore *chore));
+
+static inline struct attempt *attempt_of_chore(struct chore *chore)
+{
+    return CONTAINER_OF(chore, struct attempt, chore);
+}

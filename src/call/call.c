@@ -35,6 +35,13 @@ void commons_free(struct commons *commons)
     free(commons);
 }
 
+void call_forget_request(struct call *call)
+{
+    mcp_request_free(&call->mcp);
+    request_facts_free(&call->facts);
+    free(call->findings);
+}
+
 static void free_call(struct timer *finaliser)
 {
     struct call *call = CONTAINER_OF(finaliser, struct call, finaliser);
@@ -46,8 +53,7 @@ static void free_call(struct timer *finaliser)
         call->next->previous = call->previous;
     stage_free(call->stages);
     terms_free(call->terms);
-    mcp_request_free(&call->mcp);
-    request_facts_free(&call->facts);
+    call_forget_request(call);
     held_free(&call->body);
     config_release(call->config);
     free(call);
@@ -104,6 +110,14 @@ int64_t call_estimate_prompt(struct call *call)
     if (call->prompt_tokens == 0)
         call->prompt_tokens = request_estimate_tokens(held_bytes(&call->body));
     return call->prompt_tokens;
+}
+
+bool call_find_state(const struct call *call, char id[STATE_ID_SIZE])
+{
+    if (!call->findings)
+        return request_find_state(held_bytes(&call->body), id);
+    memcpy(id, call->findings->state_id, STATE_ID_SIZE);
+    return call->findings->refers_to_state;
 }
 
 struct store_task call_store_task(struct call *call, void (*done)(struct store_task *task))

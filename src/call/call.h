@@ -32,6 +32,13 @@ struct desk {
     struct call *calls; /* a list of those not yet freed */
 };
 
+/* What passes over a large body have found ahead of need, away from the loop. */
+struct findings {
+    const struct operation *operations[MAX_TARGETS];
+    bool refers_to_state;
+    char state_id[STATE_ID_SIZE];
+};
+
 struct call {
     struct desk *desk;
     const struct config *config;
@@ -42,7 +49,8 @@ struct call {
     struct bytes subpath; /* what follows the route's path */
     struct request_facts facts;
     struct mcp_request mcp;
-    struct terms *terms; /* optional */
+    struct findings *findings; /* optional */
+    struct terms *terms;       /* optional */
     enum api_family family;
     struct held body;       /* held once for all attempts, until none can need it */
     int64_t prompt_tokens;  /* see call_estimate_prompt; 0 until then */
@@ -64,6 +72,9 @@ struct call *call_new(struct desk *desk, struct exchange *exchange);
  * the call. Its stages must have ended. They are freed later, outside any callback. */
 void call_end(struct call *call, enum outcome outcome, bool break_connection);
 
+/* Frees what was read from its request. */
+void call_forget_request(struct call *call);
+
 void call_job_done(struct call *call);
 
 /* Counts as a job, which its done must end. */
@@ -74,6 +85,9 @@ struct bytes call_session(const struct call *call);
 
 /* Reads the body once, so it must be asked before the body is released if it is wanted after. */
 int64_t call_estimate_prompt(struct call *call);
+
+/* request_find_state on its body. */
+bool call_find_state(const struct call *call, char id[STATE_ID_SIZE]);
 
 static inline struct clock *call_clock(const struct call *call)
 {

@@ -245,6 +245,7 @@ struct stage *deliver_new(struct call *call)
         .start = start, .on_head = on_head, .on_event = on_event, .on_end = on_end};
     struct deliver *deliver = stage_new(sizeof *deliver, &ops, call);
     deliver->timer.fire = on_timer;
-    deliver->position.dialect = call->facts.dialect;
+    deliver->position.dialect =
+        call->facts.streams_stored_response ? DIALECT_RESPONSES : call->facts.dialect;
     return &deliver->stage;
 }

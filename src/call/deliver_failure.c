@@ -113,11 +113,12 @@ static void pass_on_error(struct deliver *deliver, const struct leg *leg)
         fail_stream(deliver, verdict->status, body, outcome);
     } else {
         bool own_body = reworded.len > 0 || leg->status < 400;
+        bool only_announced = !own_body && bytes_is(call_request(call)->method, "HEAD");
         bool overflow_reworded = reworded.len > 0 && verdict->class == CLASS_CONTEXT;
         reply_send_head(
             call, &(struct reply_head){
                       .status = overflow_reworded ? 400 : verdict->status,
-                      .length = (int64_t)body.len,
+                      .length = only_announced ? leg->length : (int64_t)body.len,
                       .leg = leg,
                       .type = own_body ? "application/json" : NULL,
                       .settled = verdict->class != CLASS_BAD_REQUEST || call->ledger->attempts > 1,

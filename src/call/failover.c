@@ -67,8 +67,7 @@ static bool search_for_state(struct failover *failover)
     if (failover->state_searched)
         return false;
     failover->state_searched = true;
-    if (call->route->is_tool || !call->facts.json ||
-        !request_find_state(held_bytes(&call->body), id))
+    if (call->route->is_tool || !call->facts.json || !call_find_state(call, id))
         return false;
     keep_to_holder(failover, bytes_of(id));
     return true;
@@ -287,6 +286,9 @@ static void pass_deadline(struct failover *failover)
     if (stage->child && stage->child->state == STAGE_RUNNING) {
         stage_cancel(stage->child,
                      call->client_set_deadline ? CANCEL_CLIENT_DEADLINE : CANCEL_ROUTE_DEADLINE);
+        /* Only an attempt that succeeded has no words: a stage was still at work on its answer. */
+        if (!failover->leg->committed && !failover->leg->step.detail[0])
+            leg_describe(failover->leg, ANSWER_TOO_LATE);
         record_stopped_leg(failover);
     }
     struct leg *leg = failover->leg;

@@ -1,9 +1,9 @@
 #include "call/gate.h"
 
 #include "base/duration.h"
-#include "base/scan.h"
 #include "call/address.h"
 #include "call/credentials.h"
+#include "call/intake.h"
 #include "call/reply.h"
 #include "call/router.h"
 #include "call/stage.h"
@@ -30,54 +30,41 @@ static void read_labels(struct call *call)
         id[0] = '\0';
 }
 
-/* NULL, or why the request is not acceptable to a model API. */
-static const char *read_facts(struct call *call)
+/* Shortens *length_ms to what the client asks for. False when that is no duration. */
+static bool apply_client_deadline(const struct call *call, int64_t *length_ms)
 {
-    const struct http_request *request = call_request(call);
-    const char *problem = request_read(request->method, request->path, request->query,
-                                       &request->headers, held_bytes(&call->body), &call->facts);
-    call->family = call->facts.family;
-    /* The model becomes a C string in the ledger, and part of a path. */
-    if (!problem && !header_value_is_valid(buffer_bytes(&call->facts.model)))
-        problem = "The model's name holds a control character.";
-    return problem;
-}
-
-/* A tool's paths and fields mean nothing to us, however much they look like a model's. */
-static void read_as_tool(struct call *call)
-{
-    const struct http_request *request = call_request(call);
-    request_facts_free(&call->facts);
-    call->facts = (struct request_facts){.repeat = repeat_of_method(request->method), .choices = 1};
-    bool may_change = false;
-    for (size_t i = 0; i < call->route->target_count; i++) {
-        const struct target *target = &call->route->targets[i];
-        may_change |= target->model || target->set.count > 0 || target->drop.count > 0;
-    }
-    struct bytes value = NO_BYTES;
-    call->facts.json = may_change && scan_document(held_bytes(&call->body), &value) == SCAN_OK &&
-                       scan_kind(value) == SCAN_OBJECT;
+    struct bytes given = headers_get(&call_request(call)->headers, "breakwater-deadline");
+    int64_t asked_ms = *length_ms;
+    if (given.data && (!duration_parse(given, &asked_ms) || asked_ms == 0))
+        return false;
+    *length_ms = earlier(asked_ms, *length_ms);
+    return true;
 }
 
 static bool set_deadline(struct call *call)
 {
-    struct bytes given = headers_get(&call_request(call)->headers, "breakwater-deadline");
     int64_t length_ms = call->route->deadline_ms;
-    int64_t asked_ms = length_ms;
-    if (given.data && (!duration_parse(given, &asked_ms) || asked_ms == 0))
+    if (!apply_client_deadline(call, &length_ms))
         return false;
-    call->client_set_deadline = asked_ms < length_ms;
-    call->ledger->deadline_ms = call->ledger->started_ms + earlier(asked_ms, length_ms);
+    call->client_set_deadline = length_ms < call->route->deadline_ms;
+    call->ledger->deadline_ms = call->ledger->started_ms + length_ms;
     return true;
 }
 
-static void take_route(struct call *call, const struct route *route)
+/* Whichever route takes the call, its deadline is no later than this. */
+static int64_t latest_deadline_ms(const struct call *call)
+{
+    int64_t length_ms = 0;
+    for (size_t i = 0; i < call->config->route_count; i++)
+        length_ms = later(length_ms, call->config->routes[i].deadline_ms);
+    apply_client_deadline(call, &length_ms);
+    return call->ledger->started_ms + length_ms;
+}
+
+static void enter_route(struct call *call)
 {
     struct ledger *ledger = call->ledger;
-    call->route = route;
-    call->subpath = bytes_skip(call_request(call)->path, strlen(route->path));
-    if (route->is_tool)
-        read_as_tool(call);
+    const struct route *route = call->route;
     call->family = router_family(route, call_request(call), &call->facts);
     call->client_key_id = credentials_hash_client(call);
     bytes_store(ledger->route, sizeof ledger->route, bytes_of(route->name));
@@ -87,29 +74,19 @@ static void take_route(struct call *call, const struct route *route)
     ledger->repeat = call->facts.repeat;
 }
 
-static const char *read_as_mcp(struct call *call)
-{
-    const struct http_request *request = call_request(call);
-    const char *problem =
-        mcp_request_read(request->method, &request->headers, held_bytes(&call->body), &call->mcp);
-    call->facts.repeat = call->ledger->repeat = call->mcp.repeat;
-    call->facts.json = call->mcp.kind != MCP_OPAQUE;
-    return problem;
-}
-
 static void start_stages(struct call *call)
 {
-    const char *problem = call->route->is_mcp ? read_as_mcp(call) : NULL;
-    if (!problem)
-        problem = terms_bind(call);
+    const char *problem = terms_bind(call);
     if (!problem && !set_deadline(call))
         problem = "Breakwater-Deadline must be a duration above zero, such as 30s or 500ms.";
     if (problem) {
         reply_refuse(call, ERROR_BAD_REQUEST, 400, problem, NULL);
-        return;
+    } else if (call->findings && call_now_ms(call) >= call->ledger->deadline_ms) {
+        reply_refuse(call, ERROR_TIMEOUT, 504, DEADLINE_BEFORE_SENDING, NULL);
+    } else {
+        call->stages = deliver_new(call);
+        stage_start(call->stages);
     }
-    call->stages = deliver_new(call);
-    stage_start(call->stages);
 }
 
 static void answer_here(struct call *call, int status, struct bytes json)
@@ -164,23 +141,28 @@ static bool turn_away(struct call *call)
     return !call->ledger;
 }
 
-static void on_request(void *context, struct exchange *exchange)
+static void dispatch(struct call *call, const char *problem)
 {
-    struct call *call = call_new(context, exchange);
-    const struct http_request *request = call_request(call);
-    read_labels(call);
-    const char *problem = router_needs_facts(call->config, request) ? read_facts(call) : NULL;
     if (turn_away(call))
         return;
-    const struct route *route = router_find(call->config, request, &call->facts);
-    if (route)
-        take_route(call, route);
-    if (problem && !(route && route->is_tool))
+    if (call->route)
+        enter_route(call);
+    if (problem)
         reply_refuse(call, ERROR_BAD_REQUEST, 400, problem, NULL);
-    else if (!route)
+    else if (!call->route)
         refuse_unrouted(call);
     else if (call->facts.endpoint != ENDPOINT_MODEL_LIST || !answer_model_list(call))
         start_stages(call);
+}
+
+static void on_request(void *context, struct exchange *exchange)
+{
+    struct call *call = call_new(context, exchange);
+    read_labels(call);
+    if (call->body.len > SCAN_INLINE_MAX)
+        intake_read_elsewhere(call, latest_deadline_ms(call), dispatch);
+    else
+        dispatch(call, intake_read(call));
 }
 
 static void on_refused(void *context, struct exchange *exchange, int status, const char *why)
@@ -188,7 +170,7 @@ static void on_refused(void *context, struct exchange *exchange, int status, con
     struct call *call = call_new(context, exchange);
     held_free(&call->body);
     if (router_needs_facts(call->config, call_request(call)))
-        read_facts(call); /* only to learn which envelope the client reads */
+        intake_read_facts(call, NO_BYTES); /* only to learn which envelope the client reads */
     enum error_code code = status == 503                    ? ERROR_OVERLOADED
                            : status == 413 || status == 431 ? ERROR_TOO_LARGE
                                                             : ERROR_BAD_REQUEST;
@@ -203,14 +185,16 @@ struct request_handler gate_handler(struct desk *desk)
 void gate_send_by(struct desk *desk, struct exchange *exchange, const struct route *route)
 {
     struct call *call = call_new(desk, exchange);
-    read_facts(call);
-    take_route(call, route);
+    intake_read_for(call, route);
+    enter_route(call);
     start_stages(call);
 }
 
 void gate_shut_down(struct desk *desk)
 {
     for (struct call *call = desk->calls; call; call = call->next)
-        if (call->ledger)
+        if (call->ledger && call->route)
             deliver_shut_down(call->stages);
+        else if (call->ledger)
+            intake_shut_down(call);
 }

@@ -5,6 +5,8 @@
 #include "state/health.h"
 #include "translate/translate.h"
 
+#define ANSWER_TOO_LATE "its answer came, but was still being read at the deadline"
+
 struct leg {
     const struct target *target;
     struct step step;
@@ -29,6 +31,7 @@ struct leg {
     /* The answer. */
     int status;
     struct headers headers;
+    int64_t length; /* that its head announced, or LENGTH_UNKNOWN */
     bool resumable; /* MCP: its stream was closed on purpose, for the client to resume */
     char answer_id[STATE_ID_SIZE];
     bool reframed;           /* it goes up as the stream that was asked for, which it was not */

@@ -17,7 +17,7 @@ static bool exceeds(const struct attempt *attempt, struct bytes more, int64_t li
 {
     /* One upstream that never stops must not take the memory that its fallback needs. */
     limit = earlier(limit, attempt->stage.call->config->limits.memory / 2);
-    return attempt->length > limit || (int64_t)(attempt->body.len + more.len) > limit;
+    return attempt->leg->length > limit || (int64_t)(attempt->body.len + more.len) > limit;
 }
 
 static bool is_head_request(const struct attempt *attempt)
@@ -30,7 +30,7 @@ static bool is_head_request(const struct attempt *attempt)
 
 static void close_error(struct attempt *attempt, enum fault fault)
 {
-    attempt_fail_reported(attempt, held_bytes(&attempt->body), fault == FAULT_NONE);
+    attempt_fail_with_body(attempt, fault == FAULT_NONE);
 }
 
 static void on_error_data(struct attempt *attempt, struct bytes data)
@@ -62,7 +62,7 @@ static void deliver_held(struct attempt *attempt, enum answer_form form)
     struct leg *leg = attempt->leg;
     bool bodiless = is_head_request(attempt) || leg->status == 304;
     memcpy(leg->answer_id, attempt->facts.id, sizeof leg->answer_id);
-    attempt_emit_whole(attempt, form, bodiless ? attempt->length : (int64_t)attempt->body.len);
+    attempt_emit_whole(attempt, form, bodiless ? attempt->leg->length : (int64_t)attempt->body.len);
     attempt_succeed(attempt);
 }
 
@@ -80,25 +80,35 @@ static void on_whole_data(struct attempt *attempt, struct bytes data)
         attempt_fail(attempt, FAULT_NO_MEMORY);
 }
 
+static void read_whole(struct chore *chore)
+{
+    struct attempt *attempt = attempt_of_chore(chore);
+    attempt->kind = answer_read(attempt->stage.call->facts.endpoint, attempt->leg->dialect,
+                                held_bytes(&attempt->body), &attempt->found);
+}
+
+static void judge(struct attempt *attempt, enum answer_form form)
+{
+    attempt->facts = attempt->found;
+    if (attempt->kind == ANSWER_GOOD)
+        deliver_held(attempt, form);
+    else if (attempt->kind == ANSWER_ERROR)
+        attempt_fail_with_body(attempt, true);
+    else
+        attempt_fail(attempt, FAULT_NOT_AN_ANSWER);
+}
+
+static void judge_whole(struct chore *chore)
+{
+    judge(attempt_of_chore(chore), FORM_WHOLE);
+}
+
 static void close_whole(struct attempt *attempt, enum fault fault)
 {
-    if (fault != FAULT_NONE) {
+    if (fault == FAULT_NONE)
+        attempt_examine(attempt, read_whole, judge_whole);
+    else
         attempt_fail(attempt, fault);
-        return;
-    }
-    struct bytes body = held_bytes(&attempt->body);
-    enum endpoint endpoint = attempt->stage.call->facts.endpoint;
-    switch (answer_read(endpoint, attempt->leg->dialect, body, &attempt->facts)) {
-    case ANSWER_GOOD:
-        deliver_held(attempt, FORM_WHOLE);
-        break;
-    case ANSWER_ERROR:
-        attempt_fail_reported(attempt, body, true);
-        break;
-    case ANSWER_INVALID:
-        attempt_fail(attempt, FAULT_NOT_AN_ANSWER);
-        break;
-    }
 }
 
 void read_whole_answer(struct attempt *attempt)
@@ -138,7 +148,7 @@ static void begin_relay(struct attempt *attempt, bool live)
     static const struct reading stream = {on_relay_data, close_relay, live_alarm, NULL};
     attempt->reading = live ? &stream : &large;
     attempt->leg->step.streamed = live;
-    attempt_emit_head(attempt, FORM_BYTES, FRAMING_WHOLE, attempt->length);
+    attempt_emit_head(attempt, FORM_BYTES, FRAMING_WHOLE, attempt->leg->length);
     stage_emit_held(&attempt->stage, &attempt->body, 0);
 }
 
@@ -158,28 +168,53 @@ static void on_other_data(struct attempt *attempt, struct bytes data)
 }
 
 /* A batch's results are files that its upstream made, under ids that appear only here. */
-static void pin_batch_files(const struct attempt *attempt, struct bytes body)
+static void pin_batch_files(const struct attempt *attempt)
 {
-    static const char *const names[] = {"output_file_id", "error_file_id"};
-    struct bytes ids[2];
-    scan_members(body, names, 2, ids);
-    for (size_t i = 0; i < 2; i++)
-        if (scan_string_raw(ids[i]).len > 0)
-            pins_remember(attempt->stage.call->desk->commons->pins, scan_string_raw(ids[i]),
-                          attempt->leg->target->upstream);
+    for (size_t i = 0; i < COUNT_OF(attempt->batch_files); i++)
+        if (scan_string_raw(attempt->batch_files[i]).len > 0)
+            pins_remember(attempt->stage.call->desk->commons->pins,
+                          scan_string_raw(attempt->batch_files[i]), attempt->leg->target->upstream);
 }
 
-/* A gateway's page, or JSON that a closing connection cut short. A stored file may be anything. */
-static bool is_no_answer(const struct attempt *attempt, struct bytes body)
+/* A stored object may be anything, and tell of an error or of tokens that are not this call's. */
+static bool is_stored(const struct attempt *attempt)
 {
-    const struct call *call = attempt->stage.call;
+    enum endpoint endpoint = attempt->stage.call->facts.endpoint;
+    return endpoint == ENDPOINT_STATE || endpoint == ENDPOINT_OTHER;
+}
+
+static bool must_be_answer(const struct attempt *attempt)
+{
+    return !is_stored(attempt) && attempt->leg->status == 200 &&
+           !headers_get(&attempt->leg->headers, "content-encoding").data;
+}
+
+static void read_other_json(struct chore *chore)
+{
+    static const char *const batch_names[] = {"output_file_id", "error_file_id"};
+    struct attempt *attempt = attempt_of_chore(chore);
+    enum endpoint endpoint = attempt->stage.call->facts.endpoint;
+    struct bytes body = held_bytes(&attempt->body);
     struct bytes value;
-    if (call->route->is_tool || call->facts.endpoint == ENDPOINT_STATE ||
-        call->facts.endpoint == ENDPOINT_OTHER || attempt->leg->status != 200 ||
-        is_head_request(attempt) || headers_get(&attempt->leg->headers, "content-encoding").data)
-        return false;
-    return has_type(attempt, "text/html") || (has_type(attempt, "json") && attempt->length < 0 &&
-                                              scan_document(body, &value) == SCAN_MALFORMED);
+    /* A closing connection may have cut it short. */
+    if (must_be_answer(attempt) && attempt->leg->length < 0 &&
+        scan_document(body, &value) == SCAN_MALFORMED) {
+        attempt->kind = ANSWER_INVALID;
+        return;
+    }
+    enum answer_kind kind = answer_read(endpoint, DIALECT_NONE, body, &attempt->found);
+    if (is_stored(attempt))
+        attempt->found.usage = (struct usage){0};
+    else if (kind == ANSWER_ERROR)
+        attempt->kind = kind;
+    if (endpoint == ENDPOINT_STATE && attempt->leg->step.target > 0)
+        scan_members(body, batch_names, COUNT_OF(batch_names), attempt->batch_files);
+}
+
+static void judge_other(struct chore *chore)
+{
+    pin_batch_files(attempt_of_chore(chore));
+    judge(attempt_of_chore(chore), FORM_BYTES);
 }
 
 /* A redirect's page repeats its address, and with it a key that went in the query. */
@@ -194,32 +229,21 @@ static bool scrub_redirect(struct attempt *attempt)
 
 static void close_other(struct attempt *attempt, enum fault fault)
 {
-    const struct call *call = attempt->stage.call;
-    if (fault == FAULT_NONE && is_no_answer(attempt, held_bytes(&attempt->body)))
+    const struct leg *leg = attempt->leg;
+    bool from_model = !attempt->stage.call->route->is_tool && leg->step.kind == STEP_ATTEMPT &&
+                      leg->status < 300 && !is_head_request(attempt);
+    /* A gateway's page. */
+    if (fault == FAULT_NONE && from_model && must_be_answer(attempt) &&
+        has_type(attempt, "text/html"))
         fault = FAULT_NOT_AN_ANSWER;
-    if (fault == FAULT_NONE && attempt->leg->status >= 300 && !scrub_redirect(attempt))
+    if (fault == FAULT_NONE && leg->status >= 300 && !scrub_redirect(attempt))
         fault = FAULT_NO_MEMORY;
-    if (fault != FAULT_NONE) {
+    if (fault != FAULT_NONE)
         attempt_fail(attempt, fault);
-        return;
-    }
-    struct bytes body = held_bytes(&attempt->body);
-    enum endpoint endpoint = call->facts.endpoint;
-    if (!call->route->is_tool && attempt->leg->step.kind == STEP_ATTEMPT &&
-        attempt->leg->status < 300 && has_type(attempt, "json")) {
-        enum answer_kind kind = answer_read(endpoint, DIALECT_NONE, body, &attempt->facts);
-        /* A stored object may tell of an error, or of tokens, that are not this call's. */
-        bool is_stored = endpoint == ENDPOINT_STATE || endpoint == ENDPOINT_OTHER;
-        if (is_stored)
-            attempt->facts.usage = (struct usage){0};
-        if (kind == ANSWER_ERROR && !is_stored) {
-            attempt_fail_reported(attempt, body, true);
-            return;
-        }
-        if (endpoint == ENDPOINT_STATE && attempt->leg->step.target > 0)
-            pin_batch_files(attempt, body);
-    }
-    deliver_held(attempt, FORM_BYTES);
+    else if (from_model && has_type(attempt, "json"))
+        attempt_examine(attempt, read_other_json, judge_other);
+    else
+        deliver_held(attempt, FORM_BYTES);
 }
 
 /* Half of a JSON value is of no use; half of a sound or a log is, so those do not wait long. */
@@ -227,7 +251,8 @@ static struct alarm other_alarm(const struct attempt *attempt)
 {
     struct alarm alarm = attempt_response_alarm(attempt);
     int64_t live_at_ms = attempt->head_ms + UNSIZED_ANSWER_HOLD_MS;
-    bool may_be_live = attempt->length < 0 && attempt->body.len > 0 && !has_type(attempt, "json");
+    bool may_be_live =
+        attempt->leg->length < 0 && attempt->body.len > 0 && !has_type(attempt, "json");
     return may_be_live && live_at_ms < alarm.at_ms ? (struct alarm){.at_ms = live_at_ms} : alarm;
 }
 

@@ -14,23 +14,37 @@ static size_t message_max(const struct attempt *attempt)
 
 static void on_json_data(struct attempt *attempt, struct bytes data)
 {
-    if (attempt->length > (int64_t)message_max(attempt) ||
+    if (attempt->leg->length > (int64_t)message_max(attempt) ||
         attempt->body.len + data.len > message_max(attempt))
         attempt_fail(attempt, FAULT_ANSWER_TOO_LARGE);
     else if (!held_append(&attempt->body, data))
         attempt_fail(attempt, FAULT_NO_MEMORY);
 }
 
-static void close_json(struct attempt *attempt, enum fault fault)
+static void read_json(struct chore *chore)
 {
+    struct attempt *attempt = attempt_of_chore(chore);
     struct mcp_reply reply = mcp_reply_read(held_bytes(&attempt->body));
-    if (fault != FAULT_NONE || !mcp_replies_to(&reply, attempt->leg->reply_id)) {
-        attempt_fail(attempt, fault != FAULT_NONE ? fault : FAULT_NOT_AN_ANSWER);
+    attempt->kind = mcp_replies_to(&reply, attempt->leg->reply_id) ? ANSWER_GOOD : ANSWER_INVALID;
+}
+
+static void judge_json(struct chore *chore)
+{
+    struct attempt *attempt = attempt_of_chore(chore);
+    if (attempt->kind != ANSWER_GOOD) {
+        attempt_fail(attempt, FAULT_NOT_AN_ANSWER);
         return;
     }
-    attempt_emit_head(attempt, FORM_WHOLE, FRAMING_WHOLE, (int64_t)attempt->body.len);
-    stage_emit_held(&attempt->stage, &attempt->body, 0);
+    attempt_emit_whole(attempt, FORM_WHOLE, (int64_t)attempt->body.len);
     attempt_succeed(attempt);
+}
+
+static void close_json(struct attempt *attempt, enum fault fault)
+{
+    if (fault == FAULT_NONE)
+        attempt_examine(attempt, read_json, judge_json);
+    else
+        attempt_fail(attempt, fault);
 }
 
 /* An event stream. */

@@ -1,5 +1,6 @@
 /* Reads a model's event stream, and decides whether it was a whole answer. */
 #include "api/sse.h"
+#include "base/scan.h"
 #include "call/attempt.h"
 #include "call/credentials.h"
 #include "call/reply.h"
@@ -14,6 +15,16 @@ static const struct stream_state *state_of(const struct attempt *attempt)
     return stream_reader_state(attempt->reader);
 }
 
+static bool is_stored(const struct attempt *attempt)
+{
+    return attempt->stage.call->facts.streams_stored_response;
+}
+
+static bool has_begun(const struct attempt *attempt)
+{
+    return is_stored(attempt) ? attempt->progressed_ms > 0 : state_of(attempt)->has_content;
+}
+
 static bool is_whole(const struct attempt *attempt)
 {
     const struct stream_state *state = state_of(attempt);
@@ -25,7 +36,7 @@ static enum fault early_end_of(const struct attempt *attempt, enum fault cause)
 {
     if (cause != FAULT_NONE)
         return cause;
-    return state_of(attempt)->has_content ? FAULT_CUT_STREAM : FAULT_EMPTY_STREAM;
+    return has_begun(attempt) ? FAULT_CUT_STREAM : FAULT_EMPTY_STREAM;
 }
 
 static void succeed(struct attempt *attempt)
@@ -65,7 +76,8 @@ static bool needs_reframing(const struct attempt *attempt)
 static void emit(struct attempt *attempt, const struct stream_event *event, enum framing framing)
 {
     if (!attempt->head_emitted)
-        attempt_emit_head(attempt, FORM_EVENTS, framing, LENGTH_UNKNOWN);
+        attempt_emit_head(attempt, is_stored(attempt) ? FORM_BYTES : FORM_EVENTS, framing,
+                          LENGTH_UNKNOWN);
     stage_emit_event(
         &attempt->stage,
         &(struct answer_event){.event = *event, .next_sequence = state_of(attempt)->next_sequence});
@@ -88,12 +100,29 @@ static void emit_reframed(struct attempt *attempt, struct stream_event event)
     buffer_free(&text);
 }
 
+/* No other upstream has it, and it may sit in a queue for long, so no event is withheld. */
+static void emit_stored(struct attempt *attempt, struct stream_event event)
+{
+    if (event.kind != EVENT_KEEPALIVE) {
+        event.kind = EVENT_CONTENT;
+        attempt->progressed_ms = attempt->heard_ms;
+    }
+    emit(attempt, &event, FRAMING_SSE);
+}
+
 static void on_event(struct attempt *attempt, const struct stream_event *event, bool had_ended)
 {
     const struct stream_state *state = state_of(attempt);
     struct leg *leg = attempt->leg;
     if (!attempt->head_emitted)
         leg->reframed = needs_reframing(attempt);
+    /* That a stored response has failed is the whole story, and no failure of this call. */
+    if (event->kind == EVENT_ERROR && is_stored(attempt) &&
+        scan_member(event->data, "response").len > 0) {
+        emit_stored(attempt, *event);
+        attempt_succeed(attempt);
+        return;
+    }
     if (event->kind == EVENT_ERROR || event->kind == EVENT_GARBLED) {
         if (had_ended)
             succeed(attempt);
@@ -101,6 +130,10 @@ static void on_event(struct attempt *attempt, const struct stream_event *event, 
             on_error_event(attempt, event);
         else
             attempt_fail(attempt, FAULT_GARBLED_EVENT);
+        return;
+    }
+    if (is_stored(attempt)) {
+        emit_stored(attempt, *event);
         return;
     }
     if (event->kind != EVENT_KEEPALIVE && event->kind != EVENT_STRUCTURE && !had_ended)
@@ -163,7 +196,7 @@ static void on_close(struct attempt *attempt, enum fault fault)
 {
     /* A last event that lacks only its blank line may be the end, or an error that says why. But
      * were it the first content of a broken stream, it would only stand in the way of a retry. */
-    if (fault == FAULT_NONE || state_of(attempt)->has_content) {
+    if (fault == FAULT_NONE || has_begun(attempt)) {
         stream_reader_close(attempt->reader);
         read_events(attempt, fault);
     }
@@ -184,6 +217,8 @@ static struct alarm alarm_of(const struct attempt *attempt)
         int64_t wait_ms = state->ended ? WAIT_AFTER_END_MS : WAIT_AFTER_FINISH_MS;
         return (struct alarm){attempt->progressed_ms + wait_ms, FAULT_IDLE_TIMEOUT, wait_ms};
     }
+    if (is_stored(attempt))
+        return attempt->heard_ms ? attempt_idle_alarm(attempt) : (struct alarm){.at_ms = NEVER_MS};
     struct alarm first_token = attempt_first_token_alarm(attempt);
     if (attempt->progressed_ms == 0)
         return first_token;
@@ -205,7 +240,7 @@ void read_event_stream(struct attempt *attempt)
     struct call *call = attempt->stage.call;
     attempt->reading = &reading;
     attempt->leg->step.streamed = true;
-    attempt->reader =
-        stream_reader_new(attempt->leg->dialect, call->facts.choices,
-                          (size_t)call->config->limits.event, &call->desk->commons->budget);
+    attempt->reader = stream_reader_new(
+        is_stored(attempt) ? DIALECT_RESPONSES : attempt->leg->dialect, call->facts.choices,
+        (size_t)call->config->limits.event, &call->desk->commons->budget);
 }

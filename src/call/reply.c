@@ -248,11 +248,10 @@ void reply_refuse(struct call *call, enum error_code code, int status, const cha
 {
     struct own_error error = reply_error_of(call, code, bytes_of(message ? message : why));
     error.status = status;
-    if (code == ERROR_OVERLOADED) {
-        error.retryable = true;
+    error.retryable = code == ERROR_OVERLOADED || code == ERROR_TIMEOUT;
+    if (code == ERROR_OVERLOADED)
         error.retry_after_ms = 1000;
-    }
     call->ledger->conclusion = why;
     reply_send_error(call, &error);
-    call_end(call, code == ERROR_OVERLOADED ? OUTCOME_FAILED : OUTCOME_REJECTED, false);
+    call_end(call, error.retryable ? OUTCOME_FAILED : OUTCOME_REJECTED, false);
 }

@@ -35,6 +35,7 @@ void stage_cancel(struct stage *stage, enum cancel_cause cause)
     if (!stage || stage->state != STAGE_RUNNING)
         return;
     stage->state = STAGE_ENDED;
+    atomic_store(&stage->cancelled, true);
     stage_cancel(stage->child, cause);
     if (stage->ops->cancel)
         stage->ops->cancel(stage, cause);
@@ -134,7 +135,8 @@ bool event_take(const struct answer_event *event, struct held *into)
 static void work_elsewhere(struct job *job)
 {
     struct chore *chore = CONTAINER_OF(job, struct chore, job);
-    chore->work(chore);
+    if (!atomic_load(&chore->stage->cancelled))
+        chore->work(chore);
 }
 
 static void come_back(struct job *job)
@@ -145,10 +147,10 @@ static void come_back(struct job *job)
         chore->done(chore);
 }
 
-void chore_run(struct chore *chore, size_t size)
+static void run(struct chore *chore, bool at_once)
 {
     struct call *call = chore->stage->call;
-    if (size <= CHORE_INLINE_MAX) {
+    if (at_once) {
         chore->work(chore);
         chore->done(chore);
         return;
@@ -156,4 +158,14 @@ void chore_run(struct chore *chore, size_t size)
     chore->job = (struct job){.work = work_elsewhere, .done = come_back};
     call->jobs++;
     call->desk->runtime.offload->submit(call->desk->runtime.offload, &chore->job);
+}
+
+void chore_run(struct chore *chore, size_t size)
+{
+    run(chore, size <= CHORE_INLINE_MAX);
+}
+
+void chore_scan(struct chore *chore, size_t size)
+{
+    run(chore, size <= SCAN_INLINE_MAX);
 }

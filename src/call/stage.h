@@ -34,7 +34,7 @@ enum answer_form {
 struct answer_head {
     const struct leg *leg; /* who answers, with which status and headers */
     enum answer_form form;
-    enum framing framing; /* with FORM_EVENTS */
+    enum framing framing; /* with FORM_EVENTS, or with bytes that come as whole events */
     int64_t length;       /* or LENGTH_UNKNOWN */
     bool whole;           /* all of it follows at once, in one event */
     bool altered;         /* the body is not quite the upstream's */
@@ -107,6 +107,7 @@ enum stage_state { STAGE_NEW, STAGE_RUNNING, STAGE_ENDED };
 struct stage {
     const struct stage_ops *ops;
     enum stage_state state;
+    atomic_bool cancelled; /* for the thread that has its chore */
     struct call *call;
     struct stage *parent;
     struct stage *child;
@@ -140,7 +141,8 @@ void stage_emit_held(struct stage *from, struct held *content, int64_t next_sequ
 /* Emits head, as a whole one of that length, and body. */
 void stage_emit_whole(struct stage *from, struct answer_head head, struct bytes body);
 
-/* A stage's work on a body. The call may end while it runs, and then done is left out. */
+/* A stage's work on a body. The call may end meanwhile: done is then left out, and so is work if
+ * it has not begun. */
 struct chore {
     struct stage *stage;
     void (*work)(struct chore *chore);
@@ -150,6 +152,10 @@ struct chore {
 
 /* At once for a body of a small size; otherwise on another thread, so that no stream stalls. */
 void chore_run(struct chore *chore, size_t size);
+
+/* The same for work that only scans, which is cheap enough to do at once up to a larger size. */
+enum { SCAN_INLINE_MAX = 1024 * 1024 };
+void chore_scan(struct chore *chore, size_t size);
 
 struct stage *deliver_new(struct call *call);
 struct stage *screen_new(struct call *call);

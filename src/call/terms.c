@@ -48,13 +48,25 @@ struct tool_request terms_request_at(const struct call *call, const struct targe
     return request;
 }
 
-static const struct target *under_contract(const struct call *call, const struct target *target)
+static bool is_tool_request(const struct call *call)
+{
+    return !call->route->is_mcp || call->mcp.kind == MCP_TOOL_CALL;
+}
+
+const struct operation *terms_find_operation(const struct call *call, const struct target *target)
 {
     const struct upstream *upstream = target->upstream;
-    if (upstream->operation_count == 0 || !call->terms->is_tool_request)
-        return target;
+    if (call->findings)
+        return call->findings->operations[target - call->route->targets];
+    if (upstream->operation_count == 0 || !is_tool_request(call))
+        return NULL;
     struct tool_request request = terms_request_at(call, target, operations_read_payload(upstream));
-    const struct operation *operation = operation_find(upstream, &request);
+    return operation_find(upstream, &request);
+}
+
+static const struct target *under_contract(const struct call *call, const struct target *target)
+{
+    const struct operation *operation = terms_find_operation(call, target);
     return operation ? &target->variants[operation->index] : target;
 }
 
@@ -177,7 +189,7 @@ const char *terms_bind(struct call *call)
         return NULL;
     size_t size = sizeof(struct terms) + call->route->target_count * sizeof(struct target);
     struct terms *terms = call->terms = alloc_zeroed(1, size);
-    terms->is_tool_request = !call->route->is_mcp || call->mcp.kind == MCP_TOOL_CALL;
+    terms->is_tool_request = is_tool_request(call);
     find_contracts(call);
     const char *obstacle = unread_obstacle(call);
     if (obstacle || !terms->is_tool_request)

@@ -36,6 +36,9 @@ struct terms {
 const char *terms_bind(struct call *call);
 void terms_free(struct terms *terms);
 
+/* The contract that a target has for the call, or NULL. Only before terms_bind; on any thread. */
+const struct operation *terms_find_operation(const struct call *call, const struct target *target);
+
 static inline const struct operation *call_operation(const struct call *call)
 {
     return call->terms ? call->terms->operation : NULL;

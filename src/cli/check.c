@@ -1,4 +1,5 @@
 /* `breakwater check`: loads a config as start-up would, and shows what it amounts to. */
+#include "api/request.h"
 #include "cli/check_live.h"
 #include "cli/check_warnings.h"
 #include "cli/commands.h"
@@ -81,6 +82,25 @@ static void print_policy(const struct route *route, const struct target *target,
         buffer_printf(out, "     %spolicy as target 1\n", shown ? "other " : "");
 }
 
+static void write_figures(const struct worst_case *worst, struct buffer *out)
+{
+    say(out, ": an error after %s and %d attempt%s%s", duration_text(worst->total_ms).text,
+        worst->attempts, plural((size_t)worst->attempts),
+        worst->cut_by_deadline ? ", at the deadline" : "");
+}
+
+static void print_worst_under(const struct route *route, const struct operation *operation,
+                              struct buffer *out)
+{
+    /* With no method named, a repeatable request may be among those that it takes. */
+    struct worst_case worst = worst_case_under(
+        route, operation,
+        operation->method ? repeat_of_method(bytes_of(operation->method)) : REPEAT_SAFE);
+    say(out, "       worst case");
+    write_figures(&worst, out);
+    say_end(out);
+}
+
 static void print_contract(const struct route *route, const struct target *target,
                            const struct target *variant, struct buffer *out)
 {
@@ -92,6 +112,8 @@ static void print_contract(const struct route *route, const struct target *targe
     struct operation rest = *operation;
     rest.tool = NULL;
     rest.name = rest.name && strchr(rest.name, ' ') ? NULL : rest.name;
+    if (rest.repeat != STATED_KEYED && strcmp(rest.idempotency_header, "Idempotency-Key") == 0)
+        rest.idempotency_header = NULL;
     struct buffer list = {0};
     bool verifies = operation->verify.get || operation->verify.tool;
     for (size_t row = 0; row < setting_count; row++)
@@ -101,6 +123,8 @@ static void print_contract(const struct route *route, const struct target *targe
     buffer_printf(out, ": %s\n", buffer_text(&list));
     buffer_free(&list);
     print_policy(route, variant, target, out);
+    if (target == route->targets)
+        print_worst_under(route, operation, out);
 }
 
 static void print_target(const struct route *route, size_t index, struct buffer *out)
@@ -127,9 +151,10 @@ static void print_target(const struct route *route, size_t index, struct buffer 
 static void print_worst_case(const struct route *route, bool streamed, struct buffer *out)
 {
     struct worst_case worst = worst_case_of(route, streamed);
-    say(out, "  Worst case%s: an error after %s and %d attempt%s%s", streamed ? ", streamed" : "",
-        duration_text(worst.total_ms).text, worst.attempts, plural((size_t)worst.attempts),
-        worst.cut_by_deadline ? ", at the deadline" : "");
+    bool has_contracts = route->targets->upstream->operation_count > 0;
+    say(out, "  Worst case%s%s", has_contracts ? " without a contract" : "",
+        streamed ? ", streamed" : "");
+    write_figures(&worst, out);
     if (route->target_count > 1 && worst.reached_ms[1] >= 0)
         say(out, "; target 2 is tried after %s", duration_text(worst.reached_ms[1]).text);
     say_end(out);

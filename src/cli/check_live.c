@@ -16,7 +16,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { LIMIT_MS = 60000, AT_ONCE = 8, ANSWER_KEPT = 64 * 1024, TOKENS = 16 };
+enum { LIMIT_MS = 60000, FAREWELL_MS = 5000, AT_ONCE = 8, ANSWER_KEPT = 64 * 1024, TOKENS = 16 };
 
 struct trial {
     struct exchange exchange;
@@ -31,6 +31,7 @@ struct trial {
     struct buffer path;
     int status;
     struct buffer answer;
+    struct buffer session; /* that an MCP server opened for it */
     int64_t took_ms;
 };
 
@@ -52,9 +53,11 @@ static struct trial *trial_of(const struct exchange *exchange)
 static void keep_status(struct exchange *exchange, int status, const struct headers *headers,
                         int64_t length)
 {
-    (void)headers;
     (void)length;
-    trial_of(exchange)->status = status;
+    struct trial *trial = trial_of(exchange);
+    trial->status = status;
+    if (trial->route.is_mcp && trial->session.len == 0)
+        buffer_append(&trial->session, headers_get(headers, "mcp-session-id"));
 }
 
 static void keep_data(struct exchange *exchange, struct bytes data)
@@ -319,6 +322,30 @@ static size_t print_table(const struct run *run)
     return failures;
 }
 
+static void run_round(struct run *run, struct lone_runtime *lone)
+{
+    run->started = 0;
+    run->done = false;
+    timer_soon(run->desk.runtime.clock, &run->starter);
+    lone_runtime_run_until(lone, &run->done);
+}
+
+/* A server may refuse to end a session, so the answer is no part of the result. */
+static void prepare_farewell(struct trial *trial)
+{
+    struct http_request *request = &trial->exchange.request;
+    if (trial->session.len == 0) {
+        trial->untested = "it has no session";
+        return;
+    }
+    request->method = BYTES("DELETE");
+    request->has_body = false;
+    headers_free(&request->headers);
+    headers_add(&request->headers, BYTES("User-Agent"), BYTES("breakwater-check"));
+    headers_add(&request->headers, BYTES("Mcp-Session-Id"), buffer_bytes(&trial->session));
+    trial->route.deadline_ms = earlier(trial->route.deadline_ms, FAREWELL_MS);
+}
+
 static size_t run_trials(struct run *run, struct lone_runtime *lone)
 {
     const struct config *config = run->desk.commons->config;
@@ -330,14 +357,17 @@ static size_t run_trials(struct run *run, struct lone_runtime *lone)
         for (size_t t = 0; t < config->routes[i].target_count; t++)
             prepare_trial(&run->trials[run->count++], run, &config->routes[i],
                           &config->routes[i].targets[t]);
-    timer_soon(run->desk.runtime.clock, &run->starter);
-    lone_runtime_run_until(lone, &run->done);
-
+    run_round(run, lone);
     size_t failures = print_table(run);
+
+    for (size_t i = 0; i < run->count; i++)
+        prepare_farewell(&run->trials[i]);
+    run_round(run, lone);
     for (size_t i = 0; i < run->count; i++) {
         headers_free(&run->trials[i].exchange.request.headers);
         buffer_free(&run->trials[i].path);
         buffer_free(&run->trials[i].answer);
+        buffer_free(&run->trials[i].session);
     }
     free(run->trials);
     return failures;

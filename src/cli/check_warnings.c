@@ -97,6 +97,29 @@ void check_warn(const struct route *route, struct buffer *out)
         warn_of_unreached(route, true, out);
 }
 
+/* NULL, or words on a setting that will not do what it seems to. */
+static const char *doubt_about(const struct operation *operation)
+{
+    bool is_safe = operation_is_surely_safe(operation);
+    bool unstated = operation->repeat == STATED_NOTHING;
+    if (operation->stale_ms > 0 && !is_safe)
+        return unstated && !operation->method
+                   ? "stale applies only to those of its calls that are safe to repeat; if all "
+                     "only read, say repeat: safe"
+                   : "stale never applies to a side effect; if it only reads, say repeat: safe";
+    if (is_safe && (operation->verify.get || operation->verify.tool))
+        return "verify is never asked, since it is safe to send again; remove verify, or say "
+               "repeat: never";
+    if (unstated && !bytes_is_caseless(bytes_of(operation->idempotency_header), "Idempotency-Key"))
+        return "idempotency_header does not by itself allow a retry; add repeat: keyed if the "
+               "upstream deduplicates on it";
+    if (operation_verifies_by_key(operation) && operation->repeat != STATED_KEYED &&
+        !operation->dedupe)
+        return "it can be verified only when the client sends a key; add dedupe, or use a field "
+               "such as {body.ref}";
+    return NULL;
+}
+
 void check_warn_of_contracts(const struct upstream *upstream, struct buffer *out)
 {
     const struct operation *operations = upstream->operations;
@@ -105,9 +128,8 @@ void check_warn_of_contracts(const struct upstream *upstream, struct buffer *out
         size_t first = 0;
         while (first < i && !operation_hides(&operations[first], operation))
             first++;
-        bool may_lack_key = operation_verifies_by_key(operation) &&
-                            operation->repeat != STATED_KEYED && !operation->dedupe;
-        if (first == i && !may_lack_key)
+        const char *doubt = doubt_about(operation);
+        if (first == i && !doubt)
             continue;
         say(out, "warning: upstream %s, operation %zu (%s): ", upstream->name, i + 1,
             operation->name ? operation->name : operation->tool);
@@ -116,8 +138,7 @@ void check_warn_of_contracts(const struct upstream *upstream, struct buffer *out
                 "it never applies, because operation %zu matches first; put the narrower one above",
                 first + 1);
         else
-            say(out, "it can be verified only when the client sends a key; add dedupe, or use a "
-                     "field such as {body.ref}");
+            say(out, "%s", doubt);
         say_end(out);
     }
 }

@@ -48,6 +48,28 @@ bool addresses_clash(const struct address *a, const struct address *b)
     return strcmp(a->text, b->text) == 0 || is_every_interface(a) || is_every_interface(b);
 }
 
+bool address_takes(const struct address *address, struct bytes host, int port)
+{
+    static const struct ip_address loopbacks[] = {{AF_INET, {127, 0, 0, 1}},
+                                                  {AF_INET6, {[15] = 1}}};
+    static const unsigned char any[16] = {0};
+    struct url_parts own;
+    struct ip_address bound;
+    struct ip_address called;
+    if (url_split(address->text, &own) || own.port != port || !ip_parse(own.host, &bound))
+        return false;
+    bool is_name = !ip_parse(host, &called);
+    if (is_name ? host_is_loopback(host)
+                : called.family == bound.family && memcmp(called.octets, any, sizeof any) == 0)
+        called = loopbacks[bound.family == AF_INET6];
+    else if (is_name || called.family != bound.family)
+        return false;
+    else if (!host_is_loopback(host))
+        return memcmp(called.octets, bound.octets, sizeof bound.octets) == 0;
+    return is_every_interface(address) ||
+           memcmp(called.octets, bound.octets, sizeof bound.octets) == 0;
+}
+
 static void fill_address(struct config_storage *storage, const struct ip_address *ip, int port,
                          struct address *address)
 {

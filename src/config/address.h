@@ -15,3 +15,6 @@ bool host_is_loopback(struct bytes host);
 
 /* Whether binding both would fail. */
 bool addresses_clash(const struct address *a, const struct address *b);
+
+/* Whether a connection to host and port would evidently arrive at this listening address. */
+bool address_takes(const struct address *address, struct bytes host, int port);

@@ -1,6 +1,7 @@
 /* From a file to a config: the order of the steps, and the checks on the top level. */
 #include "base/alloc.h"
 #include "config/address.h"
+#include "config/base_url.h"
 #include "config/environment.h"
 #include "config/files.h"
 
@@ -60,6 +61,25 @@ static void check_exposure(const struct section *top, const struct config *confi
                      config->admin.listen.text);
 }
 
+/* Behind a proxy, an address is the proxy's to make sense of. */
+static void check_loops(struct loader *loader)
+{
+    const struct config *config = loader->config;
+    for (size_t i = 0; !config->only_presets && i < config->upstream_count; i++) {
+        const struct upstream *upstream = &config->upstreams[i];
+        const struct upstream_note *note = &loader->notes[i];
+        struct url_parts url;
+        if (upstream->origin && bytes_of(upstream->proxy).len == 0 &&
+            !url_split(upstream->origin, &url) &&
+            address_takes(&config->listen, url.host, url_port(&url)))
+            problem_add(&loader->problems, note->url_line ? note->url_line : note->line,
+                        "url: upstream %s is at Breakwater's own address (listen), so its calls "
+                        "would go round in a circle; give the server's address, or listen on "
+                        "another port",
+                        shown(upstream->name).text);
+    }
+}
+
 static void read_everything(struct loader *loader, const struct node *root)
 {
     struct section top = {.level = LEVEL_TOP, .record = loader->config};
@@ -80,6 +100,7 @@ static void read_everything(struct loader *loader, const struct node *root)
     store_resolve(&top);
     notify_resolve(&top);
     check_exposure(&top, loader->config);
+    check_loops(loader);
 }
 
 static void read_admin_only(struct loader *loader, const struct node *root)

@@ -14,7 +14,7 @@ static void refuse_if(bool condition, const struct section *section, const char 
         input_refuse(&input, "%s", words);
 }
 
-static bool is_surely_safe(const struct operation *operation)
+bool operation_is_surely_safe(const struct operation *operation)
 {
     struct bytes method = bytes_of(operation->method);
     return operation->repeat == STATED_SAFE ||
@@ -58,9 +58,6 @@ static void check_keys(const struct section *section, const struct upstream *ups
     bool keyed = operation->repeat == STATED_KEYED;
     bool overwritten = sets_header(upstream, header);
     bool key_is_lost = overwritten || drops_header(upstream, header);
-    refuse_if(operation->repeat == STATED_NOTHING, section, "idempotency_header",
-              "does not by itself allow a retry; add repeat: keyed if the upstream deduplicates on "
-              "it, else repeat: never");
     refuse_if(keyed && key_is_lost, section, "repeat",
               "keyed needs the idempotency header, which the upstream's headers, key_header or "
               "drop_headers name too; remove it there");
@@ -76,11 +73,6 @@ static void check_stale(const struct section *section)
 {
     const struct operation *operation = section->record;
     bool stale = operation->stale_ms > 0;
-    refuse_if(stale && !is_surely_safe(operation), section, "stale",
-              operation->tool ? "would pass an old answer off as a new effect; if the tool only "
-                                "reads, say repeat: safe"
-                              : "would pass an old answer off as a new effect; match only GET, or "
-                                "if it only reads, say repeat: safe");
     refuse_if(stale && operation->remember_ms == 0, section, "stale",
               "needs the answers that remember: off turns away; remove one of the two");
 }
@@ -89,16 +81,12 @@ static void check_verification(const struct section *section, bool is_mcp)
 {
     struct operation *operation = section->record;
     struct verification *verify = &operation->verify;
-    const char *question = is_mcp ? "verify.tool" : "verify.get";
     const char *lack =
         is_mcp ? "has nothing to ask; add verify.tool" : "has nothing to ask; add verify.get";
     bool asks = verify->get || verify->tool;
     refuse_if(!asks, section, "verify.arguments", lack);
     refuse_if(!asks, section, "verify.found", lack);
     refuse_if(!asks, section, "verify.settle", lack);
-    refuse_if(is_surely_safe(operation), section, question,
-              "is never asked, since this operation is safe to send again; remove verify, or say "
-              "repeat: never");
     refuse_if(!verify->found, section, "verify.tool",
               "needs \"found\" beside it, since a tool answers even when it finds nothing; add a "
               "JSON pointer such as /items/0");

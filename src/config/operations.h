@@ -10,3 +10,6 @@ void operations_release(const struct upstream *upstream);
 
 /* Whether the verification has a {key} in it. */
 bool operation_verifies_by_key(const struct operation *operation);
+
+/* By its repeat or its method, whatever the request and the server's list of tools. */
+bool operation_is_surely_safe(const struct operation *operation);

@@ -141,9 +141,15 @@ static void write_path(const struct setting *setting, const void *field, struct 
         buffer_append_text(out, "?...");
 }
 
+static void write_header_name(const struct setting *setting, const void *field, struct buffer *out)
+{
+    type_text.write(setting, field, out);
+}
+
 static const struct value_type any_header_name = {.read = read_header_name};
 
-const struct value_type type_header_name = {"header name", sizeof(char *), .read = read_key_header};
+const struct value_type type_header_name = {"header name", sizeof(char *), .read = read_key_header,
+                                            .write = write_header_name};
 const struct value_type type_header_names = {"list of header names", sizeof(struct string_list),
                                              .each = &any_header_name};
 const struct value_type type_headers = {"mapping", sizeof(struct pair_list), .secret = true,

@@ -2,6 +2,7 @@
 #include "policy/worst_case.h"
 
 #include "base/clock.h"
+#include "policy/contract.h"
 #include "policy/plan.h"
 
 /* As in backoff_ms: each wait is at most three times the last. */
@@ -25,18 +26,21 @@ static int64_t hang(struct ledger *ledger, const struct situation *situation,
     int64_t limit_ms = ledger->stream ? target->policy.timeouts.first_token_ms
                                       : response_timeout_ms(target, plan->has_alternative);
     enum fault fault = ledger->stream ? FAULT_FIRST_TOKEN_TIMEOUT : FAULT_RESPONSE_TIMEOUT;
+    bool verifies = plan->action == PLAN_VERIFY;
     struct step *step = ledger_add(ledger, &(struct step){
-                                               .kind = STEP_ATTEMPT,
+                                               .kind = verifies ? STEP_VERIFY : STEP_ATTEMPT,
                                                .target = plan->target,
                                                .started_ms = situation->now_ms,
                                                .ended_ms = situation->now_ms + limit_ms,
                                                .verdict = classify_fault(fault, true),
                                            });
-    step->retry_delay_ms = retry_delay_ms(ledger, &target->policy.retry, random);
+    if (verifies)
+        step->verified = VERIFIED_CANNOT_TELL;
+    schedule_retry(ledger, &target->policy.retry, random);
     return step->ended_ms;
 }
 
-struct worst_case worst_case_of(const struct route *route, bool streamed)
+static struct worst_case play(const struct route *route, bool streamed, enum repeat repeat)
 {
     struct worst_case worst = {0};
     struct target targets[MAX_TARGETS];
@@ -54,7 +58,7 @@ struct worst_case worst_case_of(const struct route *route, bool streamed)
      * it is still made after a shorter one, and then runs up to it. */
     struct ledger *ledger = ledger_new();
     ledger->stream = streamed;
-    ledger->repeat = REPEAT_SAFE;
+    ledger->repeat = repeat;
     ledger->deadline_ms = INT64_MAX;
     struct situation situation = {ledger, &unlucky, views, 0};
     struct random random = {0};
@@ -71,4 +75,39 @@ struct worst_case worst_case_of(const struct route *route, bool streamed)
     worst.cut_by_deadline = plan.action != PLAN_GIVE_UP || situation.now_ms > route->deadline_ms;
     ledger_free(ledger);
     return worst;
+}
+
+struct worst_case worst_case_of(const struct route *route, bool streamed)
+{
+    return play(route, streamed, REPEAT_SAFE);
+}
+
+/* Under the first of its contracts that takes every request of that operation, if any does. */
+static struct target bound_like(const struct target *target, const struct operation *operation)
+{
+    for (size_t i = 0; i < target->upstream->operation_count; i++)
+        if (operation_hides(&target->upstream->operations[i], operation))
+            return target->variants[i];
+    return *target;
+}
+
+struct worst_case worst_case_under(const struct route *route, const struct operation *operation,
+                                   enum repeat by_method)
+{
+    static const enum repeat stated[] = {[STATED_SAFE] = REPEAT_SAFE,
+                                         [STATED_KEYED] = REPEAT_SAME_UPSTREAM,
+                                         [STATED_NEVER] = REPEAT_NEVER};
+    struct target targets[MAX_TARGETS];
+    struct route bound = *route;
+    bound.targets = targets;
+    bound.target_count = 1;
+    targets[0] = route->targets->variants[operation->index];
+    for (size_t i = 1; operation->fallback && i < route->target_count; i++) {
+        struct target target = bound_like(&route->targets[i], operation);
+        /* A call with no side effect goes to no target where it would have one. */
+        if (!target.operation || target.operation->repeat <= STATED_SAFE)
+            targets[bound.target_count++] = target;
+    }
+    return play(&bound, false,
+                operation->repeat == STATED_NOTHING ? by_method : stated[operation->repeat]);
 }

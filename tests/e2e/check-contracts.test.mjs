@@ -15,6 +15,19 @@ test('contracts are printed with their policy, and doubtful ones warned of', asy
   assert.match(overruled.stderr, /retry.attempts \(4\) overrules that of operation 1/);
 });
 
+test('a setting that has no effect loads, with a warning', async (t) => {
+  const operations = [
+    { match: 'POST /a', repeat: 'keyed', stale: '1h' },
+    { match: '/b', stale: '1h' },
+    { match: 'GET /c', verify: { get: '/d' } },
+    { match: 'POST /e', idempotency_header: 'X-Key' },
+    { match: 'GET /f', stale: '1h', idempotency_header: 'Idempotency-Key' },
+  ];
+  const { status, stderr } = await check(t, { upstreams: { shop: { url: 'http://127.0.0.1:9', api: 'http', operations } } });
+  assert.equal(status, 0, stderr);
+  assert.match(stderr, /^.*1 .*stale never.*\n.*2 .*stale applies only.*\n.*3 .*never asked.*\n.*4 .*repeat: keyed.*\n$/);
+});
+
 test('--live greets an MCP server, and fails one that is none', async (t) => {
   const result = { protocolVersion: '2025-06-18', capabilities: {}, serverInfo: { name: 'x', version: '1' } };
   for (const [body, wanted] of [[{ jsonrpc: '2.0', id: 1, result }, 0], [{ hello: true }, 1]]) {
@@ -23,4 +36,18 @@ test('--live greets an MCP server, and fails one that is none', async (t) => {
     assert.equal(status, wanted, stdout);
     assert.deepEqual([server.count, server.last.path, server.last.json.method], [1, '/mcp/', 'initialize']);
   }
+});
+
+test('each contract has its own worst case, and a keyed one shows its header', async (t) => {
+  const operations = [{ match: 'POST /a' }, { match: 'POST /b', repeat: 'keyed' }, { match: 'POST /c', verify: { get: '/c', settle: '5s' } }];
+  const { stdout } = await check(t, { upstreams: { shop: { url: 'http://127.0.0.1:9', api: 'http', operations } } });
+  const figures = [...stdout.matchAll(/ worst case: an error after (.*)/g)].map(([, words]) => words);
+  assert.deepEqual(figures, ['1m and 1 attempt', '3m3s and 3 attempts', '2m5s and 1 attempt']);
+  assert.deepEqual(stdout.match(/idempotency_header [\w-]+/g), ['idempotency_header Idempotency-Key']);
+});
+
+test('--live ends the MCP session that it opened', async (t) => {
+  const server = await startUpstream(t, reply(200, { jsonrpc: '2.0', id: 1, result: { serverInfo: {} } }, { 'mcp-session-id': 's1' }));
+  assert.equal((await check(t, { upstreams: { m: { url: `${server.url}/mcp`, api: 'mcp' } } }, '--live')).status, 0);
+  assert.deepEqual([server.count, server.last.method, server.last.headers['mcp-session-id']], [2, 'DELETE', 's1']);
 });

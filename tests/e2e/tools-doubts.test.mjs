@@ -174,3 +174,13 @@ test('tenants share no key, derived or given', async (t) => {
   }
   assert.deepEqual(ids, [1, 2, 1, 3, 4, 3]);
 });
+
+test('MCP: stale follows what the list says is read-only', async (t) => {
+  const tools = [{ name: 'reads', annotations: { readOnlyHint: true } }, { name: 'writes' }];
+  const once = () => [result(text('old')), reply(408)];
+  const { proxy } = await startServers(t, { a: server({ reads: once(), writes: once() }, { tools }) }, { tool: '*', stale: '1h', retry: ONCE });
+  await rpc(proxy, 'tools/list');
+  for (const { name } of tools) await callTool(proxy, name);
+  assert.equal(textsOf(await callTool(proxy, 'reads'))[0], 'old');
+  assertToolError(await callTool(proxy, 'writes'), 'TOOL_UNAVAILABLE');
+});

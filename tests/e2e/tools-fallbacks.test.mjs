@@ -139,7 +139,7 @@ test('nothing is kept under no-store or Vary: *, nor a part of an answer, nor wi
 });
 
 test('a mutation never gets the last good answer', async (t) => {
-  const { proxy, a } = await startTools(t, { a: down }, { match: 'GET /orders', stale: '1h' }, ONCE);
+  const { proxy, a } = await startTools(t, { a: down }, { match: '/orders', stale: '1h' }, ONCE);
   for (const method of ['GET', 'POST', 'PUT', 'PATCH', 'DELETE']) {
     a.script(receipts(), reply(408));
     assertRan(await proxy.request('/orders', { method }));

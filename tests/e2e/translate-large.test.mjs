@@ -32,8 +32,8 @@ test('a large answer arrives whole, and a broken one fails over', async (t) => {
   await ask('b');
 });
 
-// Many small messages take longest to translate.
-const SLOW = JSON.stringify(requestOf('chat', {}, history(40_000, 'Hi')));
+// Many small messages take longest to translate. Above 1 MiB, a call would end before that, while being read.
+const SLOW = JSON.stringify(requestOf('chat', {}, history(11_000, 'Hi')));
 const WHILE_PREPARING = 'the call ended while it was being prepared';
 
 /** Repeats interrupt(), which resolves to a call's id, until it has hit the translation itself. */

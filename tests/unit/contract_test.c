@@ -1,4 +1,7 @@
 /* Contracts: what loads, what matches, what is asked, and which payloads are the same. */
+#include "base/emit.h"
+#include "base/random.h"
+#include "base/url.h"
 #include "policy/contract.h"
 #include "support/config_text.h"
 #include "support/unit.h"
@@ -128,9 +131,7 @@ TEST(what_cannot_work_is_refused_on_its_line)
         {HTTP "    - match: PSOT /a", "did you mean POST"},
         {HTTP "    - match: POST /a/{id}", "write *"},
         {HTTP "    - {match: /a, when: {a.b: c}}", "JSON pointer"},
-        {HTTP "    - {match: /a, stale: 1h}", "repeat: safe"},
         {HTTP "    - {match: /a, dedupe: true, remember: off}", "remember: off"},
-        {HTTP "    - {match: GET /a, verify: {get: /b}}", "never asked"},
         {HTTP "    - {match: /a, verify: {get: \"/b/{ref}\"}}", "not a hole"},
         {HTTP "    - {match: /a, verify: {get: \"/{key}\"}}\n    drop_headers: Idempotency-Key",
          "{key} never"},
@@ -159,7 +160,117 @@ TEST(schema_files_load_as_editors_save_them)
     config_release(config);
 }
 
-RUN_TESTS(cmocka_unit_test(payloads_are_the_same_by_meaning),
+TEST(a_webhook_a_target_or_an_address_that_cannot_work_is_refused)
+{
+#define BOTH \
+    "upstreams: {h: {url: 'http://localhost', api: http}, m: {url: 'http://m.test', api: mcp}}\n"
+    static const char *const cases[][2] = {
+        {"#\nnotify: {headers: {A: b}}", "add notify.url"},
+        {"#\nnotify: {url: 'ftp://a.test'}", "http"},
+        {BOTH "routes: [{path: /, to: [m, h]}]", "give each its own route"},
+        {BOTH "routes: [{path: /, to: [{upstream: h, tools: {a: b}}]}]", "for MCP servers"},
+        {BOTH "routes: [{path: /, to: [{upstream: m, tools: {a*: b}}]}]", "no wildcards"},
+        {"listen: 80\n" BOTH, "own address"},
+        {"listen: 0.0.0.0:80\n" BOTH, "own address"},
+        {"listen: 11434\nupstreams: {ollama}", "own address"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        config_text_refused(cases[i][0], NULL, 2, cases[i][1]);
+    struct config *config =
+        config_text_load(BOTH "listen: 127.0.0.2:80\nnotify: {url: 'http://a.test/hook/'}\n"
+                              "routes: [{path: /, to: [{upstream: m, tools: {a: b}}]}]",
+                         NULL);
+    assert_string_equal(config->notify.upstream->base_path, "/hook/");
+    assert_string_equal(config->routes->targets->tools.items->value, "b");
+    config_release(config);
+}
+
+/* The seed decides what the value means, and style how it is spelt. The leaf at which *countdown
+ * reaches 0 gets another meaning. */
+static void write_any(uint64_t seed, int depth, struct random *style, int *countdown,
+                      struct buffer *out)
+{
+    struct random meaning = {seed};
+    int64_t kind = random_between(&meaning, 0, depth > 0 ? 4 : 1);
+    bool plain = random_next(style) % 2;
+    if (kind < 2) {
+        int number = (int)random_between(&meaning, 1, 999) + (--*countdown == 0);
+        if (kind == 0)
+            buffer_printf(out, plain ? "%d" : " %d0.0E-1", number);
+        else
+            buffer_printf(out, plain ? "\"a%d\"" : "\"\\u0061%d\" ", number);
+        return;
+    }
+    bool list = kind == 2;
+    int count = (int)random_between(&meaning, 1, 5);
+    uint64_t first_seed = random_next(&meaning);
+    for (int i = 0; i < count; i++) {
+        int member = list || plain ? i : count - 1 - i;
+        buffer_append_text(out, i > 0 ? "," : list ? "[" : "{");
+        if (!list)
+            buffer_printf(out, "\"k%d\":", member);
+        write_any(first_seed + (uint64_t)member, depth - 1, style, countdown, out);
+    }
+    buffer_append_char(out, list ? ']' : '}');
+}
+
+TEST(any_spelling_has_one_digest_and_any_change_another)
+{
+    struct random style = {1};
+    for (uint64_t seed = 0; seed < 500; seed++) {
+        struct buffer texts[3] = {{0}};
+        int countdown = 0;
+        write_any(seed, 3, &style, &countdown, &texts[0]);
+        int leaves = -countdown;
+        write_any(seed, 3, &style, &countdown, &texts[1]);
+        countdown = (int)random_between(&style, 1, leaves);
+        write_any(seed, 3, &style, &countdown, &texts[2]);
+        assert_true(same("", buffer_text(&texts[0]), buffer_text(&texts[1])));
+        assert_false(same("", buffer_text(&texts[0]), buffer_text(&texts[2])));
+        for (size_t i = 0; i < COUNT_OF(texts); i++)
+            buffer_free(&texts[i]);
+    }
+}
+
+TEST(any_value_stays_in_its_hole_or_is_refused)
+{
+    static const char letters[] = "ab2Ff./\\;%?#&= +\"\n";
+    const struct operation operation = {.verify.get = "/a/{body.v}/b?q={body.v}"};
+    struct random random = {2};
+    int filled = 0;
+    for (int round = 0; round < 2000; round++) {
+        char value[5] = {0};
+        for (int64_t i = random_between(&random, 0, 4); i-- > 0;)
+            value[i] = letters[random_next(&random) % strlen(letters)];
+        struct buffer body = {0};
+        struct buffer url = {0};
+        struct buffer decoded = {0};
+        emit_open(&body, NULL, '{');
+        emit_text(&body, "v", value);
+        emit_close(&body, '}');
+        struct tool_request request = {.payload = payload_of(NULL, buffer_bytes(&body))};
+        if (verification_write(&operation, &request, NO_BYTES, &url)) {
+            filled++;
+            struct bytes rest = bytes_of(buffer_text(&url) + strlen("/a/"));
+            struct bytes segment = bytes_split(&rest, '/');
+            assert_bytes(bytes_split(&rest, '='), "b?q");
+            assert_true(bytes_equal(rest, segment));
+            assert_null(strpbrk(rest.data, "?#&= +\"\n"));
+            url_decode(&decoded, segment);
+            assert_string_equal(buffer_text(&decoded), value);
+            assert_true(!strpbrk(value, "/\\;") && value[strspn(value, ".")]);
+        }
+        buffer_free(&body);
+        buffer_free(&url);
+        buffer_free(&decoded);
+    }
+    assert_in_range(filled, 500, 1500);
+}
+
+RUN_TESTS(cmocka_unit_test(a_webhook_a_target_or_an_address_that_cannot_work_is_refused),
+          cmocka_unit_test(any_spelling_has_one_digest_and_any_change_another),
+          cmocka_unit_test(any_value_stays_in_its_hole_or_is_refused),
+          cmocka_unit_test(payloads_are_the_same_by_meaning),
           cmocka_unit_test(digests_never_change),
           cmocka_unit_test(member_order_never_counts_and_every_value_does),
           cmocka_unit_test(no_spelling_of_a_path_dodges_its_contract),
