@@ -13,6 +13,7 @@ struct admin {
     struct observer *observer;
     struct memory_budget *budget;
     struct store *store;
+    struct sessions *sessions;
     struct offload *offload;
     struct clock *clock;
     int64_t started_ms; /* monotonic */

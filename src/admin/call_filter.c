@@ -13,6 +13,7 @@ enum field {
     FIELD_ROUTE,
     FIELD_UPSTREAM,
     FIELD_MODEL,
+    FIELD_TENANT,
     FIELD_SESSION,
     FIELD_TRACE_ID,
     FIELD_SLOWER_THAN,
@@ -30,11 +31,12 @@ struct choices {
 static const char *field_choice(unsigned index)
 {
     static const char *const names[FIELD_COUNT] = {
-        [FIELD_OUTCOME] = "outcome",         [FIELD_CLASS] = "class",
-        [FIELD_STATUS] = "status",           [FIELD_ROUTE] = "route",
-        [FIELD_UPSTREAM] = "upstream",       [FIELD_MODEL] = "model",
-        [FIELD_SESSION] = "session",         [FIELD_TRACE_ID] = "trace_id",
-        [FIELD_SLOWER_THAN] = "slower_than", [FIELD_LIMIT] = "limit",
+        [FIELD_OUTCOME] = "outcome",   [FIELD_CLASS] = "class",
+        [FIELD_STATUS] = "status",     [FIELD_ROUTE] = "route",
+        [FIELD_UPSTREAM] = "upstream", [FIELD_MODEL] = "model",
+        [FIELD_TENANT] = "tenant",     [FIELD_SESSION] = "session",
+        [FIELD_TRACE_ID] = "trace_id", [FIELD_SLOWER_THAN] = "slower_than",
+        [FIELD_LIMIT] = "limit",
     };
     return names[index];
 }
@@ -127,6 +129,8 @@ static bool read_field(struct call_filter *filter, enum field field, struct byte
         return read_text(&filter->upstream, value, problem);
     case FIELD_MODEL:
         return read_text(&filter->model, value, problem);
+    case FIELD_TENANT:
+        return read_text(&filter->tenant, value, problem);
     case FIELD_SESSION:
         return read_text(&filter->session, value, problem);
     case FIELD_TRACE_ID:
@@ -182,6 +186,7 @@ void call_filter_free(struct call_filter *filter)
     free(filter->route);
     free(filter->upstream);
     free(filter->model);
+    free(filter->tenant);
     free(filter->session);
     free(filter->trace_id);
 }
@@ -214,6 +219,7 @@ bool call_filter_matches(const struct ledger *ledger, const void *context)
            ledger->status >= filter->lowest_status && ledger->status <= filter->highest_status &&
            ledger->ended_ms - ledger->started_ms > filter->slower_than_ms &&
            text_matches(filter->route, ledger->route) &&
+           text_matches(filter->tenant, ledger->tenant) &&
            text_matches(filter->session, ledger->session) &&
            text_matches(filter->trace_id, ledger->trace_id) && attempts_match(filter, ledger);
 }

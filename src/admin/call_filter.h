@@ -9,6 +9,7 @@ struct call_filter {
     char *route;
     char *upstream; /* of any attempt */
     char *model;    /* as asked, or of any attempt */
+    char *tenant;
     char *session;
     char *trace_id;
     unsigned outcomes; /* bits of 1 << outcome; 0: any */

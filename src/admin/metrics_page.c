@@ -20,6 +20,7 @@ void page_metrics(struct admin *admin, const struct page_request *request, struc
         .sum = &sum,
         .reports = reports,
         .store = store_report(admin->store),
+        .sessions = sessions_report(admin->sessions, now_ms),
         .memory_used = admin->budget->used,
         .dropped_log_lines = observer_dropped_log_lines(admin->observer),
     };

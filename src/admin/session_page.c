@@ -11,6 +11,8 @@ struct session_page {
     struct deferred_page page;
     struct buffer session;
     struct session_search search;
+    bool open;
+    struct session_use use;
 };
 
 static void write_checkpoint(struct buffer *out, const struct checkpoint *checkpoint)
@@ -27,10 +29,14 @@ static void write_checkpoint(struct buffer *out, const struct checkpoint *checkp
     emit_close(out, '}');
 }
 
-static void write_session(struct buffer *out, const struct session_search *search)
+static void write_session(struct buffer *out, const struct session_page *asked)
 {
+    const struct session_search *search = &asked->search;
     emit_open(out, NULL, '{');
     emit_text(out, "session", search->session);
+    emit_bool(out, "open", asked->open);
+    if (asked->open)
+        describe_session_use(out, &asked->use);
     if (search->forget)
         emit_int(out, "forgotten", search->forgotten);
     emit_int(out, "checkpoints", search->total);
@@ -44,10 +50,10 @@ static void on_found(struct store_task *task)
 {
     struct session_page *asked = CONTAINER_OF(task, struct session_page, search.task);
     struct page page = page_new();
-    if (asked->search.total == 0 && !asked->search.forget)
-        page_fail(&page, 404, "This session has no checkpoints.");
+    if (asked->search.total == 0 && !asked->search.forget && !asked->open)
+        page_fail(&page, 404, "This session is not open, and has no checkpoints.");
     else
-        write_session(&page.body, &asked->search);
+        write_session(&page.body, asked);
     page_send_deferred(&asked->page, task, &page);
     session_search_free(&asked->search);
     buffer_free(&asked->session);
@@ -67,6 +73,8 @@ void page_session(struct admin *admin, const struct page_request *request, struc
     asked->session = session;
     asked->search.session = buffer_text(&asked->session);
     asked->search.forget = bytes_is(request->exchange->request.method, "DELETE");
+    asked->open = sessions_find(admin->sessions, buffer_bytes(&asked->session),
+                                clock_now_ms(admin->clock), &asked->use);
     asked->page = page_defer(admin, request, page, &asked->search.task, on_found);
     store_find_session(admin->store, &asked->search);
 }

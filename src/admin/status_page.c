@@ -114,6 +114,8 @@ static void write_upstream(struct buffer *out, const struct admin *admin,
     emit_text(out, "state", breaker_state_name(report->state));
     emit_close(out, '}');
     emit_int(out, "in_flight", report->in_flight);
+    emit_int(out, "queued", report->queued);
+    emit_int(out, "paced", report->paced);
     emit_int(out, "attempts", report->attempts);
     emit_int(out, "failures", report->failures);
     write_last_failure(out, admin, upstream->name);

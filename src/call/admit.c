@@ -75,6 +75,7 @@ static void send_probe(struct admit *admit)
 {
     struct call *call = admit->stage.call;
     struct leg *probe = admit->probe = leg_new(call, admit->leg->step.target);
+    leg_use_key(probe, admit->leg->step.key);
     probe->step.kind = STEP_PROBE;
     probe->fresh_connection = true;
     probe->response_timeout_ms =
@@ -103,7 +104,7 @@ static void start(struct stage *stage)
     struct admit *admit = admit_of(stage);
     struct call *call = stage->call;
     struct transition transition;
-    admit->lease.destination = destination_of(call, admit->leg->target);
+    admit->lease.destination = destination_of(call, admit->leg->target, admit->leg->step.key);
     if (!health_lease(call->desk->commons->health, &admit->lease, admit->leg->purpose,
                       call_now_ms(call), &transition)) {
         leg_skip(admit->leg, REASON_BREAKER_OPEN, "its breaker is open");

@@ -3,9 +3,11 @@
 #include "base/alloc.h"
 #include "call/stage.h"
 #include "call/terms.h"
+#include "state/accounts.h"
 #include "state/health.h"
 #include "state/keyring.h"
 #include "state/pins.h"
+#include "state/sessions.h"
 #include "translate/translate.h"
 
 #include <assert.h>
@@ -21,12 +23,16 @@ struct commons *commons_new(const struct config *config, uint64_t seed)
     commons->keyring = keyring_new(config);
     commons->reasoning = reasoning_store_new(seed);
     commons->catalog = catalog_new(seed);
+    commons->accounts = accounts_new(config);
+    commons->sessions = sessions_new(&config->budgets, seed);
     commons->hash_seed = seed;
     return commons;
 }
 
 void commons_free(struct commons *commons)
 {
+    sessions_free(commons->sessions);
+    accounts_free(commons->accounts);
     catalog_free(commons->catalog);
     reasoning_store_free(commons->reasoning);
     keyring_free(commons->keyring);
@@ -53,6 +59,7 @@ static void free_call(struct timer *finaliser)
         call->next->previous = call->previous;
     stage_free(call->stages);
     terms_free(call->terms);
+    buffer_free(&call->query);
     call_forget_request(call);
     held_free(&call->body);
     config_release(call->config);

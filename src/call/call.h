@@ -17,6 +17,8 @@ struct commons {
     struct reasoning_store *reasoning;
     struct store *store; /* NULL for a command, whose calls leave no record */
     struct catalog *catalog;
+    struct accounts *accounts;
+    struct sessions *sessions;
     uint64_t hash_seed;
 };
 
@@ -44,6 +46,13 @@ struct call {
     const struct config *config;
     struct exchange *exchange; /* both NULL once the call has ended */
     struct ledger *ledger;
+
+    /* 0 for none, else below TENANT_NUMBERS. Tenants under "*" may happen to share one. */
+    size_t tenant;
+    uint64_t tenant_hash;              /* of its name, which is in the ledger; 0 for none */
+    const struct tenant *tenant_rules; /* optional */
+    struct allowance *allowance;       /* optional: that stage */
+    struct buffer query;               /* the request's, once a tenant's key is out of it */
 
     const struct route *route;
     struct bytes subpath; /* what follows the route's path */

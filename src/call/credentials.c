@@ -83,7 +83,7 @@ uint64_t credentials_id(const struct call *call, const struct target *target)
     return client_key_belongs(call, upstream) ? call->client_key_id : 0;
 }
 
-static struct bytes without_scheme(struct bytes value)
+struct bytes credentials_without_scheme(struct bytes value)
 {
     return bytes_starts_with_caseless(value, "bearer ") ? bytes_trim(bytes_skip(value, 7)) : value;
 }
@@ -94,7 +94,7 @@ static struct bytes client_key(const struct call *call)
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         struct bytes value = headers_get(&call_request(call)->headers, names[i]);
         if (value.len > 0)
-            return without_scheme(value);
+            return credentials_without_scheme(value);
     }
     return NO_BYTES;
 }
@@ -151,8 +151,12 @@ bool scrub_own_keys(const struct leg *leg, struct bytes text, struct held *out)
 {
     const struct string_list *secrets = &leg->target->upstream->secrets;
     bool fits = held_append(out, text) && replace_secret(out, buffer_bytes(&leg->key), REDACTED);
+    const struct string_list *pool = &leg->target->upstream->keys;
+    for (size_t i = 0; fits && i < pool->count; i++)
+        fits = replace_secret(out, bytes_of(pool->items[i]), REDACTED);
     for (size_t i = 0; fits && i < secrets->count; i++)
-        fits = replace_secret(out, without_scheme(bytes_of(secrets->items[i])), REDACTED);
+        fits =
+            replace_secret(out, credentials_without_scheme(bytes_of(secrets->items[i])), REDACTED);
     if (!fits)
         held_free(out);
     return fits;
@@ -165,7 +169,8 @@ char *scrub_all_keys(const struct call *call, const struct leg *leg, struct byte
     bool fits = scrub_own_keys(leg, text, &clean);
     for (size_t i = 0; fits && i < request->headers.count; i++)
         if (config_is_credential_header(call->config, request->headers.items[i].name))
-            fits = replace_secret(&clean, without_scheme(request->headers.items[i].value), GAP);
+            fits = replace_secret(&clean,
+                                  credentials_without_scheme(request->headers.items[i].value), GAP);
     for (struct bytes rest = request->query; fits && rest.len > 0;) {
         struct bytes value = bytes_split(&rest, '&');
         if (credentials_in_parameter(call, bytes_split(&value, '=')))

@@ -7,6 +7,9 @@ bool upstream_has_own_key(const struct upstream *upstream);
 /* Whether a client of that family can be served with no translation between families. */
 bool upstream_speaks(const struct upstream *upstream, enum api_family family);
 
+/* A header's value without its "Bearer". */
+struct bytes credentials_without_scheme(struct bytes value);
+
 /* For call.client_key_id. */
 uint64_t credentials_hash_client(const struct call *call);
 

@@ -234,7 +234,7 @@ static void start(struct stage *stage)
     call->exchange->owner = deliver;
     call->head_wait_ms = call->route->targets[0].policy.stream.head_wait_ms;
     deliver->wrote_ms = call->ledger->started_ms;
-    stage_start_child(stage, screen_new(call));
+    stage_start_child(stage, allowance_new(call));
     if (stage->state == STAGE_RUNNING && call_wants_stream(call))
         set_timer(deliver);
 }

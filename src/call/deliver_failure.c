@@ -20,7 +20,7 @@ static void fail_stream(struct deliver *deliver, int status, struct bytes envelo
 void deliver_error(struct deliver *deliver, const struct own_error *error)
 {
     struct call *call = deliver->stage.call;
-    bool is_verdict = error->status < 500 && error->code != ERROR_RATE_LIMITED &&
+    bool is_verdict = error->status < 500 && error->status != 429 &&
                       error->code != ERROR_OUTCOME_UNKNOWN;
     enum outcome outcome = is_verdict ? OUTCOME_REJECTED : OUTCOME_FAILED;
     call->ledger->error = error->code;
@@ -108,7 +108,7 @@ static void pass_on_error(struct deliver *deliver, const struct leg *leg)
         envelope_reword(call->family, verdict, body, &reworded);
         body = buffer_bytes(&reworded);
     }
-    call->ledger->degraded = leg->step.target > 0 ? DEGRADED_FALLBACK : 0;
+    call->ledger->degraded = leg_is_fallback(leg) ? DEGRADED_FALLBACK : 0;
     if (is_streaming(deliver)) {
         fail_stream(deliver, verdict->status, body, outcome);
     } else {

@@ -1,29 +1,37 @@
 /* The failover stage: asks policy/plan.h what to do next, does it, and writes it in the ledger. It
  * also keeps the call's deadline. */
 #include "base/alloc.h"
-#include "base/duration.h"
+#include "call/allowance.h"
+#include "call/berth.h"
 #include "call/fitness.h"
 #include "call/stage.h"
 #include "call/terms.h"
 #include "policy/ending.h"
+#include "policy/obstacle.h"
 #include "state/pins.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* Node's fetch gives up on a response head after five minutes. */
 enum { THREAD_HEAD_WAIT_MS = 4 * 60 * 1000 };
 
+/* A paced call looks again this often, since readings and settlements move its turn. */
+enum { PACE_REVIEW_MS = 250 };
+
 struct standing {
     const char *unable;     /* why it cannot take the request, or NULL */
     enum step_reason noted; /* the last obstacle that the ledger was told of */
+    bool retries_spent;     /* by the call's tenant or session */
     struct leg *failed;     /* its latest failure, whose answer the client may yet get */
+    bool turned_away;       /* by its queue, since the last attempt */
 };
 
 struct failover {
     struct stage stage;
     struct leg *leg; /* of the child */
     struct timer timer;
+    struct berth berth;
+    uint8_t order[MAX_TARGETS];
     struct {
         enum step_reason reason; /* REASON_NONE unless waiting */
         size_t target;
@@ -44,9 +52,12 @@ static void keep_to_holder(struct failover *failover, struct bytes state_id)
     const struct call *call = failover->stage.call;
     const struct upstream *holder = fitness_holder_of(call, state_id);
     failover->state_searched = true;
+    failover->berth.names_state = true;
+    pins_find(call->desk->commons->pins, state_id, call->route, &failover->berth.state_key);
     /* A thread's client can send the whole history instead, so the others stay in the plan. */
     if (call->facts.continues_thread && holder) {
         failover->thread_holder = holder;
+        spread_prefer(call->route, holder, failover->order);
         return;
     }
     for (size_t i = 0; i < call->route->target_count; i++)
@@ -73,39 +84,18 @@ static bool search_for_state(struct failover *failover)
     return true;
 }
 
-static struct situation survey(const struct failover *failover, struct target_view *views)
+static struct situation survey(struct failover *failover, struct target_view *views)
 {
     const struct call *call = failover->stage.call;
     int64_t now_ms = call_now_ms(call);
     for (size_t i = 0; i < call->route->target_count; i++) {
-        views[i] = (struct target_view){.unable = failover->standings[i].unable != NULL};
-        struct destination destination = destination_of(call, &call->route->targets[i]);
+        views[i] = (struct target_view){.unable = failover->standings[i].unable != NULL,
+                                        .turned_away = failover->standings[i].turned_away};
         if (!views[i].unable)
-            health_view(call->desk->commons->health, &destination, now_ms, &views[i]);
+            berth_view(&failover->berth, i, now_ms, &views[i]);
+        views[i].retry_budget_left &= !failover->standings[i].retries_spent;
     }
-    return (struct situation){call->ledger, call->route, views, now_ms};
-}
-
-static void describe_obstacle(const struct failover *failover, const struct situation *situation,
-                              struct step *skip)
-{
-    const struct target_view *view = &situation->views[skip->target];
-    const char *words = failover->standings[skip->target].unable;
-    if (skip->reason == REASON_HOLD) {
-        int64_t left_s = (later(view->hold_until_ms - situation->now_ms, 0) + 999) / 1000;
-        snprintf(skip->detail, sizeof skip->detail, "it asked for a pause, of which %s is left",
-                 duration_text(left_s * 1000).text);
-        return;
-    }
-    if (skip->reason == REASON_BREAKER_OPEN)
-        words = "its breaker is open";
-    else if (skip->reason == REASON_BENCHED)
-        words = "its key was lately refused or out of quota";
-    else if (skip->reason == REASON_RETRY_BUDGET)
-        words = "its retry budget is spent";
-    else if (skip->reason == REASON_DEADLINE)
-        words = "its next retry would come after the deadline";
-    bytes_store(skip->detail, sizeof skip->detail, bytes_of(words));
+    return (struct situation){call->ledger, call->route, views, now_ms, failover->order};
 }
 
 /* Tells the ledger why each target ahead of the chosen one was passed over. */
@@ -113,8 +103,10 @@ static void note_obstacles(struct failover *failover, const struct situation *si
                            const struct plan *plan)
 {
     const struct call *call = failover->stage.call;
-    size_t passed = plan->action == PLAN_GIVE_UP ? call->route->target_count : plan->target;
-    for (size_t i = 0; i < passed; i++) {
+    for (size_t place = 0; place < call->route->target_count; place++) {
+        size_t i = failover->order[place];
+        if (plan->action != PLAN_GIVE_UP && i == plan->target)
+            break;
         enum step_reason reason = plan->obstacles[i];
         bool own_failure_says_it =
             failover->standings[i].failed && (reason == REASON_BACKOFF || reason == REASON_HOLD);
@@ -123,7 +115,7 @@ static void note_obstacles(struct failover *failover, const struct situation *si
         failover->standings[i].noted = reason;
         struct step skip = step_at(call, i, STEP_SKIP);
         skip.reason = reason;
-        describe_obstacle(failover, situation, &skip);
+        describe_obstacle(situation, failover->standings[i].unable, &skip);
         ledger_add(call->ledger, &skip);
     }
 }
@@ -131,35 +123,49 @@ static void note_obstacles(struct failover *failover, const struct situation *si
 static void give_up(struct failover *failover, const struct situation *situation,
                     const char *conclusion, bool deadline_passed)
 {
-    const struct call *call = failover->stage.call;
+    struct call *call = failover->stage.call;
     struct ending ending = decide_ending(situation, deadline_passed, terms_watch_effect(call));
     const struct step *quoted =
         ending.verbatim ? ending.verbatim : ledger_last_attempt(call->ledger);
     call->ledger->conclusion = conclusion;
+    struct bytes message = deadline_passed ? NO_BYTES : allowance_amend(call, &ending);
+    berth_leave(&failover->berth, NULL);
     timer_stop(call_clock(call), &failover->timer);
     stage_emit_end(&failover->stage,
                    &(struct answer_end){
                        .kind = END_FAILED,
                        .ending = &ending,
+                       .message = message,
                        .leg = quoted ? failover->standings[quoted->target].failed : NULL,
                    });
 }
 
-static void begin_leg(struct failover *failover, const struct plan *plan)
+static void begin_leg(struct failover *failover, const struct situation *situation,
+                      const struct plan *plan)
 {
     struct call *call = failover->stage.call;
+    int key = situation->views[plan->target].key;
+    if (!berth_claim(&failover->berth, plan->target, key)) {
+        timer_soon(call_clock(call), &failover->timer);
+        return;
+    }
+    for (size_t i = 0; i < call->route->target_count; i++)
+        failover->standings[i].turned_away = false;
     struct history history = history_of(call->ledger, plan->target);
     struct leg *leg = failover->leg = leg_new(call, plan->target);
+    leg_use_key(leg, key);
     call->ledger->repeat = terms_repeat_at(call, leg->target);
     leg->step.streamed = call_wants_stream(call);
     leg->strip_reasoning = history.refused_reasoning;
     leg->fresh_connection = call->ledger->repeat == REPEAT_NEVER || history.needs_fresh_connection;
     leg->response_timeout_ms = response_timeout_ms(leg->target, plan->has_alternative);
-    leg->purpose = !history.last          ? LEASE_FIRST_ATTEMPT
-                   : history.next_is_free ? LEASE_FREE_RETRY
-                                          : LEASE_RETRY;
+    leg->purpose = !history.last ? LEASE_FIRST_ATTEMPT
+                   : history.next_is_free || plan_changes_key(situation, plan->target)
+                       ? LEASE_FREE_RETRY
+                       : LEASE_RETRY;
     failover->standings[plan->target].unable = fitness_choose_dialect(call, leg);
     if (failover->standings[plan->target].unable) {
+        berth_leave(&failover->berth, NULL);
         leg_free(leg);
         failover->leg = NULL;
         timer_soon(call_clock(call), &failover->timer);
@@ -177,11 +183,55 @@ static void begin_verification(struct failover *failover, size_t target)
 {
     struct call *call = failover->stage.call;
     struct leg *leg = failover->leg = leg_new(call, target);
+    berth_leave(&failover->berth, NULL);
+    leg_use_key(leg, berth_bound_key(&failover->berth, target));
     leg->step.kind = STEP_VERIFY;
     leg->fresh_connection = true;
     leg->response_timeout_ms = response_timeout_ms(leg->target, false);
     timer_set(call_clock(call), &failover->timer, call->ledger->deadline_ms);
     stage_start_child(&failover->stage, verify_new(call, leg));
+}
+
+static void on_seat(void *owner)
+{
+    struct failover *failover = owner;
+    if (failover->wait.reason != REASON_BULKHEAD)
+        return;
+    failover->standings[failover->wait.target].turned_away = berth_is_displaced(&failover->berth);
+    timer_soon(call_clock(failover->stage.call), &failover->timer);
+}
+
+static void begin_wait(struct failover *failover, const struct situation *situation,
+                       const struct plan *plan)
+{
+    int key = situation->views[plan->target].key;
+    int64_t until_ms = plan->until_ms;
+    if (plan->reason == REASON_THROTTLE) {
+        berth_pace(&failover->berth, plan->target, key);
+        until_ms = earlier(until_ms, situation->now_ms + PACE_REVIEW_MS);
+    } else if (plan->action == PLAN_WAIT) {
+        berth_leave(&failover->berth, NULL);
+    } else if (!berth_queue(&failover->berth, plan->target, key, on_seat, failover)) {
+        failover->standings[plan->target].turned_away = true;
+        failover->standings[plan->target].noted = REASON_NONE;
+        timer_soon(call_clock(failover->stage.call), &failover->timer);
+        return;
+    }
+    failover->wait.reason = plan->reason;
+    failover->wait.target = plan->target;
+    failover->wait.since_ms = situation->now_ms;
+    timer_set(call_clock(failover->stage.call), &failover->timer, until_ms);
+}
+
+static enum permission ask_budgets(struct call *call, const struct situation *situation,
+                                   const struct plan *plan)
+{
+    if (!call->allowance || plan->action == PLAN_GIVE_UP || plan->action == PLAN_VERIFY ||
+        (plan->action == PLAN_WAIT && plan->reason == REASON_SETTLE))
+        return PERMITTED;
+    struct history history = history_of(call->ledger, plan->target);
+    return allowance_ask(call, history.last && !history.next_is_free &&
+                                   !plan_changes_key(situation, plan->target));
 }
 
 static void decide(struct failover *failover)
@@ -190,23 +240,28 @@ static void decide(struct failover *failover)
     struct target_view views[MAX_TARGETS];
     struct situation situation = survey(failover, views);
     struct plan plan = plan_next(&situation, &call->desk->random);
-    if (plan.action != PLAN_GIVE_UP && plan.target > 0 && search_for_state(failover)) {
+    if (plan.action != PLAN_GIVE_UP && (plan.target > 0 || views[0].key > 1) &&
+        search_for_state(failover)) {
         situation = survey(failover, views);
         plan = plan_next(&situation, &call->desk->random);
     }
     note_obstacles(failover, &situation, &plan);
-    if (plan.action != PLAN_GIVE_UP && failover->thread_holder &&
-        call->route->targets[plan.target].upstream != failover->thread_holder) {
+    enum permission permission = ask_budgets(failover->stage.call, &situation, &plan);
+    if (permission == NO_MORE_RETRIES && !failover->standings[plan.target].retries_spent) {
+        failover->standings[plan.target].retries_spent = true;
+        failover->standings[plan.target].noted = REASON_RETRY_BUDGET;
+        timer_soon(call_clock(call), &failover->timer);
+    } else if (permission != PERMITTED) {
+        give_up(failover, &situation, "a budget allows no further attempt", false);
+    } else if (plan.action != PLAN_GIVE_UP && failover->thread_holder &&
+               call->route->targets[plan.target].upstream != failover->thread_holder) {
         give_up(failover, &situation, "the next target needs the thread's whole history", false);
     } else if (plan.action == PLAN_SEND) {
-        begin_leg(failover, &plan);
+        begin_leg(failover, &situation, &plan);
     } else if (plan.action == PLAN_VERIFY) {
         begin_verification(failover, plan.target);
-    } else if (plan.action == PLAN_WAIT) {
-        failover->wait.reason = plan.reason;
-        failover->wait.target = plan.target;
-        failover->wait.since_ms = situation.now_ms;
-        timer_set(call_clock(call), &failover->timer, plan.until_ms);
+    } else if (plan.action != PLAN_GIVE_UP) {
+        begin_wait(failover, &situation, &plan);
     } else {
         give_up(failover, &situation, plan.conclusion, false);
     }
@@ -220,7 +275,14 @@ static void record_wait(struct failover *failover)
     struct step wait = step_at(call, failover->wait.target, STEP_WAIT);
     wait.reason = failover->wait.reason;
     wait.started_ms = failover->wait.since_ms;
-    ledger_add(call->ledger, &wait);
+    bytes_store(wait.detail, sizeof wait.detail, bytes_of(wait_words(wait.reason)));
+    struct ledger *ledger = call->ledger;
+    struct step *last = ledger->step_count > 0 ? &ledger->steps[ledger->step_count - 1] : NULL;
+    if (last && last->kind == STEP_WAIT && last->reason == REASON_THROTTLE &&
+        wait.reason == REASON_THROTTLE && last->target == wait.target)
+        last->ended_ms = wait.ended_ms;
+    else
+        ledger_add(ledger, &wait);
     failover->wait.reason = REASON_NONE;
 }
 
@@ -231,6 +293,7 @@ static void record_leg(struct failover *failover, bool may_retry)
     struct leg *leg = failover->leg;
     struct standing *standing = &failover->standings[leg->step.target];
     leg->recorded = true;
+    berth_leave(&failover->berth, leg);
     if (leg->step.kind == STEP_SKIP) {
         leg->step.started_ms = leg->step.ended_ms = call_now_ms(call);
         standing->noted = leg->step.reason;
@@ -247,6 +310,7 @@ static void record_leg(struct failover *failover, bool may_retry)
     step->delivered = leg->committed && step->verdict.class == CLASS_OK;
     if (may_retry)
         schedule_retry(call->ledger, &leg->target->policy.retry, &call->desk->random);
+    allowance_record(failover->stage.call, step);
     report_attempt(call->desk->reporter, call->ledger, step);
 }
 
@@ -324,13 +388,14 @@ static void start(struct stage *stage)
 {
     struct failover *failover = failover_of(stage);
     struct call *call = stage->call;
+    berth_draw(&failover->berth, failover->order);
     for (size_t i = 0; i < call->route->target_count; i++)
         failover->standings[i].unable = fitness_obstacle(call, &call->route->targets[i]);
     if (call->facts.names_state)
         keep_to_holder(failover, bytes_of(call->facts.state_id));
     else if (call_mcp_session(call).len > 0)
         keep_to_holder(failover, call_mcp_session(call));
-    else if (call->route->target_count > 1 && !pins_are_empty(call->desk->commons->pins))
+    else if (route_has_several_accounts(call->route) && !pins_are_empty(call->desk->commons->pins))
         search_for_state(failover);
     decide(failover);
 }
@@ -341,16 +406,19 @@ static void on_head(struct stage *stage, const struct answer_head *head)
     struct leg *leg = failover_of(stage)->leg;
     /* Progress is no part of a tool's result, so another attempt can follow it in one stream. */
     leg->committed = call->mcp.kind != MCP_TOOL_CALL || head->form != FORM_EVENTS;
-    call->ledger->degraded = (leg->step.target > 0 ? DEGRADED_FALLBACK : 0) |
+    call->ledger->degraded = (leg_is_fallback(leg) ? DEGRADED_FALLBACK : 0) |
                              (leg->step.kind == STEP_VERIFY ? DEGRADED_VERIFIED : 0);
+    berth_hear(&failover_of(stage)->berth, leg);
+    bool needs_pin = leg->step.target > 0 || leg->step.key > 1;
     struct bytes session =
         call->route->is_mcp ? headers_get(&leg->headers, "mcp-session-id") : NO_BYTES;
-    if (leg->step.target > 0 && session.len > 0)
-        pins_remember(call->desk->commons->pins, session, leg->target->upstream);
+    if (needs_pin && session.len > 0)
+        pins_remember(call->desk->commons->pins, session, leg->target->upstream, leg->step.key);
     bool gives_out_state = call->facts.endpoint == ENDPOINT_STATE ||
                            (leg->dialect == DIALECT_RESPONSES && !leg->step.translated);
-    if (leg->step.target > 0 && gives_out_state && leg->answer_id[0])
-        pins_remember(call->desk->commons->pins, bytes_of(leg->answer_id), leg->target->upstream);
+    if (needs_pin && gives_out_state && leg->answer_id[0])
+        pins_remember(call->desk->commons->pins, bytes_of(leg->answer_id), leg->target->upstream,
+                      leg->step.key);
     stage_emit_head(stage, head);
 }
 
@@ -378,6 +446,7 @@ static void cancel(struct stage *stage, enum cancel_cause cause)
     record_wait(failover);
     if (failover->leg && !failover->leg->recorded)
         record_stopped_leg(failover);
+    berth_leave(&failover->berth, NULL);
 }
 
 static void release(struct stage *stage)
@@ -395,5 +464,6 @@ struct stage *failover_new(struct call *call)
     size_t size = sizeof(struct failover) + call->route->target_count * sizeof(struct standing);
     struct failover *failover = stage_new(size, &ops, call);
     failover->timer.fire = on_timer;
+    failover->berth.call = call;
     return &failover->stage;
 }

@@ -92,6 +92,6 @@ const struct upstream *fitness_holder_of(const struct call *call, struct bytes i
     if (!call->route->is_tool && translate_made_up(id))
         return NULL;
     const struct upstream *pinned =
-        id.len > 0 ? pins_find(call->desk->commons->pins, id, call->route) : NULL;
+        id.len > 0 ? pins_find(call->desk->commons->pins, id, call->route, NULL) : NULL;
     return pinned ? pinned : first_of_family(call)->upstream;
 }

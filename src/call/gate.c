@@ -7,6 +7,7 @@
 #include "call/reply.h"
 #include "call/router.h"
 #include "call/stage.h"
+#include "call/tenancy.h"
 #include "call/terms.h"
 #include "net/browser.h"
 
@@ -65,7 +66,6 @@ static void enter_route(struct call *call)
 {
     struct ledger *ledger = call->ledger;
     const struct route *route = call->route;
-    call->family = router_family(route, call_request(call), &call->facts);
     call->client_key_id = credentials_hash_client(call);
     bytes_store(ledger->route, sizeof ledger->route, bytes_of(route->name));
     bytes_store(ledger->model, sizeof ledger->model, buffer_bytes(&call->facts.model));
@@ -101,8 +101,8 @@ static void answer_here(struct call *call, int status, struct bytes json)
 /* False when the routes name no models, and the upstream is to be asked. */
 static bool answer_model_list(struct call *call)
 {
-    struct string_list models =
-        router_models(call->config, call->route, call_request(call), &call->facts);
+    struct string_list models = router_models(call->config, call->tenant_rules, call->route,
+                                              call_request(call), &call->facts);
     if (models.count == 0)
         return false;
     struct buffer body = {0};
@@ -136,23 +136,58 @@ static bool turn_away(struct call *call)
              bytes_find(request->query, BYTES("#")))
         reply_refuse(call, ERROR_BAD_REQUEST, 400,
                      "A path may hold no \".\" or \"..\" segment, and no fragment.", NULL);
-    else if (bytes_starts_with(request->path, "/_breakwater/"))
-        reply_refuse(call, ERROR_NO_ROUTE, 404, "Paths under /_breakwater/ are reserved.", NULL);
     return !call->ledger;
+}
+
+static bool deny(struct call *call, struct denial denial)
+{
+    if (denial.code != ERROR_NONE)
+        reply_refuse(call, denial.code, error_code_status(denial.code), denial.why, NULL);
+    return denial.code != ERROR_NONE;
+}
+
+static void answer_own_path(struct call *call)
+{
+    struct buffer json = {0};
+    if (!bytes_starts_with(call_request(call)->path, SESSIONS_PATH))
+        reply_refuse(call, ERROR_NO_ROUTE, 404, "Paths under /_breakwater/ are reserved.", NULL);
+    else if (!deny(call, tenancy_end_session(call, &json)))
+        answer_here(call, 200, buffer_bytes(&json));
+    buffer_free(&json);
+}
+
+static void take_route(struct call *call)
+{
+    if (call->facts.endpoint == ENDPOINT_MODEL_LIST && answer_model_list(call))
+        return;
+    if (tenant_may_use(call->tenant_rules, call->route))
+        start_stages(call);
+    else
+        deny(call,
+             (struct denial){ERROR_FORBIDDEN, "This route is not among the tenant's `routes`."});
 }
 
 static void dispatch(struct call *call, const char *problem)
 {
     if (turn_away(call))
         return;
+    /* While the request still has its key, whose header can show the client's API. */
+    if (call->route)
+        call->family = router_family(call->route, call_request(call), &call->facts);
+    if (deny(call, tenancy_identify(call)))
+        return;
+    if (bytes_starts_with(call_request(call)->path, "/_breakwater/")) {
+        answer_own_path(call);
+        return;
+    }
     if (call->route)
         enter_route(call);
     if (problem)
         reply_refuse(call, ERROR_BAD_REQUEST, 400, problem, NULL);
     else if (!call->route)
         refuse_unrouted(call);
-    else if (call->facts.endpoint != ENDPOINT_MODEL_LIST || !answer_model_list(call))
-        start_stages(call);
+    else
+        take_route(call);
 }
 
 static void on_request(void *context, struct exchange *exchange)
@@ -186,6 +221,7 @@ void gate_send_by(struct desk *desk, struct exchange *exchange, const struct rou
 {
     struct call *call = call_new(desk, exchange);
     intake_read_for(call, route);
+    call->family = router_family(route, call_request(call), &call->facts);
     enter_route(call);
     start_stages(call);
 }

@@ -38,9 +38,13 @@ static struct digest scope_of(const struct call *call)
         if (credentials_in_parameter(call, bytes_split(&value, '=')))
             add_credential(&credentials, value);
     }
-    return DIGEST_OF(bytes_of(call->route->host), bytes_of(call->route->path),
-                     digest_bytes(&credentials),
-                     headers_get(&request->headers, "breakwater-tenant"));
+    /* Beside a key, the header names no tenant, but still keeps that tenant's users apart. */
+    bool names_tenant =
+        call->tenant_rules && !(call->tenant_rules->key && call->ledger->tenant_listed);
+    struct digest scope = DIGEST_OF(
+        bytes_of(call->route->host), bytes_of(call->route->path), digest_bytes(&credentials),
+        names_tenant ? NO_BYTES : headers_get(&request->headers, "breakwater-tenant"));
+    return call->tenant ? DIGEST_OF(digest_bytes(&scope), bytes_of(call->ledger->tenant)) : scope;
 }
 
 /* The IETF's draft quotes a key; Stripe does not. */
@@ -184,7 +188,7 @@ void identity_write_key(const struct call *call, const struct target *target, st
     if (!terms)
         return;
     /* An upstream that cannot tell our clients apart must not get the same key from two. */
-    bool shared = upstream_has_own_key(target->upstream) ||
+    bool shared = upstream_has_own_key(target->upstream) || call->tenant ||
                   (call->client_key_id && !credentials_forwarded(call, target));
     if (terms->earlier_key || terms->own_key[0]) {
         buffer_append_text(out, terms->earlier_key ? terms->earlier_key : terms->own_key);

@@ -122,7 +122,7 @@ static void look_ahead(struct call *call)
         findings->operations[i] = terms_find_operation(call, &route->targets[i]);
     if (!route->is_tool) {
         call_estimate_prompt(call);
-        findings->refers_to_state = route->target_count > 1 && call->facts.json &&
+        findings->refers_to_state = route_has_several_accounts(route) && call->facts.json &&
                                     call_find_state(call, findings->state_id);
     }
     call->findings = findings;

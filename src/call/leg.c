@@ -23,6 +23,7 @@ struct step step_at(const struct call *call, size_t target_index, enum step_kind
     struct step step = {
         .kind = kind,
         .target = target_index,
+        .shares_first = shares_first_place(call->route, target_index),
         .started_ms = now_ms,
         .ended_ms = now_ms,
         .verdict.hint_ms = NO_HINT,
@@ -53,6 +54,15 @@ struct leg *leg_new(struct call *call, size_t target_index)
     return leg;
 }
 
+void leg_use_key(struct leg *leg, int key)
+{
+    if (key == 0)
+        return;
+    leg->step.key = key;
+    buffer_free(&leg->key);
+    buffer_append_text(&leg->key, leg->target->upstream->keys.items[key - 1]);
+}
+
 void leg_free(struct leg *leg)
 {
     if (!leg)
@@ -68,7 +78,7 @@ void leg_free(struct leg *leg)
     free(leg);
 }
 
-struct destination destination_of(const struct call *call, const struct target *target)
+struct destination destination_of(const struct call *call, const struct target *target, int key)
 {
     enum endpoint endpoint = call->facts.endpoint;
     bool lookup = endpoint == ENDPOINT_COUNT_TOKENS || endpoint == ENDPOINT_MODEL_LIST ||
@@ -77,7 +87,7 @@ struct destination destination_of(const struct call *call, const struct target *
     return (struct destination){
         .target = target,
         .model = by_model ? bytes_take(model_for(call, target), MODEL_SIZE - 1) : NO_BYTES,
-        .key_id = credentials_id(call, target),
+        .key_id = credentials_id(call, target) + (uint64_t)key,
         .own_key = upstream_has_own_key(target->upstream),
         .lookup = lookup,
     };
@@ -96,7 +106,7 @@ struct translation_order leg_translation_order(const struct call *call, const st
         .moved = leg->step.target > 0,
         .strip_reasoning = leg->strip_reasoning,
         .request_id = call->ledger->request_id,
-        .client = call->client_key_id,
+        .client = call->client_key_id ^ call->tenant_hash,
         .wall_ms = call->ledger->started_wall_ms,
         .store = call->desk->commons->reasoning,
         .budget = &call->desk->commons->budget,

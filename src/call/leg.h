@@ -43,13 +43,21 @@ struct leg {
 struct leg *leg_new(struct call *call, size_t target_index);
 void leg_free(struct leg *leg);
 
+/* Has it send that key of its upstream's pool; 0 changes nothing. */
+void leg_use_key(struct leg *leg, int key);
+
+static inline bool leg_is_fallback(const struct leg *leg)
+{
+    return leg->step.target > 0 && !leg->step.shares_first;
+}
+
 /* The model that a target would be asked for. */
 struct bytes model_for(const struct call *call, const struct target *target);
 
 /* A step that only says where it happened, and that it starts now. */
 struct step step_at(const struct call *call, size_t target_index, enum step_kind kind);
 
-struct destination destination_of(const struct call *call, const struct target *target);
+struct destination destination_of(const struct call *call, const struct target *target, int key);
 
 /* It borrows from the call and its ledger. */
 struct translation_order leg_translation_order(const struct call *call, const struct leg *leg);

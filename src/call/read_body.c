@@ -173,7 +173,8 @@ static void pin_batch_files(const struct attempt *attempt)
     for (size_t i = 0; i < COUNT_OF(attempt->batch_files); i++)
         if (scan_string_raw(attempt->batch_files[i]).len > 0)
             pins_remember(attempt->stage.call->desk->commons->pins,
-                          scan_string_raw(attempt->batch_files[i]), attempt->leg->target->upstream);
+                          scan_string_raw(attempt->batch_files[i]), attempt->leg->target->upstream,
+                          attempt->leg->step.key);
 }
 
 /* A stored object may be anything, and tell of an error or of tokens that are not this call's. */

@@ -66,7 +66,7 @@ void recording_of_error(struct recording *recording, struct call *call, const st
     recording_begin(recording, call,
                     &(struct answer_head){.leg = leg, .form = FORM_BYTES, .whole = true});
     recording->answer.status = leg->step.verdict.status;
-    recording->answer.degraded = leg->step.target > 0 ? DEGRADED_FALLBACK : 0;
+    recording->answer.degraded = leg_is_fallback(leg) ? DEGRADED_FALLBACK : 0;
     add_bytes(recording, held_bytes(&leg->error));
 }
 

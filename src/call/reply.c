@@ -96,12 +96,13 @@ static void add_upstream_headers(const struct call *call, const struct reply_hea
 /* The error types of RFC 9209. */
 static const char *proxy_error_of(const struct own_error *error, const struct step *last)
 {
-    if (error->status < 500 && error->code != ERROR_OUTCOME_UNKNOWN &&
-        error->code != ERROR_RATE_LIMITED) {
+    if (error->status < 500 && error->code != ERROR_OUTCOME_UNKNOWN && error->status != 429) {
         if (error->code == ERROR_NO_ROUTE)
             return "destination_not_found";
         return error->code == ERROR_FORBIDDEN ? "http_request_denied" : "http_request_error";
     }
+    if (error->code == ERROR_BUDGET_EXHAUSTED)
+        return "http_request_denied";
     if (last && last->verdict.fault != FAULT_NONE)
         return fault_proxy_status(last->verdict.fault);
     if (error->code == ERROR_TIMEOUT)
@@ -173,6 +174,8 @@ static void add_own_headers(const struct call *call, const struct reply_head *he
         snprintf(draft->retry_after, sizeof draft->retry_after, "%" PRId64, (wait_ms + 999) / 1000);
         add(draft, "Retry-After", bytes_of(draft->retry_after));
     }
+    if (head->error && head->error->code == ERROR_UNAUTHORIZED)
+        add(draft, "WWW-Authenticate", BYTES("Bearer"));
     if (head->settled)
         add(draft, "x-should-retry", BYTES("false"));
 }

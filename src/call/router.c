@@ -85,15 +85,15 @@ static void add_once(struct string_list *list, const char *name)
     list->items[list->count++] = name;
 }
 
-struct string_list router_models(const struct config *config, const struct route *route,
-                                 const struct http_request *request,
+struct string_list router_models(const struct config *config, const struct tenant *tenant,
+                                 const struct route *route, const struct http_request *request,
                                  const struct request_facts *facts)
 {
     struct string_list models = {0};
     for (size_t i = 0; i < config->route_count; i++) {
         const struct route *other = &config->routes[i];
         if (strcmp(other->path, route->path) != 0 || !covers(other, request) ||
-            !takes_api(other, facts))
+            !takes_api(other, facts) || !tenant_may_use(tenant, other))
             continue;
         for (size_t m = 0; m < other->models.count; m++)
             if (!strpbrk(other->models.items[m], "*?"))

@@ -17,8 +17,8 @@ enum api_family router_family(const struct route *route, const struct http_reque
 
 /* The literal models of the routes that share route's path and would serve this client. The
  * caller frees the list's array. */
-struct string_list router_models(const struct config *config, const struct route *route,
-                                 const struct http_request *request,
+struct string_list router_models(const struct config *config, const struct tenant *tenant,
+                                 const struct route *route, const struct http_request *request,
                                  const struct request_facts *facts);
 
 /* Appends what to tell a client that no route takes. */

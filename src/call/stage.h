@@ -1,6 +1,7 @@
 /* stage.h: a request goes down through stages, and its answer comes back up.
  *
  *   deliver    the only writer to the client
+ *   allowance  waits for the tenant's rates and slots; keeps the budgets
  *   screen     reads the whole request: its schema, its identity
  *   remember   idempotency records, checkpoints, escalations
  *   annotate   says a degradation inside a tool's answer
@@ -158,6 +159,7 @@ enum { SCAN_INLINE_MAX = 1024 * 1024 };
 void chore_scan(struct chore *chore, size_t size);
 
 struct stage *deliver_new(struct call *call);
+struct stage *allowance_new(struct call *call);
 struct stage *screen_new(struct call *call);
 struct stage *remember_new(struct call *call);
 struct stage *annotate_new(struct call *call);

@@ -56,14 +56,25 @@ static void list_policy(const struct route *route, const struct target *target, 
         say(list, " (%s with no other target left)", duration_text(alone_ms).text);
 }
 
+static bool limits_anything(const struct target *target, const char *group)
+{
+    const struct throttle_policy *throttle = &target->policy.throttle;
+    if (strcmp(group, "throttle") == 0)
+        return throttle->rpm || throttle->tpm || !throttle->learn;
+    return strcmp(group, "bulkhead") != 0 || target->policy.bulkhead.concurrency;
+}
+
 /* What differs from base; with none, all of it. */
 static void print_policy(const struct route *route, const struct target *target,
                          const struct target *base, struct buffer *out)
 {
-    static const char *const groups[] = {"timeouts", "retry", "breaker", "stream", NULL};
+    static const char *const groups[] = {"timeouts", "retry",    "breaker", "stream",
+                                         "bulkhead", "throttle", NULL};
     size_t shown = 0;
     size_t same = 0;
     for (const char *const *group = groups; *group; group++) {
+        if (!limits_anything(target, *group) && !(base && limits_anything(base, *group)))
+            continue;
         struct buffer own = {0};
         struct buffer first = {0};
         list_policy(route, target, *group, &own);
@@ -176,6 +187,24 @@ static void print_route(const struct route *route, struct buffer *out)
         print_worst_case(route, true, out);
 }
 
+static void print_tenants(const struct config *config, struct buffer *out)
+{
+    struct buffer list = {0};
+    for (size_t row = 0; row < setting_count; row++)
+        if (bytes_starts_with(bytes_of(settings[row].name), "budget.") && !settings[row].fallback)
+            list_setting(&settings[row], config, "; ", &list);
+    if (list.len > 0)
+        buffer_printf(out, "\nBudgets: %s\n", buffer_text(&list));
+    for (size_t i = 0; i < config->tenant_count; i++) {
+        const struct tenant *tenant = &config->tenants[i];
+        list.len = 0;
+        say(&list, "%s", tenant->key ? "with a key" : "with no key, so anyone may call as it");
+        list_own_settings(LEVEL_TENANT, tenant, &list);
+        buffer_printf(out, "%sTenant %s: %s\n", i ? "" : "\n", tenant->name, buffer_text(&list));
+    }
+    buffer_free(&list);
+}
+
 static void flush(struct buffer *text, FILE *stream)
 {
     fputs(buffer_text(text), stream);
@@ -198,6 +227,7 @@ static void print_config(const struct config *config)
         print_route(&config->routes[i], &out);
         flush(&out, stdout);
     }
+    print_tenants(config, &out);
     buffer_append_text(&out, "\nIn the worst case every target hangs. Retry hints and a slowly "
                              "flowing stream can add to it, up to the deadline.\n");
     flush(&out, stdout);

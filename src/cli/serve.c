@@ -5,6 +5,7 @@
 #include "base/version.h"
 #include "call/gate.h"
 #include "cli/commands.h"
+#include "state/accounts.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -68,6 +69,7 @@ static void run(const struct config *config, struct commons *commons, struct net
     buffer_free(&warnings);
 
     struct clock clock = clock_system();
+    accounts_attach(commons->accounts, commons->store, &clock);
     struct daemon daemon = {
         .commons = commons,
         .observer = observer_new(network_worker_count(network), config->log_level, STDOUT_FILENO),
@@ -78,6 +80,7 @@ static void run(const struct config *config, struct commons *commons, struct net
         .observer = daemon.observer,
         .budget = &commons->budget,
         .store = commons->store,
+        .sessions = commons->sessions,
         .clock = &clock,
         .started_ms = clock_now_ms(&clock),
     };

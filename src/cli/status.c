@@ -57,6 +57,17 @@ static void note_hold(struct buffer *out, const char *upstream, const json_t *ho
     say_end(out);
 }
 
+static void note_waiting(struct buffer *out, const char *name, const json_t *upstream)
+{
+    int64_t queued = member_int(upstream, "queued");
+    int64_t paced = member_int(upstream, "paced");
+    if (queued + paced == 0)
+        return;
+    say_place(out, (struct place){name, ""});
+    say(out, "%" PRId64 " queued for a slot, %" PRId64 " paced by a rate limit.", queued, paced);
+    say_end(out);
+}
+
 static void note_failure(struct buffer *out, const char *upstream, const json_t *failure)
 {
     if (!failure)
@@ -151,6 +162,7 @@ static void add_upstream(struct sections *sections, const char *name, const json
         add_latency(sections, place, "first_token", model);
         add_latency(sections, place, "response", model);
     }
+    note_waiting(&sections->trouble, name, upstream);
     note_failure(&sections->failures, name, json_object_get(upstream, "last_failure"));
     const json_t *holds = json_object_get(upstream, "holds");
     for (size_t i = 0; i < json_array_size(holds); i++)

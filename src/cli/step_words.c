@@ -39,6 +39,9 @@ static const struct phrase reason_phrases[] = {
     {"unable", "it cannot take this request"},
     {"settle", "giving a slow write time to land before verifying"},
     {"duplicate", "the same call was already under way"},
+    {"bulkhead", "it had no room"},
+    {"throttle", "it was near its rate limit"},
+    {"allowance", "the tenant or the budget had no room yet"},
     {NULL, NULL},
 };
 

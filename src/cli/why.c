@@ -31,6 +31,7 @@ static void say_heading(struct buffer *out, const json_t *call)
     SAY_MEMBER(out, ", tool %s", call, "tool");
     SAY_MEMBER(out, ", model %s", call, has(call, "requested_model") ? "requested_model" : "model");
     say(out, "%s", member_is_true(call, "stream") ? ", streamed" : "");
+    SAY_MEMBER(out, ", tenant %s", call, "tenant");
     SAY_MEMBER(out, ", session %s", call, "session");
     SAY_MEMBER(out, ", step %s", call, "step");
     SAY_MEMBER(out, ", key %s", call, "idempotency_key");
@@ -104,6 +105,8 @@ static void say_ending(struct buffer *out, const json_t *call)
 static void say_attempt(struct buffer *out, const json_t *step)
 {
     say_result(out, step);
+    if (has(step, "key"))
+        say(out, "; key %" PRId64, member_int(step, "key"));
     if (has(step, "first_token_ms"))
         say(out, "; first token after %s", member_duration(step, "first_token_ms").text);
     if (has(step, "retry_after_ms"))

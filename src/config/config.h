@@ -2,6 +2,7 @@
  * thread may read it. Strings are NUL-terminated; an optional one is NULL when unset. */
 #pragma once
 #include "base/buffer.h"
+#include "base/digest.h"
 
 #include <stdatomic.h>
 #include <sys/socket.h>
@@ -11,6 +12,10 @@ enum {
     MAX_TARGETS = 16, /* in one route */
     MAX_ATTEMPTS = 20,
     MAX_WORKERS = 256,
+    MAX_KEYS = 64, /* in one pool */
+    MAX_TENANTS = 1000,
+    TENANT_NUMBERS = 4096, /* see call.tenant */
+    ANY_RETRIES = -1,
     MAX_OPERATIONS = 1000, /* of one upstream */
     REMEMBER_DEFAULT_MS = 24 * 3600 * 1000,
 };
@@ -88,11 +93,26 @@ struct stream_policy {
     bool buffer;
 };
 
+/* Here and in the next, 0 is no limit. */
+struct bulkhead_policy {
+    int64_t concurrency;
+    int64_t queue; /* 0: nobody waits */
+    int64_t wait_ms;
+};
+
+struct throttle_policy {
+    int64_t rpm;
+    int64_t tpm;
+    bool learn;
+};
+
 struct policy {
     struct timeout_policy timeouts;
     struct retry_policy retry;
     struct breaker_policy breaker;
     struct stream_policy stream;
+    struct bulkhead_policy bulkhead;
+    struct throttle_policy throttle;
 };
 
 /* For each million tokens. Unset cached_input and cache_write have been filled in with input. */
@@ -154,11 +174,12 @@ struct upstream {
     const char *name;
     const char *preset; /* optional; also set when the name or the url's host is a preset's */
     enum upstream_api api;
-    const char *origin;    /* "https://host:port": lower case, no default port, no path */
-    const char *base_path; /* "" or "/v1": no trailing slash */
-    const char *query;     /* "" or "a=b&c=d" */
-    const char *key;       /* optional; with key_file, its contents at load */
-    const char *key_file;  /* optional; absolute */
+    const char *origin;      /* "https://host:port": lower case, no default port, no path */
+    const char *base_path;   /* "" or "/v1": no trailing slash */
+    const char *query;       /* "" or "a=b&c=d" */
+    const char *key;         /* optional; with key_file, its contents at load */
+    struct string_list keys; /* the pool, whose first is key; a lone key is a pool of one */
+    const char *key_file;    /* optional; absolute */
     /* Where a key goes; exactly one is set, keyed or not. Authorization gets "Bearer " first. */
     const char *key_header;
     const char *key_query;
@@ -192,6 +213,8 @@ struct target {
     struct string_list drop_tools;
     int64_t max_input_tokens; /* 0: no limit */
     bool same_vectors;
+    int64_t weight; /* 0 when unset */
+    bool last_resort;
     struct policy policy;              /* defaults, upstream, route and target, merged */
     struct pair_list tools;            /* MCP: the client's name for a tool, and this target's */
     const struct operation *operation; /* set only in a variant */
@@ -231,6 +254,29 @@ struct limits {
     int64_t client_timeout_ms;
 };
 
+/* Here and in a tenant, 0 is no limit, except for retries, where ANY_RETRIES is. */
+struct budgets {
+    int64_t request_tokens;
+    int64_t session_tokens;
+    int64_t session_retries;
+    int64_t session_time_ms;
+    int64_t session_idle_ms;
+    int64_t tpm;
+};
+
+struct tenant {
+    size_t index; /* in config.tenants */
+    const char *name;
+    const char *key; /* optional */
+    struct digest key_digest;
+    struct string_list routes; /* their names; none: all */
+    int64_t concurrency;
+    int64_t rpm;
+    int64_t tpm;
+    int64_t tokens_per_day;
+    int64_t retries_per_minute;
+};
+
 enum log_level { LOG_INFO, LOG_WARN };
 
 struct config {
@@ -268,6 +314,13 @@ struct config {
     bool only_presets;    /* none is listed, so they are all the presets, keyless */
     struct route *routes; /* longest path first, otherwise in the file's order */
     size_t route_count;
+
+    struct budgets budgets;
+    struct tenant *tenants;
+    size_t tenant_count;
+    size_t keyed_tenants;                /* how many have a key */
+    const struct tenant *any_tenant;     /* optional: "*" */
+    struct bulkhead_policy waiting_room; /* that of `defaults`; each tenant's queue follows it */
 };
 
 /* Loads file, or with NULL the presets, with one reference. On failure returns NULL and appends
@@ -287,6 +340,19 @@ bool config_is_credential_header(const struct config *config, struct bytes name)
 /* The limit on a whole non-streamed answer. Unset, it is 4 minutes while another target could
  * still answer, since clients give up at 5 or 10; else 10 minutes; for tools, 60 seconds. */
 int64_t response_timeout_ms(const struct target *target, bool another_target_available);
+
+/* The one of that name, in any letter case; else "*"; else NULL. */
+const struct tenant *config_tenant(const struct config *config, struct bytes name);
+
+static inline bool config_demands_tenant_key(const struct config *config)
+{
+    return config->tenant_count > 0 && config->keyed_tenants == config->tenant_count;
+}
+
+/* With no tenant, every route may be used. */
+bool tenant_may_use(const struct tenant *tenant, const struct route *route);
+bool tenant_name_is_valid(struct bytes name);
+struct digest tenant_key_digest(struct bytes key);
 
 /* The first price whose glob matches, or NULL. */
 const struct price *upstream_price(const struct upstream *upstream, struct bytes model);

@@ -100,16 +100,43 @@ static void find_query_secrets(const struct section *section, struct upstream *u
     buffer_free(&decoded);
 }
 
+static void check_pool(const struct section *section, const struct string_list *keys)
+{
+    struct input input = section_input(section, "keys");
+    if (input.node && (input_item_count(&input) == 0 || keys->count > MAX_KEYS)) {
+        input_refuse(&input, "has %zu keys; give 1 to %d", keys->count, MAX_KEYS);
+        return;
+    }
+    for (size_t i = 0; i < keys->count; i++)
+        for (size_t other = 0; other < i; other++)
+            if (strcmp(keys->items[i], keys->items[other]) == 0)
+                input_refuse(&input, "keys %zu and %zu are the same; remove one", other + 1, i + 1);
+}
+
+static void make_pool(const struct section *section, struct upstream *upstream)
+{
+    check_pool(section, &upstream->keys);
+    if (upstream->keys.count > 0) {
+        upstream->key = upstream->keys.items[0];
+    } else if (upstream->key) {
+        upstream->keys.items = storage_alloc(section->loader->storage, 1, sizeof(char *));
+        upstream->keys.items[upstream->keys.count++] = upstream->key;
+    }
+}
+
 void credentials_resolve(const struct section *section, struct upstream *upstream)
 {
     refuse_both(section, "key", "key_file");
+    refuse_both(section, "key", "keys");
+    refuse_both(section, "keys", "key_file");
     refuse_both(section, "key_header", "key_query");
     if (upstream->key_file && !upstream->key)
         read_key_file(section, upstream);
+    make_pool(section, upstream);
     if (!upstream->key_header && !upstream->key_query)
         upstream->key_header = usual_key_header(upstream->api);
-    upstream->has_credentials =
-        section_line(section, "key") || section_line(section, "key_file") || upstream->tls.cert;
+    upstream->has_credentials = section_line(section, "key") || section_line(section, "keys") ||
+                                section_line(section, "key_file") || upstream->tls.cert;
 
     size_t places = upstream->headers.count;
     for (const char *at = upstream->query; *at; at++)

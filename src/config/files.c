@@ -86,6 +86,9 @@ static bool read_secret(const struct input *input, void *field)
 const struct value_type type_secret = {"secret", sizeof(char *), .secret = true,
                                        .read = read_secret};
 
+const struct value_type type_secrets = {"list of secrets", sizeof(struct string_list),
+                                        .secret = true, .each = &type_secret};
+
 static const char *unreadable_words(int error)
 {
     switch (error) {

@@ -42,12 +42,14 @@ static void check_exposure(const struct section *top, const struct config *confi
 {
     struct input listen = section_input(top, "listen");
     struct input admin = section_input(top, "admin.listen");
-    bool open = !config->listen.loopback && !config->allow_anonymous;
+    bool open =
+        !config->listen.loopback && !config->allow_anonymous && !config_demands_tenant_key(config);
     for (size_t i = 0; open && i < config->upstream_count; i++) {
         if (config->upstreams[i].has_credentials) {
             input_refuse(&listen,
                          "anyone who can reach %s could spend the key of upstream %s; listen on "
-                         "127.0.0.1, or set allow_anonymous: true if the network is trusted",
+                         "127.0.0.1, give every tenant a key, or set allow_anonymous: true if the "
+                         "network is trusted",
                          config->listen.text, shown(config->upstreams[i].name).text);
             break;
         }
@@ -83,6 +85,7 @@ static void check_loops(struct loader *loader)
 static void read_everything(struct loader *loader, const struct node *root)
 {
     struct section top = {.level = LEVEL_TOP, .record = loader->config};
+    loader->config->budgets.session_retries = ANY_RETRIES;
     if (!section_read(loader, &top, root, root->line))
         return;
     tls_files_check(&top, &loader->config->tls);
@@ -92,11 +95,13 @@ static void read_everything(struct loader *loader, const struct node *root)
     section_read(loader, &defaults, given.node, given.line);
     loader->defaults = policy_stock();
     section_apply_policy(&defaults, &loader->defaults);
+    loader->config->waiting_room = loader->defaults.bulkhead;
 
     const struct node *upstreams = section_input(&top, "upstreams").node;
     loader->upstreams_unknown = !upstreams && top.misspelt;
     upstreams_read(loader, upstreams);
     routes_read(loader, section_input(&top, "routes").node);
+    tenants_read(loader, section_input(&top, "tenants").node);
     store_resolve(&top);
     notify_resolve(&top);
     check_exposure(&top, loader->config);

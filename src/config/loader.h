@@ -37,6 +37,7 @@ struct upstream_note {
 /* Each takes the value of the key of its name, or NULL. */
 void upstreams_read(struct loader *loader, const struct node *upstreams);
 void routes_read(struct loader *loader, const struct node *routes);
+void tenants_read(struct loader *loader, const struct node *tenants);
 
 struct input;
 struct url_parts;

@@ -12,6 +12,7 @@
 #define TARGET(member) LEVEL_TARGET, FIELD(struct target, member)
 #define OPERATION(member) LEVEL_OPERATION, FIELD(struct operation, member)
 #define PRICE(member) LEVEL_PRICE, FIELD(struct price, member)
+#define TENANT(member) LEVEL_TENANT, FIELD(struct tenant, member)
 #define HEALTH_POLICY(member) LEVEL_DEFAULTS | LEVEL_UPSTREAM, FIELD(struct policy, member)
 #define POLICY(member) LEVEL_POLICY, FIELD(struct policy, member)
 #define NO_FIELD(level) level, 0, 0
@@ -79,6 +80,20 @@ const struct setting settings[] = {
      .help = "A webhook that is posted each escalation."},
     {"notify.headers", &type_headers, TOP(notify.headers),
      .help = "Headers to set on those posts."},
+    {"budget.request_tokens", &type_count, TOP(budgets.request_tokens), RANGE(1, 1e15),
+     .help = "Tokens for one call, over all its attempts."},
+    {"budget.session_tokens", &type_count, TOP(budgets.session_tokens), RANGE(1, 1e15),
+     .help = "Tokens for one session."},
+    {"budget.session_retries", &type_count, TOP(budgets.session_retries), RANGE(0, 1e9),
+     .help = "Retries for one session."},
+    {"budget.session_time", &type_duration, TOP(budgets.session_time_ms), POSITIVE_TIME,
+     .help = "How long after its first call a session may still make attempts."},
+    {"budget.session_idle", &type_duration, TOP(budgets.session_idle_ms), "1h", POSITIVE_TIME,
+     .help = "A session with no call for this long is abandoned, and forgotten."},
+    {"budget.tpm", &type_count, TOP(budgets.tpm), RANGE(1, 1e12),
+     .help = "Tokens a minute, over all tenants and providers."},
+    {"tenants", &type_mapping, NO_FIELD(LEVEL_TOP),
+     .help = "Who may call, by name. `\"*\"` stands for each other name in `Breakwater-Tenant`."},
     {"defaults", &type_mapping, NO_FIELD(LEVEL_TOP),
      .help = "Policy for every upstream."},
     {"upstreams", &type_mapping, NO_FIELD(LEVEL_TOP),
@@ -130,6 +145,18 @@ const struct setting settings[] = {
      .help = "One breaker for each model of an upstream, or one for all of it."},
     {"breaker.probe", &type_probe_path, HEALTH_POLICY(breaker.probe),
      .help = "A GET that must succeed before a real call is risked as a trial."},
+    {"bulkhead.concurrency", &type_limit, HEALTH_POLICY(bulkhead.concurrency), RANGE(1, 1e7),
+     .help = "Attempts under way at one upstream. Unset: no limit."},
+    {"bulkhead.queue", &type_count, HEALTH_POLICY(bulkhead.queue), "1000", RANGE(0, 1e6),
+     .help = "Calls that may wait for one upstream; under `defaults`, for one tenant too."},
+    {"bulkhead.wait", &type_duration, HEALTH_POLICY(bulkhead.wait_ms), "10s", ANY_TIME,
+     .help = "How long each of them may wait."},
+    {"throttle.rpm", &type_limit, HEALTH_POLICY(throttle.rpm), RANGE(1, 1e9),
+     .help = "Requests a minute, for each key and model."},
+    {"throttle.tpm", &type_limit, HEALTH_POLICY(throttle.tpm), RANGE(1, 1e12),
+     .help = "Tokens a minute, for each key and model."},
+    {"throttle.learn", &type_bool, HEALTH_POLICY(throttle.learn), "true",
+     .help = "Keep under the limits that the provider's headers state."},
     {"stream.head_wait", &type_duration, POLICY(stream.head_wait_ms), "20s", ANY_TIME,
      .help = "How long the response head is held back for real content."},
     {"stream.buffer", &type_bool, POLICY(stream.buffer), "false",
@@ -144,6 +171,8 @@ const struct setting settings[] = {
      .help = "Take `url` and `api` from this preset. Unset: the upstream's name, if it is one."},
     {"key", &type_secret, UPSTREAM(key),
      .help = "The API key, sent in place of the client's credentials."},
+    {"keys", &type_secrets, UPSTREAM(keys),
+     .help = "A pool of up to 64 keys, in place of `key`."},
     {"key_file", &type_file, UPSTREAM(key_file),
      .help = "A file that holds the key; read again when it changes."},
     {"key_header", &type_header_name, UPSTREAM(key_header),
@@ -263,6 +292,26 @@ const struct setting settings[] = {
      .help = "Skip this target for prompts estimated to be larger."},
     {"same_vectors", &type_bool, TARGET(same_vectors), "false", ONLY(MODELS),
      .help = "It may serve embeddings under another model name."},
+    {"weight", &type_count, TARGET(weight), RANGE(1, 1e6),
+     .help = "Neighbouring targets with weights share their place, in proportion."},
+    {"last_resort", &type_bool, TARGET(last_resort), "false",
+     .help = "Use it only after failures, never because others are full."},
+
+    {"key", &type_secret, TENANT(key),
+     .help = "What it sends as its API key, or in `Breakwater-Key`. Unset: it names itself in "
+             "`Breakwater-Tenant`."},
+    {"routes", &type_texts, TENANT(routes),
+     .help = "The names of the routes that it may use. Unset: all."},
+    {"concurrency", &type_count, TENANT(concurrency), RANGE(1, 1e7),
+     .help = "Calls under way at once."},
+    {"rpm", &type_count, TENANT(rpm), RANGE(1, 1e9),
+     .help = "Calls a minute."},
+    {"tpm", &type_count, TENANT(tpm), RANGE(1, 1e12),
+     .help = "Tokens a minute."},
+    {"tokens_per_day", &type_count, TENANT(tokens_per_day), RANGE(1, 1e15),
+     .help = "Tokens from one 00:00 UTC to the next; kept in the store."},
+    {"retries_per_minute", &type_count, TENANT(retries_per_minute), RANGE(0, 1e9),
+     .help = "Retries a minute, over all its calls."},
 };
 // clang-format on
 
@@ -300,7 +349,7 @@ void levels_write(unsigned levels, struct buffer *out)
 {
     static const char *const places[] = {
         "the top level", "defaults", "an upstream", "an operation",
-        "a route",       "a target", "a price",
+        "a route",       "a target", "a price",     "a tenant",
     };
     size_t written = 0;
     for (size_t i = 0; i < COUNT_OF(places); i++) {

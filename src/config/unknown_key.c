@@ -9,21 +9,14 @@ static const struct reserved {
     const char *prefix;
     const char *key;
 } reserved[] = {
-    {LEVEL_TOP, "", "budget"},
     {LEVEL_TOP, "", "otlp"},
     {LEVEL_TOP, "", "redis"},
-    {LEVEL_TOP, "", "tenants"},
     {LEVEL_TOP, "admin.", "faults"},
     {LEVEL_TOP, "admin.", "read_token"},
     {LEVEL_TOP, "notify.", "breaker_open_for"},
-    {LEVEL_POLICY, "", "bulkhead"},
-    {LEVEL_POLICY, "", "throttle"},
     {LEVEL_POLICY, "stream.", "on_cut"},
-    {LEVEL_UPSTREAM, "", "keys"},
     {LEVEL_ROUTE, "", "hedge"},
     {LEVEL_ROUTE, "", "recover"},
-    {LEVEL_TARGET, "", "last_resort"},
-    {LEVEL_TARGET, "", "weight"},
 };
 
 static bool is_reserved(enum level level, const char *prefix, const char *key)

@@ -45,7 +45,8 @@ int input_choice(const struct input *input);
 bool input_write_json(const struct input *input, struct buffer *out);
 
 /* values_number.c */
-extern const struct value_type type_duration, type_size, type_count, type_number, type_percentage;
+extern const struct value_type type_duration, type_size, type_count, type_limit, type_number,
+    type_percentage;
 
 /* values_word.c */
 extern const struct value_type type_bool, type_forwarding, type_choice, type_choice_set, type_text,
@@ -62,7 +63,8 @@ extern const struct value_type type_match, type_pointer, type_conditions, type_r
 /* With their subjects: address.c, base_url.c, files.c, json.c, presets.c, proxy.c, schemas.c,
  * upstreams.c */
 extern const struct value_type type_address, type_host, type_origins, type_file, type_secret,
-    type_json_fields, type_field_names, type_preset, type_proxy, type_schema, type_prices;
+    type_secrets, type_json_fields, type_field_names, type_preset, type_proxy, type_schema,
+    type_prices;
 
 /* Left to the reader of the enclosing mapping. */
 extern const struct value_type type_mapping, type_list, type_url, type_reference;

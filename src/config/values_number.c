@@ -160,6 +160,9 @@ const struct value_type type_duration = {"duration", sizeof(int64_t), .read = re
                                          .write = write_whole, .write_number = write_duration};
 const struct value_type type_size = {"size", sizeof(int64_t), .read = read_size,
                                      .write = write_whole, .write_number = write_size};
+const struct value_type type_limit = {"whole number",       sizeof(int64_t),
+                                      .clearable = true,    .read = read_count,
+                                      .write = write_whole, .write_number = write_number};
 const struct value_type type_count = {"whole number", sizeof(int64_t), .read = read_count,
                                       .write = write_whole, .write_number = write_number};
 const struct value_type type_number = {"number", sizeof(double), .read = read_number,

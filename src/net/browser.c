@@ -71,7 +71,7 @@ const char *browser_refusal(const struct config *config, enum port port,
                             const struct http_request *request)
 {
     bool trusts_loopback = port == PORT_PROXY
-                               ? config->listen.loopback
+                               ? config->listen.loopback && !config_demands_tenant_key(config)
                                : config->admin.listen.loopback && !config->admin.token;
     if (trusts_loopback && !host_is_expected(config, request->host))
         return "The Host of this request is neither a loopback name nor the `host` of a route.";

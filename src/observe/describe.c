@@ -39,6 +39,7 @@ void describe_identity(struct buffer *out, const struct ledger *ledger)
 {
     emit_text(out, "request_id", ledger->request_id);
     emit_optional(out, "trace_id", ledger->trace_id);
+    emit_optional(out, "tenant", ledger->tenant);
     emit_optional(out, "session", ledger->session);
     emit_optional(out, "step", ledger->step_label);
     emit_optional(out, "route", ledger->route);
@@ -193,7 +194,9 @@ void describe_attempt(struct buffer *out, const struct step *step)
     if (verdict->status)
         emit_int(out, "status", verdict->status);
     describe_cause(out, step);
-    emit_bool(out, "fallback", step->target > 0);
+    emit_bool(out, "fallback", step->target > 0 && !step->shares_first);
+    if (step->key > 0)
+        emit_int(out, "key", step->key);
     if (step->translated)
         emit_bool(out, "translated", true);
     emit_int(out, "latency_ms", step->ended_ms - step->started_ms);
@@ -245,4 +248,14 @@ void describe_steps(struct buffer *out, const struct ledger *ledger)
     for (size_t i = 0; i < ledger->step_count; i++)
         describe_step(out, ledger, &ledger->steps[i]);
     emit_close(out, ']');
+}
+
+void describe_session_use(struct buffer *out, const struct session_use *use)
+{
+    emit_int(out, "calls", use->calls);
+    emit_int(out, "tokens", use->tokens);
+    emit_int(out, "retries", use->retries);
+    emit_key(out, "cost");
+    buffer_printf(out, "%.9g", use->cost);
+    emit_bool(out, "degraded", use->degraded);
 }

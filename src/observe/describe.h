@@ -2,6 +2,7 @@
  * admin port share these, and none reads a step's message. */
 #pragma once
 #include "policy/ledger.h"
+#include "state/sessions.h"
 
 /* `time`, in UTC, to the millisecond. */
 void describe_time(struct buffer *out, int64_t wall_ms);
@@ -23,3 +24,6 @@ void describe_steps(struct buffer *out, const struct ledger *ledger);
 
 /* Writes nothing for NULL or "". */
 void emit_optional(struct buffer *out, const char *key, const char *text);
+
+/* As members of an open object. */
+void describe_session_use(struct buffer *out, const struct session_use *use);

@@ -4,6 +4,7 @@
 #include "observe/printable.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 const int64_t histogram_bounds_ms[HISTOGRAM_BOUNDS] = {
@@ -12,9 +13,10 @@ const int64_t histogram_bounds_ms[HISTOGRAM_BOUNDS] = {
 };
 
 struct metrics {
-    pthread_mutex_t lock;         /* guards the next two, which all workers must agree on */
+    pthread_mutex_t lock;         /* guards the next three, which all workers must agree on */
     struct counters named_models; /* by upstream and model */
     struct counters model_counts; /* by upstream */
+    struct counters named_tenants;
     size_t worker_count;
     struct tally workers[];
 };
@@ -55,6 +57,7 @@ void metrics_free(struct metrics *metrics)
         tally_free(&metrics->workers[i]);
     counters_free(&metrics->named_models);
     counters_free(&metrics->model_counts);
+    counters_free(&metrics->named_tenants);
     pthread_mutex_destroy(&metrics->lock);
     free(metrics);
 }
@@ -103,15 +106,30 @@ static bool model_is_named(struct metrics *metrics, const struct step *step)
     return named;
 }
 
-static void count_usage(struct metrics *metrics, struct counters *table, const struct step *step)
+static const char *tenant_label(struct metrics *metrics, const struct ledger *ledger)
+{
+    if (!ledger->tenant[0] || ledger->tenant_listed)
+        return ledger->tenant[0] ? ledger->tenant : "default";
+    pthread_mutex_lock(&metrics->lock);
+    struct counters *named = &metrics->named_tenants;
+    const struct counter_row *row = named->row_count < UNLISTED_TENANTS
+                                        ? counters_row(named, ledger->tenant, "")
+                                        : counters_find(named, ledger->tenant, "");
+    pthread_mutex_unlock(&metrics->lock);
+    return row ? ledger->tenant : "other";
+}
+
+static void count_usage(struct metrics *metrics, struct counters *table,
+                        const struct ledger *ledger, const struct step *step)
 {
     const struct usage *usage = &step->usage;
     if (!usage->input && !usage->cached_input && !usage->cache_write && !usage->output)
         return;
-    struct counter_row *row = counters_find(table, step->upstream, step->model);
+    char first[2 * NAME_SIZE];
+    snprintf(first, sizeof first, "%s %s", tenant_label(metrics, ledger), step->upstream);
+    struct counter_row *row = counters_find(table, first, step->model);
     if (!row)
-        row = counters_row(table, step->upstream,
-                           model_is_named(metrics, step) ? step->model : "other");
+        row = counters_row(table, first, model_is_named(metrics, step) ? step->model : "other");
     size_t use = step->delivered ? 0 : USAGE_WASTED;
     counter_add(row, use + USAGE_INPUT, (double)usage->input + (double)usage->cache_write);
     counter_add(row, use + USAGE_CACHED_INPUT, (double)usage->cached_input);
@@ -132,7 +150,7 @@ static void count_fallbacks(struct counters *table, const struct ledger *ledger)
         const struct step *step = &ledger->steps[i];
         if (step->kind != STEP_ATTEMPT)
             continue;
-        if (!counted[step->target])
+        if (!counted[step->target] && !step->shares_first)
             counter_add(counters_row(table, ledger->route, step->upstream), outcome, 1);
         counted[step->target] = true;
         outcome = OUTCOME_FAILED;
@@ -172,7 +190,7 @@ void metrics_count_call(struct metrics *metrics, size_t worker, const struct led
     count_origin(&tables[TABLE_ORIGINS], ledger);
     for (size_t i = 0; i < ledger->step_count; i++)
         if (ledger->steps[i].kind == STEP_ATTEMPT)
-            count_usage(metrics, &tables[TABLE_USAGE], &ledger->steps[i]);
+            count_usage(metrics, &tables[TABLE_USAGE], ledger, &ledger->steps[i]);
 }
 
 const char *metrics_model_label(const char *model, struct buffer *scratch)

@@ -7,6 +7,7 @@
 enum {
     OUTCOME_COUNT = OUTCOME_CANCELLED + 1,
     MODELS_PER_UPSTREAM = 100, /* named in labels; the rest are "other" */
+    UNLISTED_TENANTS = 100,    /* the same */
 };
 
 /* A histogram's columns: one for each bound, one for what lies beyond, and the sum in ms. */
@@ -20,7 +21,7 @@ enum table {
     TABLE_FALLBACKS, /* by route and upstream; a column for each outcome */
     TABLE_ORIGINS,   /* by route */
     TABLE_UPSTREAMS, /* by upstream */
-    TABLE_USAGE,     /* by upstream and model */
+    TABLE_USAGE,     /* by "TENANT UPSTREAM" and model */
     TABLE_COUNT,
 };
 

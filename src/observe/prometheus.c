@@ -168,8 +168,11 @@ static void write_upstreams(struct writer *writer, const struct counters *table)
 static void label_usage(struct writer *writer, const struct counter_row *row)
 {
     writer->labels.len = 0;
-    push_label(writer, "tenant", "default");
-    push_label(writer, "upstream", row->first);
+    struct bytes rest = bytes_of(row->first);
+    char tenant[NAME_SIZE];
+    bytes_store(tenant, sizeof tenant, bytes_split(&rest, ' '));
+    push_label(writer, "tenant", tenant);
+    push_label(writer, "upstream", rest.data);
     push_label(writer, "model", row->second);
 }
 
@@ -244,6 +247,10 @@ static void write_health(struct writer *writer, const struct scrape *scrape)
     for (size_t i = 0; i < scrape->config->upstream_count; i++)
         sample_with(writer, "", "upstream", scrape->config->upstreams[i].name,
                     (double)scrape->reports[i].in_flight);
+    begin(writer, "queued", "gauge", "Calls that wait for a bulkhead or a throttle.");
+    for (size_t i = 0; i < scrape->config->upstream_count; i++)
+        sample_with(writer, "", "upstream", scrape->config->upstreams[i].name,
+                    (double)(scrape->reports[i].queued + scrape->reports[i].paced));
 }
 
 static void write_process(struct writer *writer, const struct scrape *scrape)
@@ -283,6 +290,32 @@ static void write_store(struct writer *writer, const struct store_report *store)
     }
 }
 
+static void write_sessions(struct writer *writer, const struct sessions_report *report)
+{
+    static const char *const totals[][2] = {
+        {"sessions_total", "Sessions that were ended, or idled out."},
+        {"session_tokens_total", "The tokens that those sessions used."},
+        {"session_cost_total", "Their cost, in the currency of `prices`."},
+    };
+    for (size_t total = 0; total < sizeof totals / sizeof *totals; total++) {
+        begin(writer, totals[total][0], "counter", totals[total][1]);
+        for (enum session_outcome outcome = 0; outcome < SESSION_OUTCOMES; outcome++) {
+            writer->labels.len = 0;
+            push_label(writer, "outcome", session_outcome_name(outcome));
+            for (int degraded = 0; degraded < 2; degraded++) {
+                const struct ended_sessions *ended = &report->ended[outcome][degraded];
+                double values[] = {(double)ended->count, (double)ended->tokens, ended->cost};
+                sample_with(writer, "", "degraded", degraded ? "true" : "false", values[total]);
+            }
+        }
+    }
+    begin(writer, "sessions_open", "gauge", "Sessions that have neither ended nor idled out.");
+    sample(writer, "", (double)report->open);
+    begin(writer, "session_untracked_calls_total", "counter",
+          "Calls whose new session found the table full, and so had no session budget.");
+    sample(writer, "", (double)report->untracked_calls);
+}
+
 void prometheus_write(const struct scrape *scrape, struct buffer *out)
 {
     struct writer writer = {.out = out};
@@ -293,6 +326,7 @@ void prometheus_write(const struct scrape *scrape, struct buffer *out)
     write_origins(&writer, &scrape->sum->tables[TABLE_ORIGINS]);
     write_upstreams(&writer, &scrape->sum->tables[TABLE_UPSTREAMS]);
     write_usage(&writer, &scrape->sum->tables[TABLE_USAGE]);
+    write_sessions(&writer, &scrape->sessions);
     write_health(&writer, scrape);
     write_store(&writer, &scrape->store);
     write_process(&writer, scrape);

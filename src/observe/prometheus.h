@@ -2,6 +2,7 @@
 #pragma once
 #include "observe/metrics.h"
 #include "state/report.h"
+#include "state/sessions.h"
 #include "state/store.h"
 
 struct scrape {
@@ -9,6 +10,7 @@ struct scrape {
     const struct tally *sum;
     const struct upstream_report *reports; /* one for each of config's upstreams */
     struct store_report store;
+    struct sessions_report sessions;
     size_t memory_used;
     int64_t dropped_log_lines;
 };

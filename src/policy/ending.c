@@ -84,17 +84,24 @@ static struct ending own_error(const struct situation *situation)
     const struct ledger *ledger = situation->ledger;
     struct ending ending = {.retry_after_ms = NO_HINT};
     bool all_limited = true;
+    bool crowded = false;
     int64_t come_back_ms = NEVER_MS;
     for (size_t i = 0; i < situation->route->target_count; i++) {
         const struct target_view *view = &situation->views[i];
         const struct step *own = history_of(ledger, i).last;
-        if (view->unable)
+        bool spared = situation->route->targets[i].last_resort && ledger->attempts == 0 &&
+                      view->admission != ADMIT_NONE && !view->hold_until_ms &&
+                      !view->paced_until_ms && !view->full;
+        if (view->unable || spared)
             continue;
+        bool lacks_only_room = view->admission != ADMIT_NONE && (!own || own->retry_delay_ms >= 0);
+        crowded |= lacks_only_room && view->full && !view->paced_until_ms && !view->hold_until_ms;
         ending.retryable |= !own || passes_by_itself(own->verdict.class);
-        all_limited &= own ? own->verdict.class == CLASS_RATE_LIMIT
-                           : view->hold_until_ms > 0 && view->hold_cause == CLASS_RATE_LIMIT;
-        int64_t ready_ms =
-            later(view->hold_until_ms, view->admission == ADMIT_NONE ? view->trial_at_ms : 0);
+        all_limited &= lacks_only_room && view->paced_until_ms ? true
+                       : own ? own->verdict.class == CLASS_RATE_LIMIT
+                             : view->hold_until_ms > 0 && view->hold_cause == CLASS_RATE_LIMIT;
+        int64_t ready_ms = later(later(view->hold_until_ms, view->paced_until_ms),
+                                 view->admission == ADMIT_NONE ? view->trial_at_ms : 0);
         if (ready_ms > situation->now_ms)
             come_back_ms = earlier(come_back_ms, ready_ms);
     }
@@ -102,7 +109,7 @@ static struct ending own_error(const struct situation *situation)
         ending.retry_after_ms = come_back_ms - situation->now_ms;
 
     const struct step *last = ledger_last_attempt(ledger);
-    if (last && last->verdict.class == CLASS_OVERLOADED)
+    if (crowded || (last && last->verdict.class == CLASS_OVERLOADED))
         ending.code = ERROR_OVERLOADED;
     else if (last && last->verdict.class == CLASS_SCHEMA)
         ending.code = ERROR_SCHEMA_MISMATCH;

@@ -37,8 +37,7 @@ static bool read_date(struct bytes value, int64_t *at_ms)
     return false;
 }
 
-/* Dates are by the upstream's clock, which its Date header shows if ours is wrong. */
-static int64_t upstream_now_ms(const struct headers *headers, int64_t wall_ms)
+int64_t hint_upstream_now_ms(const struct headers *headers, int64_t wall_ms)
 {
     int64_t stated_ms = 0;
     if (!read_date(headers_get(headers, "date"), &stated_ms))
@@ -47,8 +46,7 @@ static int64_t upstream_now_ms(const struct headers *headers, int64_t wall_ms)
     return agrees ? wall_ms : stated_ms;
 }
 
-/* A length of time, or a moment in any form. */
-static int64_t read_wait(struct bytes value, int64_t now_ms)
+int64_t hint_read_wait(struct bytes value, int64_t now_ms)
 {
     value = bytes_trim(value);
     struct bytes fraction = value;
@@ -71,7 +69,8 @@ int64_t hint_from_retry_after(const struct headers *headers, int64_t wall_ms)
     scan_document(headers_get(headers, "retry-after-ms"), &number);
     if (scan_double(number, &ms) && ms >= 1)
         return ms < (double)DURATION_MAX_MS ? (int64_t)(ms + 0.999) : DURATION_MAX_MS;
-    return read_wait(headers_get(headers, "retry-after"), upstream_now_ms(headers, wall_ms));
+    return hint_read_wait(headers_get(headers, "retry-after"),
+                          hint_upstream_now_ms(headers, wall_ms));
 }
 
 int64_t hint_from_body(const struct error_body *error, struct bytes words)
@@ -136,7 +135,7 @@ static int64_t longest_reset(const struct headers *headers, int64_t now_ms)
     int64_t first_ms = NEVER_MS;
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
         struct bytes remaining = headers_get(headers, limits[i].remaining);
-        int64_t ms = read_wait(headers_get(headers, limits[i].reset), now_ms);
+        int64_t ms = hint_read_wait(headers_get(headers, limits[i].reset), now_ms);
         if (bytes_is(remaining, "0"))
             longest_ms = later(longest_ms, ms);
         else if (!remaining.data && ms > 0)
@@ -154,7 +153,7 @@ int64_t hint_from_limits(const struct headers *headers, const struct error_body 
          quoted.count < QUOTED_HEADERS_MAX && scan_next_member(&cursor, &key, &value);)
         headers_add(&quoted, scan_string_raw(key),
                     scan_kind(value) == SCAN_STRING ? scan_string_raw(value) : value);
-    int64_t now_ms = upstream_now_ms(headers, wall_ms);
+    int64_t now_ms = hint_upstream_now_ms(headers, wall_ms);
     int64_t ms = later(longest_reset(headers, now_ms), longest_reset(&quoted, now_ms));
     headers_free(&quoted);
     /* To Azure a reset of 0 means that it does not know. */

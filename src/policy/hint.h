@@ -3,6 +3,13 @@
 #include "policy/classify.h"
 #include "policy/error_body.h"
 
+/* Dates are by the upstream's clock, which its Date header shows if ours is wrong. Never NO_HINT.
+ */
+int64_t hint_upstream_now_ms(const struct headers *headers, int64_t wall_ms);
+
+/* A length of time, or a moment in any form. */
+int64_t hint_read_wait(struct bytes value, int64_t now_ms);
+
 /* retry-after-ms, else Retry-After. */
 int64_t hint_from_retry_after(const struct headers *headers, int64_t wall_ms);
 

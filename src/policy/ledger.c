@@ -28,6 +28,9 @@ const char *step_reason_name(enum step_reason reason)
         [REASON_UNABLE] = "unable",
         [REASON_SETTLE] = "settle",
         [REASON_DUPLICATE] = "duplicate",
+        [REASON_BULKHEAD] = "bulkhead",
+        [REASON_THROTTLE] = "throttle",
+        [REASON_ALLOWANCE] = "allowance",
     };
     return names[reason];
 }
@@ -99,6 +102,7 @@ static const struct {
     [ERROR_ALREADY_EXECUTED] = {"ALREADY_EXECUTED", 410},
     [ERROR_INVALID_ARGUMENTS] = {"INVALID_ARGUMENTS", 422},
     [ERROR_SCHEMA_MISMATCH] = {"SCHEMA_MISMATCH", 502},
+    [ERROR_BUDGET_EXHAUSTED] = {"BUDGET_EXHAUSTED", 429},
 };
 
 const char *error_code_name(enum error_code code)

@@ -33,6 +33,9 @@ enum step_reason {
     REASON_UNABLE,    /* it cannot take this request; detail says why */
     REASON_SETTLE,    /* before a verification */
     REASON_DUPLICATE, /* for another call under the same record */
+    REASON_BULKHEAD,
+    REASON_THROTTLE,
+    REASON_ALLOWANCE, /* for a slot or a rate of its tenant, or for budget.tpm */
 };
 
 enum verified { VERIFIED_NOTHING, VERIFIED_FOUND, VERIFIED_ABSENT, VERIFIED_CANNOT_TELL };
@@ -65,7 +68,9 @@ struct step {
     bool answered;              /* it failed with a whole error answer, fit to be passed on */
     bool streamed;
     bool translated;
-    bool delivered; /* its answer went whole to the client; otherwise its tokens were wasted */
+    bool shares_first; /* a weighted peer of the first target, and so no fallback */
+    int key;           /* its place in the pool, from 1; 0 without a pool */
+    bool delivered;    /* its answer went whole to the client; otherwise its tokens were wasted */
     struct usage usage;
     bool priced;
     double cost;
@@ -108,6 +113,7 @@ enum error_code {
     ERROR_ALREADY_EXECUTED,
     ERROR_INVALID_ARGUMENTS,
     ERROR_SCHEMA_MISMATCH,
+    ERROR_BUDGET_EXHAUSTED,
 };
 
 /* "UPSTREAM_UNAVAILABLE", and its usual HTTP status. */
@@ -131,6 +137,8 @@ struct ledger {
     char *step_label;      /* the same, from Breakwater-Step */
     char *idempotency_key; /* the same; the client's, or ours if it sent none */
     char *operation;       /* the same: the contract's name, or the MCP tool's */
+    char tenant[NAME_SIZE];
+    bool tenant_listed; /* its name is the config's, not the client's */
     char method[16];
     char route[NAME_SIZE];  /* empty when refused before routing */
     char model[MODEL_SIZE]; /* as the client asked */

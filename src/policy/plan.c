@@ -6,9 +6,10 @@
 /* In order of preference. */
 enum rank {
     RANK_STAY,    /* it failed last, but its warm prompt cache is worth a short wait */
-    RANK_UNTRIED, /* these three are ready now */
+    RANK_UNTRIED, /* these two are ready now */
     RANK_TRIED,
-    RANK_DOUBTFUL, /* its key is benched, or its breaker is open by rate alone */
+    RANK_QUEUE,    /* ready but for a slot */
+    RANK_DOUBTFUL, /* ready, but its key is benched, or its breaker is open by rate alone */
     RANK_LATER,
     RANK_TIMED_OUT,
     RANK_OUT,
@@ -19,6 +20,8 @@ struct candidate {
     int64_t ready_ms;
     enum step_reason obstacle;
     bool others_wait_too; /* for the same moment, because it is a hold's end */
+    bool needs_slot;
+    double backlog; /* then: the calls queued for each slot */
 };
 
 size_t plan_primary(const struct situation *situation)
@@ -29,9 +32,32 @@ size_t plan_primary(const struct situation *situation)
     return index;
 }
 
+int64_t plan_queued_ms(const struct ledger *ledger)
+{
+    int64_t queued_ms = 0;
+    for (size_t i = ledger->step_count; i-- > 0 && ledger->steps[i].kind != STEP_ATTEMPT;)
+        if (ledger->steps[i].kind == STEP_WAIT && ledger->steps[i].reason == REASON_BULKHEAD)
+            queued_ms += ledger->steps[i].ended_ms - ledger->steps[i].started_ms;
+    return queued_ms;
+}
+
+static int64_t queue_time_left_ms(const struct situation *situation, size_t target)
+{
+    return situation->route->targets[target].upstream->policy.bulkhead.wait_ms -
+           plan_queued_ms(situation->ledger);
+}
+
 static const struct retry_policy *retry_policy_of(const struct situation *situation, size_t target)
 {
     return &situation->route->targets[target].policy.retry;
+}
+
+bool plan_changes_key(const struct situation *situation, size_t target)
+{
+    const struct target_view *view = &situation->views[target];
+    const struct step *own = view->key > 0 ? history_of(situation->ledger, target).last : NULL;
+    return own && view->key != own->key && view->key_rebuff < rebuff_of(own) &&
+           rule_after(&own->verdict, retry_policy_of(situation, target)).other_targets;
 }
 
 /* NULL, or why the last failure is the call's, so that no other target may be tried. */
@@ -108,6 +134,35 @@ static struct candidate ruled_out(enum step_reason obstacle)
     return (struct candidate){.rank = RANK_OUT, .obstacle = obstacle};
 }
 
+/* Counted from when the call began to wait, so that renewed holds cannot starve it. */
+static bool is_too_long(const struct situation *situation, size_t target, int64_t until_ms)
+{
+    const struct step *last = ledger_last_attempt(situation->ledger);
+    int64_t waiting_since_ms = last ? last->ended_ms : situation->ledger->started_ms;
+    return until_ms - waiting_since_ms > retry_policy_of(situation, target)->max_retry_after_ms;
+}
+
+/* Adds the wait for its throttle, and then for its bulkhead. */
+static struct candidate assess_room(const struct situation *situation, size_t target,
+                                    struct candidate candidate)
+{
+    const struct target_view *view = &situation->views[target];
+    if (view->paced_until_ms > later(candidate.ready_ms, situation->now_ms)) {
+        if (is_too_long(situation, target, view->paced_until_ms) ||
+            view->paced_until_ms >= situation->ledger->deadline_ms)
+            return ruled_out(REASON_THROTTLE);
+        return (struct candidate){.ready_ms = view->paced_until_ms, .obstacle = REASON_THROTTLE};
+    }
+    if (!view->full || candidate.ready_ms > situation->now_ms)
+        return candidate;
+    if (view->turned_away || queue_time_left_ms(situation, target) <= 0)
+        return ruled_out(REASON_BULKHEAD);
+    int64_t slots = situation->route->targets[target].upstream->policy.bulkhead.concurrency;
+    return (struct candidate){.obstacle = REASON_BULKHEAD,
+                              .needs_slot = true,
+                              .backlog = (double)view->queued / (double)slots};
+}
+
 /* Whether the target may be tried at all, and from when. */
 static struct candidate assess(const struct situation *situation, size_t target,
                                const struct history *history)
@@ -129,23 +184,21 @@ static struct candidate assess(const struct situation *situation, size_t target,
     if (candidate.ready_ms > situation->now_ms)
         candidate.obstacle = own && own->verdict.hint_ms > 0 ? REASON_HOLD : REASON_BACKOFF;
     if (view->hold_until_ms > later(candidate.ready_ms, situation->now_ms)) {
-        /* Counted from when the call began to wait, so that renewed holds cannot starve it. */
-        const struct step *last = ledger_last_attempt(ledger);
-        int64_t waiting_since_ms = last ? last->ended_ms : ledger->started_ms;
-        if (view->hold_until_ms - waiting_since_ms >
-            retry_policy_of(situation, target)->max_retry_after_ms)
+        if (is_too_long(situation, target, view->hold_until_ms))
             return ruled_out(REASON_HOLD);
         candidate = (struct candidate){
             .ready_ms = view->hold_until_ms, .obstacle = REASON_HOLD, .others_wait_too = true};
     }
     if (candidate.ready_ms >= ledger->deadline_ms)
         return ruled_out(candidate.obstacle == REASON_HOLD ? REASON_HOLD : REASON_DEADLINE);
-    return candidate;
+    return assess_room(situation, target, candidate);
 }
 
 static struct candidate rank_target(const struct situation *situation, size_t target)
 {
     struct history history = history_of(situation->ledger, target);
+    if (plan_changes_key(situation, target))
+        history.last = NULL;
     struct candidate candidate = assess(situation, target, &history);
     if (candidate.rank == RANK_OUT)
         return candidate;
@@ -155,8 +208,10 @@ static struct candidate rank_target(const struct situation *situation, size_t ta
 
     if (own && rule_after(&own->verdict, policy).same_target == SAME_LAST) {
         candidate.rank = RANK_TIMED_OUT;
+    } else if (candidate.needs_slot) {
+        candidate.rank = RANK_QUEUE;
     } else if (own && own == ledger_last_attempt(situation->ledger) &&
-               (history.next_is_free ||
+               ((history.next_is_free && candidate.obstacle != REASON_THROTTLE) ||
                 candidate.ready_ms - history.first->started_ms <= policy->failover_wait_ms)) {
         candidate.rank = RANK_STAY;
     } else if (candidate.ready_ms > situation->now_ms) {
@@ -174,7 +229,26 @@ static bool is_better(const struct candidate *candidate, const struct candidate 
 {
     if (candidate->rank != best->rank)
         return candidate->rank < best->rank;
+    if (candidate->rank == RANK_QUEUE)
+        return candidate->backlog < best->backlog;
     return candidate->rank >= RANK_LATER && candidate->ready_ms < best->ready_ms;
+}
+
+/* Whether another target lacks nothing but room, so that using this one would be a spill. A call
+ * that has met a failure, and cannot wait for that room, is past sparing it. */
+static bool would_spill(const struct situation *situation, size_t last_resort)
+{
+    if (history_of(situation->ledger, last_resort).last)
+        return false;
+    for (size_t i = 0; i < situation->route->target_count; i++) {
+        if (situation->route->targets[i].last_resort || is_barred_by_effect(situation, i))
+            continue;
+        struct candidate other = rank_target(situation, i);
+        if ((other.obstacle == REASON_BULKHEAD || other.obstacle == REASON_THROTTLE) &&
+            (other.rank != RANK_OUT || situation->ledger->attempts == 0))
+            return true;
+    }
+    return false;
 }
 
 struct plan plan_next(const struct situation *situation, struct random *random)
@@ -189,8 +263,10 @@ struct plan plan_next(const struct situation *situation, struct random *random)
     struct candidate best = ruled_out(REASON_NONE);
     size_t usable = 0;
 
-    for (size_t i = 0; i < situation->route->target_count; i++) {
-        if (must_stay && i != last->target)
+    for (size_t place = 0; place < situation->route->target_count; place++) {
+        size_t i = situation->order ? situation->order[place] : place;
+        if ((must_stay && i != last->target) ||
+            (situation->route->targets[i].last_resort && would_spill(situation, i)))
             continue;
         if (is_barred_by_effect(situation, i)) {
             plan.conclusion = "the request may have had an effect, so it kept to its upstream";
@@ -208,6 +284,11 @@ struct plan plan_next(const struct situation *situation, struct random *random)
     if (best.rank == RANK_OUT) {
         if (!plan.conclusion)
             plan.conclusion = last ? "no target was left to try" : "no target was available";
+    } else if (best.needs_slot) {
+        plan.action = PLAN_QUEUE;
+        plan.reason = REASON_BULKHEAD;
+        plan.until_ms = earlier(situation->now_ms + queue_time_left_ms(situation, plan.target),
+                                ledger->deadline_ms);
     } else if (best.ready_ms <= situation->now_ms) {
         plan.action = PLAN_SEND;
         plan.has_alternative = usable > 1 && ledger->repeat == REPEAT_SAFE;

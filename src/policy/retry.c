@@ -2,8 +2,15 @@
 
 #include "base/clock.h"
 #include "policy/backoff.h"
+#include "policy/spread.h"
 
 enum { VERIFICATION_TRIES = 3, DNS_RETRY_MS = 5000, SILENCE_IS_A_TIMEOUT_MS = 4 * 60 * 1000 };
+
+static enum rebuff rebuff_at_before(const struct ledger *ledger, const struct step *step)
+{
+    struct ledger before = {.steps = ledger->steps, .step_count = (size_t)(step - ledger->steps)};
+    return rebuff_at(&before, step->target, step->key);
+}
 
 struct history history_of(const struct ledger *ledger, size_t target)
 {
@@ -16,6 +23,10 @@ struct history history_of(const struct ledger *ledger, size_t target)
             history.failed_probe = true;
         if (step->kind != STEP_ATTEMPT)
             continue;
+        /* Going on to a pool's next key uses up no attempt. */
+        if (history.last && history.last->key != step->key &&
+            rebuff_of(history.last) > rebuff_at_before(ledger, step))
+            history.counted--;
         /* Neither is the upstream failing, and each has a cure that works the first time. */
         bool stale = step->verdict.fault == FAULT_STALE_CONNECTION;
         bool refused = step->verdict.foreign_reasoning;

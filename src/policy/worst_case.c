@@ -60,7 +60,7 @@ static struct worst_case play(const struct route *route, bool streamed, enum rep
     ledger->stream = streamed;
     ledger->repeat = repeat;
     ledger->deadline_ms = INT64_MAX;
-    struct situation situation = {ledger, &unlucky, views, 0};
+    struct situation situation = {.ledger = ledger, .route = &unlucky, .views = views};
     struct random random = {0};
     struct plan plan = plan_next(&situation, &random);
     while (plan.action != PLAN_GIVE_UP && situation.now_ms < route->deadline_ms) {

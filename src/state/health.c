@@ -12,9 +12,27 @@ struct health *health_new(const struct config *config)
     struct health *health = alloc_zeroed(1, sizeof *health);
     health->count = config->upstream_count;
     health->upstreams = alloc_zeroed(health->count, sizeof *health->upstreams);
-    for (size_t i = 0; i < health->count; i++)
-        pthread_mutex_init(&health->upstreams[i].lock, NULL);
+    for (size_t i = 0; i < health->count; i++) {
+        struct upstream_health *upstream = &health->upstreams[i];
+        const struct policy *policy = &config->upstreams[i].policy;
+        pthread_mutex_init(&upstream->lock, NULL);
+        if (policy->bulkhead.concurrency > 0)
+            upstream->bulkhead = bulkhead_new(&policy->bulkhead);
+        if (policy->throttle.rpm > 0 || policy->throttle.tpm > 0 ||
+            upstream_learns_limits(&config->upstreams[i]))
+            upstream->throttles = throttles_new(&policy->throttle);
+    }
     return health;
+}
+
+struct bulkhead *health_bulkhead(struct health *health, const struct upstream *upstream)
+{
+    return health->upstreams[upstream->index].bulkhead;
+}
+
+struct throttles *health_throttles(struct health *health, const struct upstream *upstream)
+{
+    return health->upstreams[upstream->index].throttles;
 }
 
 static void remove_model(struct upstream_health *upstream, struct model_health *model)
@@ -35,6 +53,8 @@ void health_free(struct health *health)
         while (upstream->model_count > 0)
             remove_model(upstream, upstream->models[0]);
         holds_free(&upstream->holds);
+        bulkhead_free(upstream->bulkhead);
+        throttles_free(upstream->throttles);
         pthread_mutex_destroy(&upstream->lock);
     }
     free(health->upstreams);

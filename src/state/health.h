@@ -10,6 +10,16 @@ enum { HEALTH_MAX_MODELS = 100 };
 struct health *health_new(const struct config *config);
 void health_free(struct health *health);
 
+/* Each is NULL for an upstream that has no use for it. */
+struct bulkhead *health_bulkhead(struct health *health, const struct upstream *upstream);
+struct throttles *health_throttles(struct health *health, const struct upstream *upstream);
+
+/* A tool's limits are often for each endpoint, which its headers do not say. */
+static inline bool upstream_learns_limits(const struct upstream *upstream)
+{
+    return upstream->policy.throttle.learn && !upstream_is_tool(upstream);
+}
+
 /* Where a request is going. */
 struct destination {
     const struct target *target;
@@ -19,7 +29,7 @@ struct destination {
     bool lookup; /* a token count or a model list: no breaker takes notice of it */
 };
 
-/* Fills in all of *view but `unable`. */
+/* Fills in what *view says of the breaker, holds and the retry budget. */
 void health_view(struct health *health, const struct destination *destination, int64_t now_ms,
                  struct target_view *view);
 

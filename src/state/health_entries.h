@@ -2,8 +2,10 @@
 #pragma once
 #include "policy/latency.h"
 #include "policy/retry_budget.h"
+#include "state/bulkhead.h"
 #include "state/health.h"
 #include "state/holds.h"
+#include "state/throttles.h"
 
 #include <pthread.h>
 
@@ -26,6 +28,8 @@ struct upstream_health {
     struct breaker breaker; /* with `scope: upstream` */
     struct retry_budget retry_budget;
     struct holds holds;
+    struct bulkhead *bulkhead; /* these two are optional, and have locks of their own */
+    struct throttles *throttles;
     struct model_health *models[HEALTH_MAX_MODELS + 1];
     size_t model_count;
     int64_t in_flight;

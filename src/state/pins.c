@@ -11,7 +11,7 @@ enum { WAYS = 8, SETS = PINS_MAX / WAYS };
 /* Hashes, so that an entry is small and names no upstream by a pointer into one config. */
 struct pin {
     uint64_t id;
-    uint64_t upstream;
+    uint64_t upstream; /* plus the key's place */
 };
 
 struct pins {
@@ -50,16 +50,18 @@ static void put_first(struct pin *set, struct pin pin)
     set[0] = pin;
 }
 
-void pins_remember(struct pins *pins, struct bytes id, const struct upstream *upstream)
+void pins_remember(struct pins *pins, struct bytes id, const struct upstream *upstream, int key)
 {
-    struct pin pin = {hash_bytes(pins->seed, id), hash_bytes(0, bytes_of(upstream->name))};
+    struct pin pin = {hash_bytes(pins->seed, id),
+                      hash_bytes(0, bytes_of(upstream->name)) + (uint64_t)key};
     pthread_mutex_lock(&pins->lock);
     put_first(pins->sets[pin.id % SETS], pin);
     pthread_mutex_unlock(&pins->lock);
     atomic_store(&pins->used, true);
 }
 
-const struct upstream *pins_find(struct pins *pins, struct bytes id, const struct route *route)
+const struct upstream *pins_find(struct pins *pins, struct bytes id, const struct route *route,
+                                 int *key)
 {
     uint64_t wanted = hash_bytes(pins->seed, id);
     struct pin *set = pins->sets[wanted % SETS];
@@ -68,9 +70,15 @@ const struct upstream *pins_find(struct pins *pins, struct bytes id, const struc
     if (pin.id == wanted)
         put_first(set, pin);
     pthread_mutex_unlock(&pins->lock);
-    for (size_t i = 0; pin.id == wanted && i < route->target_count; i++)
-        if (hash_bytes(0, bytes_of(route->targets[i].upstream->name)) == pin.upstream)
-            return route->targets[i].upstream;
+    for (size_t i = 0; pin.id == wanted && i < route->target_count; i++) {
+        const struct upstream *upstream = route->targets[i].upstream;
+        uint64_t place = pin.upstream - hash_bytes(0, bytes_of(upstream->name));
+        if (place > upstream->keys.count)
+            continue;
+        if (key)
+            *key = (int)place;
+        return upstream;
+    }
     return NULL;
 }
 

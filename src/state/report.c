@@ -92,6 +92,8 @@ struct upstream_report health_report(struct health *health, const struct upstrea
     report_models(known, &upstream->policy.breaker, now_ms, &report);
     report_holds(&known->holds, now_ms, &report);
     pthread_mutex_unlock(&known->lock);
+    report.queued = known->bulkhead ? bulkhead_load(known->bulkhead).queued : 0;
+    report.paced = known->throttles ? throttles_waiting(known->throttles) : 0;
     return report;
 }
 

@@ -40,6 +40,8 @@ struct hold_report {
 struct upstream_report {
     enum breaker_state state; /* the worst of its breakers */
     int64_t in_flight;
+    int64_t queued;   /* for a slot in its bulkhead */
+    int64_t paced;    /* for a turn in a throttle */
     int64_t attempts; /* since start */
     int64_t failures;
     struct model_report *models;

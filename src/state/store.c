@@ -289,12 +289,14 @@ void store_free(struct store *store)
 {
     if (!store)
         return;
+    daily_save(store);
     pthread_mutex_lock(&store->lock);
     store->stopping = true;
     pthread_cond_signal(&store->wanted);
     pthread_mutex_unlock(&store->lock);
     pthread_join(store->thread, NULL);
     unwritten_forget(store);
+    daily_forget(store);
     database_free(store->db);
     escalation_list_free(&store->news);
     clock_free(&store->clock);

@@ -148,6 +148,20 @@ struct stale_search {
 
 void store_find_stale(struct store *store, struct stale_search *search);
 
+/* The tokens of tenants that have a daily budget. */
+
+struct daily_tokens {
+    char tenant[NAME_SIZE];
+    int64_t day; /* since 1970, in UTC */
+    int64_t tokens;
+};
+
+/* Written with the next round, or with a later one if that fails. */
+void store_add_daily_tokens(struct store *store, const char *tenant, int64_t day, int64_t tokens);
+
+/* The one function here that waits for the disk. The caller frees the array. */
+struct daily_tokens *store_read_daily_tokens(struct store *store, int64_t day, size_t *count);
+
 /* How it is doing, as of its last round of work. */
 struct store_report {
     const char *problem; /* NULL, or as in a task */

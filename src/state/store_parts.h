@@ -26,6 +26,13 @@ struct order {
 
 TAILQ_HEAD(orders, order);
 
+struct unsaved_daily {
+    void *by_tenant; /* a search tree of the list's rows */
+    struct unsaved_tokens *first;
+    size_t count;
+    bool ordered; /* a queued order will take them */
+};
+
 struct store {
     const struct config *config;
     struct memory_budget *budget;
@@ -41,6 +48,7 @@ struct store {
     struct escalation_list news;
     struct escalation_watch *watch;
     bool watching_over;
+    struct unsaved_daily daily;
 
     /* The rest is the store's thread's alone. */
     struct database *db;
@@ -123,6 +131,10 @@ void claims_end_withdrawn(struct store *store);
 /* store_settle.c: the settlements that could not be written. */
 void unwritten_apply(struct store *store);
 void unwritten_forget(struct store *store);
+
+/* store_daily.c: the tokens that have not been written. */
+void daily_save(struct store *store);
+void daily_forget(struct store *store);
 
 /* store_escalations.c */
 void escalation_make_id(char id[ESCALATION_ID_SIZE]);

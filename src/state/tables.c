@@ -343,6 +343,38 @@ enum answer_found stale_get(struct database *db, const struct stale_name *name, 
     return found;
 }
 
+void daily_prepare(struct database *db, int64_t today)
+{
+    database_run(db,
+                 "CREATE TABLE IF NOT EXISTS daily_tokens (day INT, tenant TEXT, tokens INT,"
+                 " PRIMARY KEY (day, tenant)) WITHOUT ROWID",
+                 NULL);
+    database_run(db, "DELETE FROM daily_tokens WHERE day < ?", VALUES(NUMBER(today)));
+}
+
+void daily_add(struct database *db, const struct daily_tokens *row)
+{
+    database_run(db,
+                 "INSERT INTO daily_tokens VALUES (?1, ?2, ?3)"
+                 " ON CONFLICT (day, tenant) DO UPDATE SET tokens = tokens + ?3",
+                 VALUES(NUMBER(row->day), TEXT(row->tenant), NUMBER(row->tokens)));
+}
+
+struct daily_tokens *daily_read(struct database *db, int64_t day, size_t *count)
+{
+    struct rows *rows = database_query(db, "SELECT tenant, tokens FROM daily_tokens WHERE day = ?",
+                                       VALUES(NUMBER(day)));
+    struct daily_tokens *found = NULL;
+    for (*count = 0; rows_next(rows); ++*count) {
+        if ((*count & (*count + 1)) == 0)
+            found = alloc_resize(found, 2 * *count + 1, sizeof *found);
+        found[*count] = (struct daily_tokens){.day = day};
+        read_text(rows, found[*count].tenant, NAME_SIZE);
+        found[*count].tokens = rows_number(rows);
+    }
+    return found;
+}
+
 #define SWEEP(table, which) \
     "DELETE FROM " table " WHERE rowid IN (SELECT rowid FROM " table " " which " LIMIT ?2)"
 #define EXPIRED "expires_ms <= ?1 ORDER BY expires_ms"

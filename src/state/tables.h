@@ -84,6 +84,11 @@ void stale_get_vary(struct database *db, struct stale_name *name);
 enum answer_found stale_get(struct database *db, const struct stale_name *name, int64_t now_ms,
                             int64_t max_age_ms, struct stored_answer *answer);
 
+/* Before the other two: makes their table if the file has none, and drops the days before today. */
+void daily_prepare(struct database *db, int64_t today);
+void daily_add(struct database *db, const struct daily_tokens *row);
+struct daily_tokens *daily_read(struct database *db, int64_t day, size_t *count);
+
 /* What can be deleted to make room, the least missed first. */
 enum litter {
     LITTER_EXPIRED_RECORDS,

@@ -17,12 +17,14 @@ static const struct part {
 } parts[] = {
     {LEVEL_TOP, "Daemon", "At the top level."},
     {LEVEL_POLICY, "Policy", "Under `defaults`, an upstream, an operation, a route or a target."},
-    {LEVEL_DEFAULTS | LEVEL_UPSTREAM, "Breaker", "Under `defaults` or an upstream."},
+    {LEVEL_DEFAULTS | LEVEL_UPSTREAM, "Breaker, bulkhead and throttle",
+     "Under `defaults` or an upstream."},
     {LEVEL_UPSTREAM, "Upstream", "Under each name in `upstreams`."},
     {LEVEL_OPERATION, "Operation", "In each entry of an upstream's `operations`."},
     {LEVEL_PRICE, "Price", "Under each model pattern in an upstream's `prices`."},
     {LEVEL_ROUTE, "Route", "In each entry of `routes`."},
     {LEVEL_TARGET, "Target", "In each entry of a route's `to`."},
+    {LEVEL_TENANT, "Tenant", "Under each name in `tenants`. An unset limit is no limit."},
 };
 
 static void write_row(const struct setting *setting, struct buffer *out)

@@ -225,7 +225,7 @@ TEST(absent_features_are_not_taken_for_typos)
     refused("budget: {tpm: 1}", 1, "budget: is not supported");
     refused("admin: {faults: true}", 1, "admin.faults: is not supported");
     refused("defaults: {stream: {on_cut: resume}}", 1, "stream.on_cut: is not supported");
-    refused("defaults: {bulkhead: {queue: 1}}", 1, "bulkhead: is not supported");
+    refused("defaults: {stream: {on_cut: resume}}", 1, "on_cut: is not supported");
     refused(OPENAI "keys: [a, b]", 3, "keys: is not supported");
     refused(OPENAI "api: grpc", 3,
             "\"grpc\" is not one of openai, openai-chat, anthropic, gemini, mcp or http");

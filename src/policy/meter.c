@@ -1,0 +1,181 @@
+#include "policy/meter.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+enum {
+    ROUNDING_MS = 1000, /* many providers give whole seconds */
+    LONGEST_WAIT_MS = MINUTE_MS + 5000,
+    WAIT_ON_FIRST_WORD_MS = 10 * 1000,
+    AMPLE = 10,
+    AWAIT_READING_MS = 50,
+    REFILL_DOUBTED_MS = 10 * MINUTE_MS,
+};
+
+static size_t second_index(const struct minute *minute, int64_t at_ms)
+{
+    return (size_t)(at_ms / 1000) % COUNT_OF(minute->seconds);
+}
+
+static int64_t still_counted(const struct second *second, int64_t now_ms)
+{
+    return second->last_ms + MINUTE_MS > now_ms ? second->amount : 0;
+}
+
+int64_t minute_used(const struct minute *minute, int64_t now_ms)
+{
+    int64_t used = 0;
+    for (size_t i = 0; i < COUNT_OF(minute->seconds); i++)
+        used += still_counted(&minute->seconds[i], now_ms);
+    return used;
+}
+
+int64_t minute_ready_ms(const struct minute *minute, int64_t limit, int64_t ahead, int64_t amount,
+                        int64_t now_ms)
+{
+    int64_t wanted = ahead + earlier(amount, limit);
+    int64_t whole_minutes = later(wanted - 1, 0) / limit;
+    int64_t excess = minute_used(minute, now_ms) + wanted - (whole_minutes + 1) * limit;
+    int64_t ready_ms = now_ms;
+    size_t newest = second_index(minute, now_ms);
+    for (size_t i = 1; excess > 0 && i <= COUNT_OF(minute->seconds); i++) {
+        const struct second *second = &minute->seconds[(newest + i) % COUNT_OF(minute->seconds)];
+        excess -= still_counted(second, now_ms);
+        ready_ms = later(ready_ms, second->last_ms + MINUTE_MS);
+    }
+    return ready_ms + whole_minutes * MINUTE_MS;
+}
+
+void minute_spend(struct minute *minute, int64_t amount, int64_t now_ms)
+{
+    struct second *second = &minute->seconds[second_index(minute, now_ms)];
+    *second = (struct second){now_ms, still_counted(second, now_ms) + amount};
+}
+
+void minute_correct(struct minute *minute, int64_t change, int64_t spent_ms, int64_t now_ms)
+{
+    struct second *second = &minute->seconds[second_index(minute, spent_ms)];
+    if (now_ms - spent_ms < MINUTE_MS)
+        second->amount = later(second->amount + change, 0);
+    else if (change > 0)
+        minute_spend(minute, change, now_ms);
+}
+
+static double at_most(double value, double limit)
+{
+    return value < limit ? value : limit;
+}
+
+void meter_advance(struct meter *meter, int64_t now_ms)
+{
+    if (!meter->believed || now_ms < meter->level_ms)
+        return;
+    double limit = (double)meter->last.limit;
+    if (meter->refill_per_ms > 0) {
+        double refill = meter->refill_per_ms * (double)(now_ms - meter->level_ms);
+        meter->level = at_most(meter->level + refill, limit);
+    } else if (now_ms >= meter->reset_at_ms &&
+               (meter->renewed_ms == 0 || now_ms - meter->renewed_ms >= MINUTE_MS)) {
+        /* The period is a guess, so a second renewal waits for a reading. */
+        meter->level = limit;
+        meter->renewed_ms = now_ms;
+        meter->reset_at_ms = now_ms + meter->period_ms;
+    }
+    meter->level_ms = now_ms;
+}
+
+static double wait_for(const struct meter *meter, int64_t wanted, int64_t now_ms)
+{
+    double lacking = (double)wanted - meter->level;
+    if (lacking <= 0)
+        return 0;
+    if (meter->refill_per_ms > 0)
+        return lacking / meter->refill_per_ms + 1;
+    int64_t further_periods =
+        later(wanted - later((int64_t)meter->level, 0) - 1, 0) / meter->last.limit;
+    int64_t until_reset_ms = meter->reset_at_ms - now_ms;
+    return (double)(until_reset_ms > 0 ? until_reset_ms : AWAIT_READING_MS) +
+           (double)further_periods * (double)meter->period_ms;
+}
+
+int64_t meter_ready_ms(const struct meter *meter, int64_t ahead, int64_t amount, int64_t now_ms)
+{
+    amount = earlier(amount, meter->last.limit);
+    if (!meter->believed || wait_for(meter, amount, now_ms) > LONGEST_WAIT_MS)
+        return now_ms;
+    return now_ms + (int64_t)at_most(wait_for(meter, ahead + amount, now_ms), 60.0 * MINUTE_MS);
+}
+
+/* A header that always says the same is no count. Until it changes, it may cost one short wait. */
+static bool is_credible(const struct meter *meter, const struct reading *reading)
+{
+    bool ample = reading->remaining >= AMPLE && reading->remaining >= reading->limit / 2;
+    bool brief = reading->reset_ms >= 0 && reading->reset_ms <= WAIT_ON_FIRST_WORD_MS;
+    return meter->counts || ample || (meter->last.limit == 0 && brief);
+}
+
+/* A window's end stays where it is, whereas each request puts off a steady refill's. */
+static bool shows_refill(struct meter *meter, const struct reading *reading, int64_t sent_ms,
+                         int64_t now_ms)
+{
+    if (now_ms + ROUNDING_MS < meter->anchor_earliest_ms)
+        return sent_ms + reading->reset_ms > meter->anchor_latest_ms + ROUNDING_MS;
+    meter->anchor_earliest_ms = sent_ms + reading->reset_ms;
+    meter->anchor_latest_ms = now_ms + reading->reset_ms;
+    return false;
+}
+
+static void learn_renewal(struct meter *meter, const struct reading *reading,
+                          const struct witness *witness, int64_t now_ms)
+{
+    if (reading->reset_ms < 0) {
+        meter->refill_per_ms = (double)reading->limit / MINUTE_MS;
+        return;
+    }
+    if (witness->refused && meter->refill_per_ms > 0 && reading->remaining == 0 &&
+        meter->last.remaining == 0 && now_ms - meter->last_sent_ms < MINUTE_MS)
+        meter->refill_doubted_until_ms = now_ms + REFILL_DOUBTED_MS;
+    bool refills =
+        shows_refill(meter, reading, witness->sent_ms, now_ms) || meter->refill_per_ms > 0;
+    if (now_ms < meter->refill_doubted_until_ms)
+        meter->refill_per_ms = 0;
+    else if (refills && reading->reset_ms > ROUNDING_MS && reading->remaining < reading->limit)
+        /* What remains is rounded down, so up to one less may have been used. */
+        meter->refill_per_ms =
+            ((double)(reading->limit - reading->remaining) - 0.5) / (double)reading->reset_ms;
+
+    bool same_window = meter->believed && meter->renewed_ms == 0 &&
+                       witness->sent_ms + reading->reset_ms <= meter->reset_at_ms;
+    int64_t reset_at_ms = now_ms + reading->reset_ms;
+    meter->reset_at_ms = same_window ? earlier(meter->reset_at_ms, reset_at_ms) : reset_at_ms;
+    meter->period_ms = earlier(later(meter->period_ms, reading->reset_ms), MINUTE_MS);
+}
+
+void meter_learn(struct meter *meter, const struct reading *reading, const struct witness *witness,
+                 int64_t now_ms)
+{
+    bool outdated = witness->sent_ms < later(meter->last_sent_ms, meter->renewed_ms);
+    if (reading->limit == 0 || outdated)
+        return;
+    if (reading->limit != meter->last.limit)
+        *meter = (struct meter){.last.limit = meter->last.limit};
+    else
+        meter->counts |= reading->remaining != meter->last.remaining;
+    meter->counts |= witness->refused;
+    learn_renewal(meter, reading, witness, now_ms);
+
+    double refill = meter->refill_per_ms * (double)(now_ms - witness->sent_ms);
+    double most = at_most((double)(reading->remaining - witness->sent_since) + refill,
+                          (double)reading->limit);
+    double least = most - (double)witness->unsure;
+    /* Our own count stands for as long as the reading allows it. */
+    if (!meter->believed || meter->level > most)
+        meter->level = most;
+    else if (meter->level < least)
+        meter->level = least;
+    meter->level_ms = now_ms;
+    meter->renewed_ms = 0;
+    meter->believed = is_credible(meter, reading);
+    meter->last = *reading;
+    meter->last_sent_ms = witness->sent_ms;
+}

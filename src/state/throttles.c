@@ -1,0 +1,159 @@
+#include "state/throttles.h"
+
+#include "base/alloc.h"
+#include "base/clock.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+enum { WAYS = 16, SETS = THROTTLES_MAX / WAYS };
+
+struct throttle_entry {
+    uint64_t id;
+    int64_t passes;
+    int64_t needed_until_ms;
+    struct throttle throttle;
+    struct minute configured[];
+};
+
+struct throttles {
+    pthread_mutex_t lock;
+    struct throttle_policy policy;
+    int64_t latest_ms;
+    struct throttle_entry *sets[SETS][WAYS];
+    struct throttle_entry *shared; /* keeps the configured limits, and learns nothing */
+};
+
+static struct throttle_entry *entry_new(const struct throttle_policy *policy, uint64_t id)
+{
+    size_t minutes = policy->rpm > 0 || policy->tpm > 0 ? 2 : 0;
+    struct throttle_entry *entry = alloc_zeroed(1, sizeof *entry + minutes * sizeof(struct minute));
+    entry->id = id;
+    entry->throttle.configured = minutes ? entry->configured : NULL;
+    return entry;
+}
+
+struct throttles *throttles_new(const struct throttle_policy *policy)
+{
+    struct throttles *throttles = alloc_zeroed(1, sizeof *throttles);
+    pthread_mutex_init(&throttles->lock, NULL);
+    throttles->policy = *policy;
+    throttles->shared = entry_new(policy, 0);
+    return throttles;
+}
+
+void throttles_free(struct throttles *throttles)
+{
+    if (!throttles)
+        return;
+    for (size_t i = 0; i < THROTTLES_MAX; i++)
+        free(throttles->sets[i / WAYS][i % WAYS]);
+    free(throttles->shared);
+    pthread_mutex_destroy(&throttles->lock);
+    free(throttles);
+}
+
+/* Threads read their clocks before they get the lock, and a throttle's time must not go back. */
+static int64_t lock_at(struct throttles *throttles, int64_t now_ms)
+{
+    pthread_mutex_lock(&throttles->lock);
+    return throttles->latest_ms = later(throttles->latest_ms, now_ms);
+}
+
+static struct throttle_entry *entry_for(struct throttles *throttles, const struct pass *pass)
+{
+    if (pass->entry)
+        return pass->entry;
+    struct throttle_entry **set = throttles->sets[pass->id % SETS];
+    struct throttle_entry **spare = NULL;
+    for (size_t way = 0; way < WAYS; way++) {
+        struct throttle_entry *entry = set[way];
+        if (entry && entry->id == pass->id)
+            return entry;
+        if (!entry || (entry->passes == 0 && entry->needed_until_ms <= throttles->latest_ms))
+            spare = &set[way];
+        if (!entry)
+            break;
+    }
+    if (!spare)
+        return throttles->shared;
+    free(*spare);
+    return *spare = entry_new(&throttles->policy, pass->id);
+}
+
+static void attach(struct pass *pass, struct throttle_entry *entry)
+{
+    entry->passes += !pass->entry;
+    pass->entry = entry;
+}
+
+struct throttle_outlook throttles_outlook(struct throttles *throttles, const struct pass *pass,
+                                          int64_t now_ms)
+{
+    int64_t at_ms = lock_at(throttles, now_ms);
+    struct throttle_outlook outlook = throttle_outlook(&entry_for(throttles, pass)->throttle,
+                                                       &throttles->policy, &pass->ticket, at_ms);
+    pthread_mutex_unlock(&throttles->lock);
+    outlook.ready_ms -= at_ms - now_ms;
+    return outlook;
+}
+
+void throttles_join(struct throttles *throttles, struct pass *pass, int64_t now_ms)
+{
+    lock_at(throttles, now_ms);
+    attach(pass, entry_for(throttles, pass));
+    throttle_join(&pass->entry->throttle, &pass->ticket);
+    pthread_mutex_unlock(&throttles->lock);
+}
+
+bool throttles_send(struct throttles *throttles, struct pass *pass, int64_t now_ms)
+{
+    now_ms = lock_at(throttles, now_ms);
+    struct throttle_entry *entry = entry_for(throttles, pass);
+    bool sent = throttle_send(&entry->throttle, &throttles->policy, &pass->ticket, now_ms);
+    if (sent)
+        attach(pass, entry);
+    pthread_mutex_unlock(&throttles->lock);
+    return sent;
+}
+
+void throttles_hear(struct throttles *throttles, struct pass *pass, const struct reading *readings,
+                    bool refused, int64_t now_ms)
+{
+    now_ms = lock_at(throttles, now_ms);
+    struct throttle_entry *entry = pass->entry;
+    throttle_hear(&entry->throttle, &pass->ticket, entry == throttles->shared ? NULL : readings,
+                  refused, now_ms);
+    if (readings)
+        entry->needed_until_ms = now_ms + MINUTE_MS;
+    pthread_mutex_unlock(&throttles->lock);
+}
+
+void throttles_settle(struct throttles *throttles, struct pass *pass, const struct usage *usage,
+                      int64_t now_ms)
+{
+    now_ms = lock_at(throttles, now_ms);
+    struct throttle_entry *entry = pass->entry;
+    throttle_settle(&entry->throttle, &pass->ticket, usage, now_ms);
+    if (usage && entry->throttle.configured)
+        entry->needed_until_ms = now_ms + MINUTE_MS;
+    entry->passes--;
+    pthread_mutex_unlock(&throttles->lock);
+    pass->entry = NULL;
+}
+
+static int64_t waiting_at(const struct throttle_entry *entry)
+{
+    return entry ? entry->throttle.joined[MEASURE_REQUESTS] - entry->throttle.left[MEASURE_REQUESTS]
+                 : 0;
+}
+
+int64_t throttles_waiting(struct throttles *throttles)
+{
+    pthread_mutex_lock(&throttles->lock);
+    int64_t waiting = waiting_at(throttles->shared);
+    for (size_t i = 0; i < THROTTLES_MAX; i++)
+        waiting += waiting_at(throttles->sets[i / WAYS][i % WAYS]);
+    pthread_mutex_unlock(&throttles->lock);
+    return waiting;
+}

@@ -1,0 +1,29 @@
+/* throttles.h: one upstream's throttles, by key and model. Any thread may use it. */
+#pragma once
+#include "policy/throttle.h"
+
+/* Past this, those in use stay, and further keys and models share one. */
+enum { THROTTLES_MAX = 1024 };
+
+struct throttles *throttles_new(const struct throttle_policy *policy);
+void throttles_free(struct throttles *throttles);
+
+/* A ticket, and the throttle that it is for. Start it with id and ticket.prompt. */
+struct pass {
+    uint64_t id; /* a seeded hash of the key and the model */
+    struct ticket ticket;
+    struct throttle_entry *entry; /* from joining or sending until it is settled */
+};
+
+/* Each does as its namesake in policy/throttle.h. */
+struct throttle_outlook throttles_outlook(struct throttles *throttles, const struct pass *pass,
+                                          int64_t now_ms);
+void throttles_join(struct throttles *throttles, struct pass *pass, int64_t now_ms);
+bool throttles_send(struct throttles *throttles, struct pass *pass, int64_t now_ms);
+void throttles_hear(struct throttles *throttles, struct pass *pass, const struct reading *readings,
+                    bool refused, int64_t now_ms);
+void throttles_settle(struct throttles *throttles, struct pass *pass, const struct usage *usage,
+                      int64_t now_ms);
+
+/* How many calls wait for their turn. */
+int64_t throttles_waiting(struct throttles *throttles);
