@@ -14,24 +14,30 @@ enum {
     SOON_MS = 1000,
 };
 
+static double whole_at_after(struct allotment allotment, int64_t per_minute, int64_t amount,
+                             int64_t now_ms)
+{
+    double from = allotment.whole_at_ms > (double)now_ms ? allotment.whole_at_ms : (double)now_ms;
+    return from + (double)amount * MINUTE_MS / (double)per_minute;
+}
+
 int64_t allotment_wait_ms(struct allotment allotment, int64_t per_minute, int64_t amount,
                           int64_t now_ms)
 {
     if (per_minute <= 0 || amount == 0)
         return 0;
-    allotment_take(&allotment, per_minute, earlier(amount, per_minute), now_ms);
+    double at = whole_at_after(allotment, per_minute, earlier(amount, per_minute), now_ms);
     /* Rounds up, but not for what is only the error of a sum of fractions. */
-    return later((int64_t)(allotment.whole_at_ms - (double)(now_ms + MINUTE_MS) + 0.99), 0);
+    return later((int64_t)(at - (double)(now_ms + MINUTE_MS) + 0.99), 0);
 }
 
 void allotment_take(struct allotment *allotment, int64_t per_minute, int64_t amount, int64_t now_ms)
 {
     if (per_minute <= 0)
         return;
-    double now = (double)now_ms;
-    double at = (allotment->whole_at_ms > now ? allotment->whole_at_ms : now) +
-                (double)amount * MINUTE_MS / (double)per_minute;
-    allotment->whole_at_ms = at < now + MOST_DEBT_MS ? at : now + MOST_DEBT_MS;
+    double at = whole_at_after(*allotment, per_minute, amount, now_ms);
+    double latest = (double)(now_ms + MOST_DEBT_MS);
+    allotment->whole_at_ms = at < latest ? at : latest;
 }
 
 int64_t budget_tokens_of(const struct usage *usage)

@@ -32,7 +32,7 @@ enum budget {
     BUDGET_TENANT_RETRIES,
 };
 
-/* Zeroed, it refuses nothing. */
+/* A budget that stands in the way. Zeroed, none does. */
 struct overrun {
     enum budget budget;
     int64_t limit;

@@ -17,6 +17,8 @@ const env = {
   AWS_BEARER_TOKEN_BEDROCK: 'dummy-bedrock',
   GOOGLE_CLOUD_PROJECT: 'my-project',
   VLLM_API_KEY: 'dummy-vllm',
+  SUPPORT_TENANT_KEY: 'dummy-support',
+  BATCH_TENANT_KEY: 'dummy-batch',
 };
 const messages = [{ role: 'user', content: 'Say hello.' }];
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');

@@ -222,7 +222,6 @@ TEST(keys_are_not_left_open_to_the_network)
 TEST(absent_features_are_not_taken_for_typos)
 {
     refused("redis: {url: x}", 1, "redis: is not supported by this version");
-    refused("budget: {tpm: 1}", 1, "budget: is not supported");
     refused("admin: {faults: true}", 1, "admin.faults: is not supported");
     refused("defaults: {stream: {on_cut: resume}}", 1, "stream.on_cut: is not supported");
     refused("defaults: {stream: {on_cut: resume}}", 1, "on_cut: is not supported");

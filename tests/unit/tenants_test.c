@@ -1,0 +1,178 @@
+/* Tenants and budgets: their config, their arithmetic, and the bounds of their tables. */
+#include "state/accounts.h"
+#include "state/sessions.h"
+#include "support/config_text.h"
+#include "support/unit.h"
+
+#include <stdio.h>
+
+#define KEYED_UPSTREAM "listen: 0.0.0.0:8400\nupstreams: {openai: {key: k}}\n"
+
+enum { MILLION = 1000000 };
+
+static int64_t now_ms;
+
+static int64_t read_time(struct clock *clock)
+{
+    (void)clock;
+    return now_ms;
+}
+
+static struct clock fake_clock = {.read_monotonic_ms = read_time, .read_wall_ms = read_time};
+
+TEST(mistakes_in_tenants_are_refused)
+{
+    config_text_refused("tenants: {a: {key: k}, b: {key: k}}", NULL, 1, "has the same one");
+    config_text_refused("tenants: {a: {}, A: {}}", NULL, 1, "only in letter case");
+    config_text_refused("tenants: {a b: {}}", NULL, 1, "must be \"*\", or at most 63");
+    config_text_refused("tenants: [a]", NULL, 1, "expected a mapping");
+    config_text_refused("tenants:\n  a:\n    key: ${UNSET:-}", NULL, 3, "anyone could call");
+    config_text_refused("tenants: {a: {routes: []}}", NULL, 1, "is empty");
+    config_text_refused("tenants: {a: {routes: [opnai]}}", NULL, 1, "no route is named");
+    config_text_refused("tenants: {a: {rpm: 0}}", NULL, 1, "rpm");
+    config_text_refused("upstreams: {openai: {keys: [k, k]}}", NULL, 1, "are the same");
+    config_text_refused("upstreams: {openai: {keys: []}}", NULL, 1, "give 1 to 64");
+    config_text_refused("upstreams: {openai: {key: k, keys: [l]}}", NULL, 1, "keep one");
+}
+
+TEST(only_keys_for_all_tenants_open_the_port)
+{
+    config_text_refused(KEYED_UPSTREAM "tenants: {a: {key: t}, b: {}}", NULL, 1, "every tenant");
+    struct config *config =
+        config_text_load(KEYED_UPSTREAM "tenants: {a: {key: t, routes: openai}}", NULL);
+    assert_true(tenant_may_use(config->tenants, config->routes));
+    config_release(config);
+}
+
+TEST(a_rate_gives_a_minute_at_once_and_then_evenly)
+{
+    for (int64_t per_minute = 1; per_minute < 5000; per_minute = per_minute * 3 + 4) {
+        struct allotment rate = {0};
+        int64_t taken = 0;
+        int64_t at_ms = 1000;
+        for (; at_ms <= 1000 + 10 * 60000; taken++) {
+            allotment_take(&rate, per_minute, 1, at_ms);
+            int64_t wait_ms = allotment_wait_ms(rate, per_minute, 1, at_ms);
+            assert_true((wait_ms > 0) == (taken + 1 >= per_minute));
+            at_ms += wait_ms;
+        }
+        assert_int_equal(taken, 11 * per_minute);
+    }
+}
+
+TEST(a_huge_prompt_waits_for_a_whole_minute_and_a_huge_usage_is_forgiven)
+{
+    struct allotment rate = {0};
+    assert_int_equal(allotment_wait_ms(rate, 100, 5000, 0), 0);
+    struct usage absurd = {.input = INT64_MAX, .output = INT64_MAX};
+    allotment_take(&rate, 100, budget_tokens_of(&absurd), 0);
+    assert_int_equal(allotment_wait_ms(rate, 100, 5000, 0), 3600 * 1000);
+}
+
+TEST(a_day_renews_at_midnight_and_not_when_the_clock_goes_back)
+{
+    struct tenant tenant = {.tokens_per_day = 100};
+    struct tenant_spending spending = {0};
+    struct draw draw = {.tokens = 1};
+    int64_t midnight = (int64_t)DAY_MS * 20000;
+    budget_spend_daily(&spending, 100, midnight - 9000);
+    assert_int_equal(budget_check_tenant(&tenant, &spending, draw, 0, midnight - 5).renews_in_ms,
+                     5);
+    assert_int_equal(budget_check_tenant(&tenant, &spending, draw, 0, midnight / 2).budget,
+                     BUDGET_TENANT_DAY);
+    assert_int_equal(budget_check_tenant(&tenant, &spending, draw, 0, midnight).budget,
+                     BUDGET_NONE);
+    spending.tokens_reserved = 100;
+    assert_int_equal(budget_check_tenant(&tenant, &spending, draw, 0, midnight).budget,
+                     BUDGET_TENANT_DAY);
+}
+
+/* One call that uses 10 tokens, if it may. */
+static enum budget call_as(struct accounts *accounts, const struct tenant *tenant, const char *name)
+{
+    struct tab tab = {.accounts = accounts, .clock = &fake_clock};
+    tab_open(&tab, tenant, name, 10, 0);
+    assert_int_equal(tab_take_slot(&tab), SLOT_HELD);
+    enum budget budget = tab_reserve(&tab, (struct draw){.tokens = 10}).budget;
+    if (budget == BUDGET_NONE)
+        tab_spend(&tab, 10);
+    tab_close(&tab);
+    return budget;
+}
+
+TEST(a_million_tenants_reset_no_budget)
+{
+    struct config *config = config_text_load("tenants: {'*': {tokens_per_day: 10}}", NULL);
+    struct accounts *accounts = accounts_new(config);
+    now_ms = 1000;
+    int served = 0;
+    char name[NAME_SIZE];
+    for (int i = 0; i < MILLION; i++) {
+        snprintf(name, sizeof name, "%d", i);
+        served += call_as(accounts, config->any_tenant, name) == BUDGET_NONE;
+    }
+    assert_int_equal(served, MAX_UNLISTED_ACCOUNTS + 1);
+    assert_int_equal(accounts_count_unlisted(accounts), MAX_UNLISTED_ACCOUNTS);
+    assert_int_equal(call_as(accounts, config->any_tenant, "0"), BUDGET_TENANT_DAY);
+
+    now_ms += DAY_MS;
+    assert_int_equal(call_as(accounts, config->any_tenant, "new"), BUDGET_NONE);
+    assert_int_equal(call_as(accounts, config->any_tenant, "newer"), BUDGET_NONE);
+    assert_true(accounts_count_unlisted(accounts) < MAX_UNLISTED_ACCOUNTS);
+    accounts_free(accounts);
+    config_release(config);
+}
+
+static enum budget call_in(struct sessions *sessions, size_t tenant, struct bytes id)
+{
+    struct visit visit = visit_begin(sessions, tenant == 1 ? "loud" : "quiet", tenant, id, now_ms);
+    enum budget budget = visit_reserve(&visit, (struct draw){.tokens = 10}, now_ms).budget;
+    if (budget == BUDGET_NONE)
+        visit_spend(&visit, 10, 0);
+    visit_end(&visit, false, now_ms);
+    return budget;
+}
+
+static const struct budgets ten_tokens = {.session_tokens = 10, .session_idle_ms = 1000};
+
+TEST(a_million_sessions_reset_no_budget_and_leave_room_for_others)
+{
+    struct sessions *sessions = sessions_new(&ten_tokens, 1);
+    now_ms = 0;
+    call_in(sessions, 1, BYTES("first"));
+    for (int i = 1; i < MILLION; i++)
+        call_in(sessions, 1, (struct bytes){(const char *)&i, sizeof i});
+    struct sessions_report report = sessions_report(sessions, now_ms);
+    assert_in_range(report.open, MAX_SESSIONS / 2, MAX_SESSIONS);
+    assert_int_equal(report.open + report.untracked_calls, MILLION);
+    assert_int_equal(call_in(sessions, 1, BYTES("first")), BUDGET_SESSION_TOKENS);
+    assert_int_equal(call_in(sessions, 2, BYTES("first")), BUDGET_NONE);
+    assert_int_equal(call_in(sessions, 2, BYTES("first")), BUDGET_SESSION_TOKENS);
+
+    struct sessions_report idled = sessions_report(sessions, 1000);
+    assert_int_equal(idled.open, 0);
+    assert_int_equal(idled.ended[SESSION_ABANDONED][false].count, report.open + 1);
+    sessions_free(sessions);
+}
+
+TEST(a_call_under_way_keeps_its_session_and_counts_toward_it)
+{
+    struct sessions *sessions = sessions_new(&ten_tokens, 1);
+    struct visit visit = visit_begin(sessions, "", 0, BYTES("task"), 0);
+    assert_int_equal(sessions_report(sessions, 5000).open, 1);
+    struct session_use use;
+    assert_true(sessions_end(sessions, "", BYTES("task"), SESSION_FAILED, 9000, &use));
+    visit_spend(&visit, 7, 0);
+    visit_end(&visit, true, 9000);
+    assert_int_equal(sessions_report(sessions, 9000).ended[SESSION_FAILED][true].tokens, 7);
+    sessions_free(sessions);
+}
+
+RUN_TESTS(cmocka_unit_test(mistakes_in_tenants_are_refused),
+          cmocka_unit_test(only_keys_for_all_tenants_open_the_port),
+          cmocka_unit_test(a_rate_gives_a_minute_at_once_and_then_evenly),
+          cmocka_unit_test(a_huge_prompt_waits_for_a_whole_minute_and_a_huge_usage_is_forgiven),
+          cmocka_unit_test(a_day_renews_at_midnight_and_not_when_the_clock_goes_back),
+          cmocka_unit_test(a_million_tenants_reset_no_budget),
+          cmocka_unit_test(a_million_sessions_reset_no_budget_and_leave_room_for_others),
+          cmocka_unit_test(a_call_under_way_keeps_its_session_and_counts_toward_it))
