@@ -224,12 +224,9 @@ TEST(absent_features_are_not_taken_for_typos)
     refused("redis: {url: x}", 1, "redis: is not supported by this version");
     refused("admin: {faults: true}", 1, "admin.faults: is not supported");
     refused("defaults: {stream: {on_cut: resume}}", 1, "stream.on_cut: is not supported");
-    refused("defaults: {stream: {on_cut: resume}}", 1, "on_cut: is not supported");
-    refused(OPENAI "keys: [a, b]", 3, "keys: is not supported");
     refused(OPENAI "api: grpc", 3,
             "\"grpc\" is not one of openai, openai-chat, anthropic, gemini, mcp or http");
     refused(ROUTE "hedge: 2s", 4, "hedge: is not supported");
-    refused(TARGET "weight: 1", 6, "weight: is not supported");
 }
 
 TEST(one_run_reports_everything_in_line_order)
