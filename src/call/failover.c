@@ -15,8 +15,8 @@
 /* Node's fetch gives up on a response head after five minutes. */
 enum { THREAD_HEAD_WAIT_MS = 4 * 60 * 1000 };
 
-/* A paced call looks again this often, since readings and settlements move its turn. */
-enum { PACE_REVIEW_MS = 250 };
+/* Readings and settlements move a paced call's turn, so it looks again after a part of its wait. */
+enum { PACE_REVIEW_PARTS = 4, PACE_REVIEW_MIN_MS = 250, PACE_REVIEW_MAX_MS = 5000 };
 
 struct standing {
     const char *unable;     /* why it cannot take the request, or NULL */
@@ -208,7 +208,9 @@ static void begin_wait(struct failover *failover, const struct situation *situat
     int64_t until_ms = plan->until_ms;
     if (plan->reason == REASON_THROTTLE) {
         berth_pace(&failover->berth, plan->target, key);
-        until_ms = earlier(until_ms, situation->now_ms + PACE_REVIEW_MS);
+        int64_t part_ms =
+            earlier((until_ms - situation->now_ms) / PACE_REVIEW_PARTS, PACE_REVIEW_MAX_MS);
+        until_ms = earlier(until_ms, situation->now_ms + later(part_ms, PACE_REVIEW_MIN_MS));
     } else if (plan->action == PLAN_WAIT) {
         berth_leave(&failover->berth, NULL);
     } else if (!berth_queue(&failover->berth, plan->target, key, on_seat, failover)) {

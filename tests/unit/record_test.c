@@ -76,7 +76,7 @@ static struct plan plan_at(int64_t now_ms, bool a_is_open)
         {.admission = a_is_open ? ADMIT_NONE : ADMIT_FREELY, .retry_budget_left = true},
         {.admission = ADMIT_FREELY, .retry_budget_left = true},
     };
-    return plan_next(&(struct situation){ledger, &route, views, now_ms}, &random);
+    return plan_next(&(struct situation){ledger, &route, views, now_ms, NULL}, &random);
 }
 
 static enum aftermath aftermath_of(struct finale finale)

@@ -1,5 +1,6 @@
 /* Whole calls under the default policy, whose minutes only virtual time can afford. */
-#include "state/report.h"
+#include "state/bulkhead.h"
+#include "state/health.h"
 #include "support/rig.h"
 #include "support/unit.h"
 
@@ -51,7 +52,7 @@ static int64_t failures_of(struct rig *rig, size_t upstream)
     struct upstream_report report =
         health_report(commons->health, &commons->config->upstreams[upstream], rig->time.now_ms);
     int64_t failures = report.failures;
-    assert_int_equal(report.in_flight, 0);
+    assert_int_equal(report.in_flight + report.queued + report.paced, 0);
     upstream_report_free(&report);
     return failures;
 }
@@ -180,11 +181,15 @@ static bool check_ending(struct client *client)
     return is_model && whole;
 }
 
-TEST(under_seeded_faults_no_half_passes_no_effect_repeats_and_nothing_leaks)
+#define CHAOS_ROUTES                               \
+    "routes:\n"                                    \
+    "  - {path: /two, to: [a, b], deadline: 5m}\n" \
+    "  - {path: /tool, to: [c, d], deadline: 5m}\n"
+
+/* Returns how many whole answers came from models. */
+static int run_chaos(struct rig *rig)
 {
-    struct rig *rig = rig_new(UPSTREAMS "routes:\n"
-                                        "  - {path: /two, to: [a, b], deadline: 5m}\n"
-                                        "  - {path: /tool, to: [c, d], deadline: 5m}\n");
+    memset(effects, 0, sizeof effects);
     struct client *clients[CALLS_AT_ONCE] = {0};
     int whole = 0;
     chaos.state = 8;
@@ -203,9 +208,30 @@ TEST(under_seeded_faults_no_half_passes_no_effect_repeats_and_nothing_leaks)
         buffer_free(&body);
         virtual_clock_advance(&rig->time, random_between(&chaos, 0, 500));
     }
-    assert_in_range(whole, CALLS / 2, CALLS * 2 / 3 - 100);
     for (size_t upstream = A; upstream <= D; upstream++)
         assert_true(failures_of(rig, upstream) > 0);
+    return whole;
+}
+
+TEST(under_seeded_faults_no_half_passes_no_effect_repeats_and_nothing_leaks)
+{
+    struct rig *rig = rig_new(UPSTREAMS CHAOS_ROUTES);
+    assert_in_range(run_chaos(rig), CALLS / 2, CALLS * 2 / 3 - 100);
+    rig_free(rig);
+}
+
+TEST(under_seeded_faults_every_slot_and_turn_comes_back)
+{
+    struct rig *rig =
+        rig_new(UPSTREAMS CHAOS_ROUTES "defaults:\n"
+                                       "  bulkhead: {concurrency: 1, queue: 3, wait: 20s}\n"
+                                       "  throttle: {rpm: 6}\n");
+    assert_in_range(run_chaos(rig), CALLS / 20, CALLS / 2);
+    struct commons *commons = rig->desk.commons;
+    for (size_t upstream = A; upstream <= D; upstream++)
+        assert_false(
+            bulkhead_load(health_bulkhead(commons->health, &commons->config->upstreams[upstream]))
+                .full);
     rig_free(rig);
 }
 
@@ -214,4 +240,5 @@ RUN_TESTS(cmocka_unit_test(a_hang_is_left_before_clients_give_up_only_when_there
           cmocka_unit_test(an_outage_costs_no_wait_once_known_and_ends_within_a_cooldown),
           cmocka_unit_test(a_client_that_leaves_blames_the_upstream_only_after_four_silent_minutes),
           cmocka_unit_test(a_slow_stream_never_leaves_the_client_in_silence),
+          cmocka_unit_test(under_seeded_faults_every_slot_and_turn_comes_back),
           cmocka_unit_test(under_seeded_faults_no_half_passes_no_effect_repeats_and_nothing_leaks))

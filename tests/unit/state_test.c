@@ -60,14 +60,14 @@ TEST(a_pin_in_use_outlives_any_number_of_others)
 {
     const struct route route = {.targets = targets, .target_count = 2};
     struct pins *pins = pins_new(1);
-    pins_remember(pins, BYTES("used"), &upstreams[1]);
-    pins_remember(pins, BYTES("idle"), &upstreams[1]);
+    pins_remember(pins, BYTES("used"), &upstreams[1], 0);
+    pins_remember(pins, BYTES("idle"), &upstreams[1], 0);
     for (int i = 0; i < 4 * PINS_MAX; i++) {
-        pins_remember(pins, (struct bytes){(const char *)&i, sizeof i}, upstreams);
+        pins_remember(pins, (struct bytes){(const char *)&i, sizeof i}, upstreams, 0);
         if (i % 1000 == 0)
-            assert_ptr_equal(pins_find(pins, BYTES("used"), &route), &upstreams[1]);
+            assert_ptr_equal(pins_find(pins, BYTES("used"), &route, NULL), &upstreams[1]);
     }
-    assert_null(pins_find(pins, BYTES("idle"), &route));
+    assert_null(pins_find(pins, BYTES("idle"), &route, NULL));
     pins_free(pins);
 }
 

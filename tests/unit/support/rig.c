@@ -12,6 +12,7 @@ struct transfer {
     struct play play;
     const struct transfer_listener *listener;
     void *owner;
+    char headers[512];
     bool head_given;
     size_t pieces_given;
 };
@@ -35,8 +36,13 @@ static void play_stroke(struct timer *timer)
     struct transfer *transfer = CONTAINER_OF(timer, struct transfer, timer);
     struct transfer was = *transfer;
     if (was.play.status && !was.head_given) {
-        struct header hint = {BYTES("retry-after"), bytes_of(was.play.retry_after)};
-        struct headers headers = {.items = &hint, .count = was.play.retry_after != NULL};
+        struct header items[8] = {{BYTES("retry-after"), bytes_of(was.play.retry_after)}};
+        struct headers headers = {.items = items, .count = was.play.retry_after != NULL};
+        for (struct bytes lines = bytes_of(was.headers); lines.len > 0;) {
+            struct bytes line = bytes_split(&lines, '\n');
+            struct bytes name = bytes_split(&line, ':');
+            items[headers.count++] = (struct header){name, bytes_trim(line)};
+        }
         transfer->head_given = true;
         schedule(transfer);
         was.listener->on_head(was.owner, &(struct transfer_head){was.play.status, &headers, -1});
@@ -62,6 +68,7 @@ static struct transfer *start(struct transport *transport, const struct transfer
         .listener = listener,
         .owner = owner,
     };
+    bytes_store(transfer->headers, sizeof transfer->headers, bytes_of(transfer->play.headers));
     rig->requests[request->upstream->index]++;
     rig->open_transfers++;
     schedule(transfer);
@@ -81,6 +88,31 @@ static bool request_sent(const struct transfer *transfer)
 static bool release_body(struct transfer *transfer)
 {
     return transfer->head_given;
+}
+
+struct receipt {
+    struct timer timer;
+    struct job *job;
+};
+
+static void expect(struct offload *offload, struct job *job)
+{
+    job->submitter = CONTAINER_OF(offload, struct rig, offload);
+}
+
+static void deliver_receipt(struct timer *timer)
+{
+    struct receipt *receipt = CONTAINER_OF(timer, struct receipt, timer);
+    receipt->job->done(receipt->job);
+    free(receipt);
+}
+
+static void hand_back(struct job *job)
+{
+    struct rig *rig = job->submitter;
+    struct receipt *receipt = alloc_zeroed(1, sizeof *receipt);
+    *receipt = (struct receipt){.timer.fire = deliver_receipt, .job = job};
+    timer_soon(&rig->time.clock, &receipt->timer);
 }
 
 static const struct config *load(const char *yaml)
@@ -103,11 +135,14 @@ struct rig *rig_new(const char *yaml)
     rig->time = virtual_clock();
     rig->transport =
         (struct transport){start, pause_transfer, schedule, request_sent, release_body, cancel};
+    rig->offload = (struct offload){.expect = expect, .hand_back = hand_back};
     rig->log_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
     rig->observer = observer_new(1, LOG_INFO, rig->log_fd);
     rig->desk = (struct desk){
         .commons = commons_new(load(yaml), 1),
-        .runtime = {.clock = &rig->time.clock, .transport = &rig->transport},
+        .runtime = {.clock = &rig->time.clock,
+                    .transport = &rig->transport,
+                    .offload = &rig->offload},
         .reporter = observer_reporter(rig->observer, 0),
     };
     return rig;
@@ -181,7 +216,8 @@ static void break_off(struct exchange *exchange)
     finish(exchange);
 }
 
-struct client *rig_send(struct rig *rig, const char *method, const char *path, const char *body)
+static struct client *send_request(struct rig *rig, const char *method, const char *path,
+                                   const char *body, struct header header)
 {
     static const struct exchange_ops ops = {send_head, send_data, send_held,
                                             congested, finish,    break_off};
@@ -198,9 +234,22 @@ struct client *rig_send(struct rig *rig, const char *method, const char *path, c
         .has_body = true,
     };
     headers_add(&request->headers, BYTES("content-type"), BYTES("application/json"));
+    if (header.name.len > 0)
+        headers_add(&request->headers, header.name, header.value);
     assert_true(held_append(&request->body, bytes_of(body)));
     gate_handler(&rig->desk).on_request(&rig->desk, &client->exchange);
     return client;
+}
+
+struct client *rig_send(struct rig *rig, const char *method, const char *path, const char *body)
+{
+    return send_request(rig, method, path, body, (struct header){0});
+}
+
+struct client *rig_send_with(struct rig *rig, const char *path, const char *body,
+                             struct header header)
+{
+    return send_request(rig, "POST", path, body, header);
 }
 
 struct client *client_wait(struct client *client)

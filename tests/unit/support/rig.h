@@ -11,6 +11,7 @@ struct play {
     int64_t gap_ms;
     int status; /* 0: no head */
     const char *retry_after;
+    const char *headers; /* optional: lines of "name: value", copied when the request starts */
     const char *pieces[6];
     enum fault fault;
     bool unsent;
@@ -20,6 +21,7 @@ struct play {
 struct rig {
     struct virtual_clock time;
     struct transport transport;
+    struct offload offload; /* only hands back */
     struct desk desk;
     struct observer *observer;
     int log_fd;
@@ -52,6 +54,10 @@ void rig_free(struct rig *rig);
 
 /* path must outlive the call. */
 struct client *rig_send(struct rig *rig, const char *method, const char *path, const char *body);
+
+/* The same with one more header, which must outlive the call too. */
+struct client *rig_send_with(struct rig *rig, const char *path, const char *body,
+                             struct header header);
 
 /* Lets time pass until its call has ended. */
 struct client *client_wait(struct client *client);

@@ -1,0 +1,319 @@
+/* Bulkheads and throttles on virtual time, against a provider that enforces its limits. */
+#include "state/throttles.h"
+#include "support/rig.h"
+#include "support/unit.h"
+
+#include <stdio.h>
+
+#define CONFIG(settings)                                                          \
+    "upstreams:\n"                                                                \
+    "  a: {url: 'http://127.0.0.1:1/v1', api: openai, key: aaaa, " settings "}\n" \
+    "  b: {url: 'http://127.0.0.1:2/v1', api: openai, key: bbbb}\n"               \
+    "routes:\n"                                                                   \
+    "  - {path: /one, to: [a]}\n"                                                 \
+    "  - {path: /two, to: [a, b]}\n"                                              \
+    "  - {path: /last, to: [a, {upstream: b, last_resort: true}]}\n"
+
+#define ONE "/one/chat/completions"
+#define TWO "/two/chat/completions"
+#define LAST "/last/chat/completions"
+#define ASK "{\"model\":\"m\",\"messages\":[]}"
+#define ANSWER                                                                      \
+    "{\"choices\":[{\"message\":{\"content\":\"Hi\"},\"finish_reason\":\"stop\"}]," \
+    "\"usage\":{\"prompt_tokens\":10,\"completion_tokens\":90}}"
+
+enum { A, B, ANSWER_MS = 900, ANSWER_TOKENS = 100, LIMIT = 600, MINUTES = 10 };
+
+static const struct play answers = {.gap_ms = ANSWER_MS / 3, .status = 200, .pieces = {ANSWER}};
+
+static struct rig *healthy_rig(const char *yaml)
+{
+    struct rig *rig = rig_new(yaml);
+    rig->plays[A] = rig->plays[B] = answers;
+    return rig;
+}
+
+struct totals {
+    int served;
+    int refused; /* with the expected error */
+    int64_t slowest_ms;
+    int attempts_in_time; /* at A, when the last call was made */
+};
+
+/* Makes count calls, evenly over length_ms. Any error must have that code, or with NULL be a 503.
+ */
+static struct totals offer(struct rig *rig, const char *path, int count, int64_t length_ms,
+                           const char *code)
+{
+    struct client **clients = alloc_zeroed((size_t)count, sizeof(struct client *));
+    for (int i = 0; i < count; i++) {
+        clients[i] = rig_send(rig, "POST", path, ASK);
+        virtual_clock_advance(&rig->time, length_ms * (i + 1) / count - length_ms * i / count);
+    }
+    struct totals totals = {.attempts_in_time = rig->requests[A]};
+    for (int i = 0; i < count; i++) {
+        struct client *client = client_wait(clients[i]);
+        totals.served += client->status == 200;
+        totals.refused += code ? bytes_find(buffer_bytes(&client->body), bytes_of(code)) != NULL
+                               : client->status == 503;
+        totals.slowest_ms = later(totals.slowest_ms, client->took_ms);
+        client_free(client);
+    }
+    free(clients);
+    assert_int_equal(totals.served + totals.refused, count);
+    return totals;
+}
+
+TEST(a_burst_of_ten_times_the_limit_queues_and_completes)
+{
+    struct rig *rig = healthy_rig(CONFIG("bulkhead: {concurrency: 5}"));
+    struct totals totals = offer(rig, ONE, 50, 0, "OVERLOADED");
+    assert_int_equal(totals.attempts_in_time, 5);
+    assert_int_equal(totals.served, 50);
+    assert_int_equal(totals.slowest_ms, 10 * ANSWER_MS);
+    rig_free(rig);
+}
+
+TEST(a_full_queue_and_a_long_wait_are_overloaded)
+{
+    struct rig *rig = healthy_rig(CONFIG("bulkhead: {concurrency: 1, queue: 4, wait: 2s}"));
+    assert_int_equal(offer(rig, ONE, 10, 0, "OVERLOADED").served, 3);
+    assert_int_equal(offer(rig, LAST, 10, 0, "OVERLOADED").served, 3);
+    assert_int_equal(rig->requests[B], 0);
+    rig_free(rig);
+}
+
+TEST(a_full_upstream_spills_at_once_and_a_last_resort_takes_only_failures)
+{
+    struct rig *rig = healthy_rig(CONFIG("bulkhead: {concurrency: 2}, throttle: {rpm: 5}"));
+    assert_int_equal(offer(rig, TWO, 10, 0, "OVERLOADED").slowest_ms, ANSWER_MS);
+    assert_int_equal(rig->requests[B], 8);
+    assert_in_range(offer(rig, LAST, 20, 0, "RATE_LIMITED").served, 3, 8);
+    assert_int_equal(rig->requests[B], 8);
+    virtual_clock_advance(&rig->time, MINUTE_MS);
+    rig->plays[A] = (struct play){.status = 503};
+    assert_int_equal(offer(rig, LAST, 1, 0, "OVERLOADED").served, 1);
+    rig_free(rig);
+}
+
+static struct client *send_as(struct rig *rig, const char *tenant)
+{
+    return rig_send_with(rig, ONE, ASK,
+                         (struct header){BYTES("breakwater-tenant"), bytes_of(tenant)});
+}
+
+TEST(a_flood_keeps_a_quiet_tenant_waiting_for_one_slot_at_most)
+{
+    struct rig *rig = healthy_rig(
+        CONFIG("bulkhead: {concurrency: 1, queue: 20}") "tenants: {flood: {}, quiet: {}}\n");
+    for (int round = 0; round < 10; round++) {
+        struct client *flood[100];
+        for (size_t i = 0; i < COUNT_OF(flood); i++)
+            flood[i] = send_as(rig, "flood");
+        for (int turn = 0; turn < 3; turn++) {
+            virtual_clock_advance(&rig->time, 1 + round * 97);
+            struct client *quiet = client_wait(send_as(rig, "quiet"));
+            assert_int_equal(quiet->status, 200);
+            assert_in_range(quiet->took_ms, ANSWER_MS + 1, 2 * ANSWER_MS);
+            client_free(quiet);
+        }
+        for (size_t i = 0; i < COUNT_OF(flood); i++)
+            client_free(client_wait(flood[i]));
+    }
+    rig_free(rig);
+}
+
+/* It takes LIMIT calls a minute, counted as requests or as their tokens. */
+static struct provider {
+    bool refills;     /* steadily; otherwise when each minute begins */
+    const char *unit; /* NULL: it sends no headers */
+    bool whole_seconds;
+    double left;
+    int64_t left_ms;
+    int refusals;
+    struct random random;
+} provider;
+
+static struct play enforce(struct rig *rig, const struct transfer_request *request)
+{
+    static char headers[256];
+    if (request->upstream->index == B)
+        return answers;
+    int64_t now_ms = rig->time.now_ms;
+    if (provider.refills)
+        provider.left += (double)(now_ms - provider.left_ms) * LIMIT / MINUTE_MS;
+    if (provider.left > LIMIT ||
+        (!provider.refills && now_ms / MINUTE_MS > provider.left_ms / MINUTE_MS))
+        provider.left = LIMIT;
+    provider.left_ms = now_ms;
+    bool taken = provider.left >= 1;
+    provider.left -= taken;
+    provider.refusals += !taken;
+
+    struct play play = taken ? answers : (struct play){.status = 429};
+    play.gap_ms = random_between(&provider.random, 10, ANSWER_MS / 3);
+    if (!provider.unit)
+        return play;
+    int cost = strcmp(provider.unit, "tokens") == 0 ? ANSWER_TOKENS : 1;
+    int reset_ms = provider.refills ? (int)((LIMIT - provider.left) * MINUTE_MS / LIMIT)
+                                    : (int)(MINUTE_MS - now_ms % MINUTE_MS);
+    snprintf(headers, sizeof headers,
+             "x-ratelimit-limit-%s: %d\nx-ratelimit-remaining-%s: %d\nx-ratelimit-reset-%s: %dms",
+             provider.unit, LIMIT * cost, provider.unit, (int)(provider.left * cost), provider.unit,
+             provider.whole_seconds ? (reset_ms + 999) / 1000 * 1000 : reset_ms);
+    play.headers = headers;
+    return play;
+}
+
+static struct rig *limited_rig(const char *yaml, struct provider kind)
+{
+    struct rig *rig = rig_new(yaml);
+    provider = kind;
+    provider.left = LIMIT;
+    provider.left_ms = rig->time.now_ms;
+    rig->choose = enforce;
+    return rig;
+}
+
+static void assert_keeps_to_limit(const char *yaml, struct provider kind)
+{
+    for (int has_fallback = 0; has_fallback < 2; has_fallback++) {
+        struct rig *rig = limited_rig(yaml, kind);
+        struct totals totals = offer(rig, has_fallback ? TWO : ONE, 3 * LIMIT * MINUTES,
+                                     (int64_t)MINUTES * MINUTE_MS, "RATE_LIMITED");
+        assert_in_range(provider.refusals, 0, rig->requests[A] / 100 - 1);
+        assert_in_range(totals.attempts_in_time - provider.refusals, LIMIT * MINUTES * 9 / 10,
+                        LIMIT * (MINUTES + 1));
+        if (has_fallback) {
+            assert_int_equal(totals.refused, 0);
+            assert_int_equal(totals.slowest_ms, ANSWER_MS);
+        }
+        rig_free(rig);
+    }
+}
+
+TEST(three_times_a_configured_limit_uses_it_without_passing_it)
+{
+    for (int refills = 0; refills < 2; refills++) {
+        assert_keeps_to_limit(CONFIG("throttle: {rpm: 600}"),
+                              (struct provider){.refills = refills});
+        assert_keeps_to_limit(CONFIG("throttle: {tpm: 60000}"),
+                              (struct provider){.refills = refills});
+    }
+}
+
+TEST(three_times_a_learned_limit_uses_it_without_passing_it)
+{
+    for (int kind = 0; kind < 8; kind++)
+        assert_keeps_to_limit(CONFIG(""),
+                              (struct provider){.refills = kind & 1,
+                                                .unit = kind & 2 ? "tokens" : "requests",
+                                                .whole_seconds = kind & 4});
+}
+
+TEST(learning_delays_no_call_below_the_limit)
+{
+    for (int refills = 0; refills < 2; refills++) {
+        struct rig *rig =
+            limited_rig(CONFIG(""), (struct provider){.refills = refills, .unit = "requests"});
+        struct totals totals = offer(rig, ONE, LIMIT * 95 / 100 * MINUTES,
+                                     (int64_t)MINUTES * MINUTE_MS, "RATE_LIMITED");
+        assert_in_range(totals.slowest_ms, 0, ANSWER_MS);
+        assert_int_equal(totals.refused, 0);
+        rig_free(rig);
+    }
+}
+
+TEST(a_spent_limit_that_refills_is_not_waited_out_whole)
+{
+    struct rig *rig =
+        limited_rig(CONFIG(""), (struct provider){.refills = true, .unit = "requests"});
+    offer(rig, ONE, LIMIT + 100, 10000, "RATE_LIMITED");
+    assert_in_range(offer(rig, ONE, 20, 0, "RATE_LIMITED").slowest_ms, 0, 2200 + ANSWER_MS);
+    assert_int_equal(provider.refusals, 0);
+    rig_free(rig);
+}
+
+#define SAYS(limit, remaining, reset)                                                   \
+    "x-ratelimit-limit-requests: " limit "\nx-ratelimit-remaining-requests: " remaining \
+    "\nx-ratelimit-reset-requests: " reset
+
+TEST(nonsense_in_a_header_never_stops_traffic)
+{
+    static const char *const nonsense[] = {
+        SAYS("0", "0", "30s"),      SAYS("-1", "-1", "0"),
+        SAYS("100", "0", "0"),      SAYS("100", "0", "9999h"),
+        SAYS("1", "0", "50s"),      SAYS("1", "1", "50s"),
+        SAYS("100", "0", "soon"),   SAYS("5", "900", "30s"),
+        SAYS("NaN", "1e99", "-5s"), SAYS("9223372036854775807", "0", "1s"),
+        SAYS("", "", ""),
+    };
+    for (size_t i = 0; i < COUNT_OF(nonsense); i++) {
+        struct rig *rig = healthy_rig(CONFIG(""));
+        rig->plays[A].headers = nonsense[i];
+        struct totals totals = offer(rig, ONE, 300, 30000, "RATE_LIMITED");
+        assert_int_equal(totals.served, 300);
+        assert_int_equal(totals.slowest_ms, ANSWER_MS);
+        rig_free(rig);
+    }
+}
+
+TEST(each_providers_headers_are_understood)
+{
+    static const char *const spent[] = {
+        SAYS("60", "0", "5s"),
+        "anthropic-ratelimit-output-tokens-limit: "
+        "8000\nanthropic-ratelimit-output-tokens-remaining: 0\n"
+        "anthropic-ratelimit-output-tokens-reset: 2030-01-01T00:00:05Z\ndate: Tue, 01 Jan 2030 "
+        "00:00:00 GMT",
+        "X-RateLimit-Limit: 20\nX-RateLimit-Remaining: 0\nX-RateLimit-Reset: 1893456005000\n"
+        "date: Tue, 01 Jan 2030 00:00:00 GMT",
+        "RateLimit: \"m\";r=0;t=5\nRateLimit-Policy: \"d\";q=900;w=86400, \"m\";q=100;w=60",
+    };
+    for (size_t i = 0; i < COUNT_OF(spent); i++) {
+        struct rig *rig = healthy_rig(CONFIG(""));
+        rig->plays[A].headers = spent[i];
+        offer(rig, ONE, 1, 0, "RATE_LIMITED");
+        assert_in_range(offer(rig, ONE, 1, 0, "RATE_LIMITED").slowest_ms, 5000, 5000 + ANSWER_MS);
+        rig_free(rig);
+    }
+}
+
+TEST(a_million_models_do_not_reset_a_live_throttle)
+{
+    struct throttles *throttles = throttles_new(&(struct throttle_policy){.rpm = 1});
+    int sent = 0;
+    for (uint64_t id = 0; id < 1000000; id++) {
+        struct pass pass = {.id = id};
+        if (!throttles_send(throttles, &pass, 1000))
+            continue;
+        throttles_settle(throttles, &pass, &(struct usage){0}, 1000);
+        sent++;
+    }
+    assert_int_equal(sent, THROTTLES_MAX + 1);
+    assert_int_equal(throttles_outlook(throttles, &(struct pass){0}, 2000).ready_ms,
+                     1000 + MINUTE_MS);
+    throttles_free(throttles);
+}
+
+TEST(retries_add_under_a_third_to_a_total_outage)
+{
+    struct rig *rig = rig_new(CONFIG("breaker: {failures: 1000000, failure_rate: 100%}"));
+    rig->plays[A] = (struct play){.gap_ms = 5, .status = 503};
+    assert_int_equal(offer(rig, ONE, 12000, MINUTE_MS, NULL).served, 0);
+    assert_in_range(rig->requests[A], 12001, 12000 * 13 / 10);
+    rig_free(rig);
+}
+
+RUN_TESTS(cmocka_unit_test(a_burst_of_ten_times_the_limit_queues_and_completes),
+          cmocka_unit_test(a_full_queue_and_a_long_wait_are_overloaded),
+          cmocka_unit_test(a_full_upstream_spills_at_once_and_a_last_resort_takes_only_failures),
+          cmocka_unit_test(a_flood_keeps_a_quiet_tenant_waiting_for_one_slot_at_most),
+          cmocka_unit_test(three_times_a_configured_limit_uses_it_without_passing_it),
+          cmocka_unit_test(three_times_a_learned_limit_uses_it_without_passing_it),
+          cmocka_unit_test(learning_delays_no_call_below_the_limit),
+          cmocka_unit_test(a_spent_limit_that_refills_is_not_waited_out_whole),
+          cmocka_unit_test(nonsense_in_a_header_never_stops_traffic),
+          cmocka_unit_test(each_providers_headers_are_understood),
+          cmocka_unit_test(a_million_models_do_not_reset_a_live_throttle),
+          cmocka_unit_test(retries_add_under_a_third_to_a_total_outage))
