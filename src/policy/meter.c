@@ -5,6 +5,7 @@
 
 enum {
     ROUNDING_MS = 1000, /* many providers give whole seconds */
+    FINE_ROUNDING_MS = 20,
     LONGEST_WAIT_MS = MINUTE_MS + 5000,
     WAIT_ON_FIRST_WORD_MS = 10 * 1000,
     AMPLE = 10,
@@ -114,14 +115,20 @@ static bool is_credible(const struct meter *meter, const struct reading *reading
     return meter->counts || ample || (meter->last.limit == 0 && brief);
 }
 
+static int64_t rounding_of(const struct reading *reading)
+{
+    return reading->reset_ms % ROUNDING_MS == 0 ? ROUNDING_MS : FINE_ROUNDING_MS;
+}
+
 /* A window's end stays where it is, whereas each request puts off a steady refill's. */
 static bool shows_refill(struct meter *meter, const struct reading *reading, int64_t sent_ms,
                          int64_t now_ms)
 {
-    if (now_ms + ROUNDING_MS < meter->anchor_earliest_ms)
-        return sent_ms + reading->reset_ms > meter->anchor_latest_ms + ROUNDING_MS;
-    meter->anchor_earliest_ms = sent_ms + reading->reset_ms;
-    meter->anchor_latest_ms = now_ms + reading->reset_ms;
+    int64_t rounding_ms = rounding_of(reading);
+    if (now_ms < meter->anchor_earliest_ms && reading->remaining < meter->last.remaining)
+        return sent_ms + reading->reset_ms - rounding_ms > meter->anchor_latest_ms;
+    meter->anchor_earliest_ms = sent_ms + reading->reset_ms - rounding_ms;
+    meter->anchor_latest_ms = now_ms + reading->reset_ms + rounding_ms - FINE_ROUNDING_MS;
     return false;
 }
 
@@ -139,7 +146,8 @@ static void learn_renewal(struct meter *meter, const struct reading *reading,
         shows_refill(meter, reading, witness->sent_ms, now_ms) || meter->refill_per_ms > 0;
     if (now_ms < meter->refill_doubted_until_ms)
         meter->refill_per_ms = 0;
-    else if (refills && reading->reset_ms > ROUNDING_MS && reading->remaining < reading->limit)
+    else if (refills && reading->reset_ms > rounding_of(reading) &&
+             reading->remaining < reading->limit)
         /* What remains is rounded down, so up to one less may have been used. */
         meter->refill_per_ms =
             ((double)(reading->limit - reading->remaining) - 0.5) / (double)reading->reset_ms;

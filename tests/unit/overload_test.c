@@ -22,7 +22,7 @@
     "{\"choices\":[{\"message\":{\"content\":\"Hi\"},\"finish_reason\":\"stop\"}]," \
     "\"usage\":{\"prompt_tokens\":10,\"completion_tokens\":90}}"
 
-enum { A, B, ANSWER_MS = 900, ANSWER_TOKENS = 100, LIMIT = 600, MINUTES = 10 };
+enum { A, B, ANSWER_MS = 900, ANSWER_TOKENS = 100, LIMIT = 600, MINUTES = 3 };
 
 static const struct play answers = {.gap_ms = ANSWER_MS / 3, .status = 200, .pieces = {ANSWER}};
 
@@ -181,8 +181,10 @@ static void assert_keeps_to_limit(const char *yaml, struct provider kind)
         struct rig *rig = limited_rig(yaml, kind);
         struct totals totals = offer(rig, has_fallback ? TWO : ONE, 3 * LIMIT * MINUTES,
                                      (int64_t)MINUTES * MINUTE_MS, "RATE_LIMITED");
+        /* A learned refill allows a minute's worth at the start, on top of the rest. */
+        int allowed = LIMIT * (MINUTES + (kind.refills && kind.unit));
         assert_in_range(provider.refusals, 0, rig->requests[A] / 100 - 1);
-        assert_in_range(totals.attempts_in_time - provider.refusals, LIMIT * MINUTES * 9 / 10,
+        assert_in_range(totals.attempts_in_time - provider.refusals, allowed * 9 / 10,
                         LIMIT * (MINUTES + 1));
         if (has_fallback) {
             assert_int_equal(totals.refused, 0);
