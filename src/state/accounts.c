@@ -115,7 +115,7 @@ void accounts_attach(struct accounts *accounts, struct store *store, struct cloc
     int64_t wall_ms = clock_wall_ms(clock);
     size_t count = 0;
     struct daily_tokens *rows = store_read_daily_tokens(store, wall_ms / DAY_MS, &count);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; rows && i < count; i++) {
         const struct tenant *tenant = config_tenant(config, bytes_of(rows[i].tenant));
         if (!tenant || tenant->tokens_per_day == 0)
             continue;

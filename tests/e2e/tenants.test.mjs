@@ -14,6 +14,7 @@ const named = (name, headers) => ({ headers: { 'breakwater-tenant': name, ...hea
 const inSession = (id) => ({ headers: { 'breakwater-session': id } });
 const chat = (proxy, options) => proxy.call('chat', {}, options);
 const start = (t, scripts, config, options) => startChain(t, scripts, { breaker: NO_BREAKER, config, ...options });
+const untilMidnight = () => 86_400_000 - (Date.now() % 86_400_000);
 const endSession = (proxy, id, outcome, options) =>
   proxy.request(`/_breakwater/sessions/${id}`, { body: { outcome }, ...options });
 
@@ -133,6 +134,29 @@ test('a slot comes back however its call ends, and a wait ends at the deadline',
   assertServed(await chat(proxy), 'a');
 });
 
+test('a shutdown answers the calls that wait for a slot', async (t) => {
+  const { proxy, a } = await start(t, { a: hang() }, {
+    tenants: { default: { concurrency: 1 } }, workers: 4, drain: '0s', defaults: { bulkhead: { queue: 8, wait: '1m' } },
+  });
+  const calls = Array.from({ length: 10 }, () => chat(proxy));
+  await Promise.race(calls);
+  await until(() => a.count === 1);
+  await proxy.stop();
+  for (const result of await Promise.all(calls)) assertOwnError(result, 503, 'OVERLOADED');
+});
+
+test('slots that are handed on while waits end are neither lost nor doubled', async (t) => {
+  const { proxy, a } = await start(t, { a: delayed(2) }, { tenants: { default: { concurrency: 2 } }, workers: 4 });
+  await runMany(300, 20, (i) => chat(proxy, { headers: { 'breakwater-deadline': `${1 + (i % 25)}ms` } }));
+  const release = gate();
+  a.script(delayed(release));
+  const last = Array.from({ length: 2 }, () => proxy.call('chat', { model: 'last' }));
+  await until(() => a.requests.filter(({ model }) => model === 'last').length === 2);
+  assertOwnError(await chat(proxy, { headers: { 'breakwater-deadline': '50ms' } }), 503, 'OVERLOADED');
+  release.open();
+  for (const result of await Promise.all(last)) assertServed(result, 'a');
+});
+
 test('tokens a minute are settled with the real usage, and a short wait is waited out', async (t) => {
   const using = (input) => answer(TEXT, { usage: { input, output: 0 } });
   const { proxy } = await start(t, { a: [using(63_000), using(60_000), using(200_000)] }, {
@@ -150,7 +174,6 @@ test('tokens a minute are settled with the real usage, and a short wait is waite
 });
 
 test('daily tokens survive a restart and a crash', async (t) => {
-  const untilMidnight = () => 86_400_000 - (Date.now() % 86_400_000);
   if (untilMidnight() < 60_000) return t.skip('the day is about to end');
   let { proxy } = await start(t, { a: answer() }, { tenants: { '*': { tokens_per_day: 2 * PER_CALL } } });
   assertServed(await chat(proxy, named('one')), 'a');
@@ -165,6 +188,14 @@ test('daily tokens survive a restart and a crash', async (t) => {
   assertRefused(refused, 429, 'BUDGET_EXHAUSTED', /tokens_per_day \(36\)\. It renews at 00:00 UTC/);
   assertBetween(refused.json.error.retry_after_ms, untilMidnight(), latest);
   assertServed(await chat(proxy, named('two')), 'a');
+});
+
+test('with a store that cannot be used, daily tokens are counted in memory', async (t) => {
+  if (untilMidnight() < 60_000) return t.skip('the day is about to end');
+  const config = { tenants: { default: { tokens_per_day: 1 } }, store: { path: 'damaged.db' } };
+  const { proxy } = await start(t, { a: answer() }, config, { files: { 'damaged.db': 'not a database' } });
+  assertServed(await chat(proxy), 'a');
+  assertOwnError(await chat(proxy), 429, 'BUDGET_EXHAUSTED');
 });
 
 test('a tenant without retries fails fast, still fails over, and takes none from others', async (t) => {
@@ -229,12 +260,12 @@ test('a session is ended by its own tenant, once, and feeds the metrics', async 
   const { proxy } = await start(t, { a: failure(404), b: answer() }, { tenants: keyed() }, {
     upstreams: { b: { prices: { '*': { input: 1e6, output: 1e6 } } } },
   });
-  await chat(proxy, as('acme', inSession('task 1/a').headers));
-  const id = encodeURIComponent('task 1/a');
+  await chat(proxy, as('acme', inSession('task+1 /a').headers));
+  const id = 'task+1%20%2Fa';
   assertOwnError(await endSession(proxy, id, 'completed', as('globex')), 404, 'NO_ROUTE');
   assertOwnError(await endSession(proxy, id, 'done', as('acme')), 400, 'BAD_REQUEST');
   assert.deepEqual((await endSession(proxy, id, 'completed', as('acme'))).json, {
-    session: 'task 1/a', outcome: 'completed', calls: 1, tokens: PER_CALL, retries: 0, cost: PER_CALL, degraded: true,
+    session: 'task+1 /a', outcome: 'completed', calls: 1, tokens: PER_CALL, retries: 0, cost: PER_CALL, degraded: true,
   });
   assertOwnError(await endSession(proxy, id, 'failed', as('acme')), 404, 'NO_ROUTE');
   const totals = ['sessions_total', 'session_tokens_total', 'session_cost_total'];
