@@ -5,7 +5,7 @@
 
 #define LIMIT_MAX INT64_C(1000000000000)
 
-enum { LIMIT_HEADERS_MAX = 32 };
+enum { LIMIT_HEADERS_MAX = 32, SHORTEST_MOMENT = 10 };
 
 #define OPENAI(what) \
     "x-ratelimit-limit-" what, "x-ratelimit-remaining-" what, "x-ratelimit-reset-" what
@@ -89,7 +89,11 @@ bool readings_from_headers(const struct headers *headers, int64_t wall_ms,
     if (limits.count == 0)
         return false;
 
-    int64_t now_ms = hint_upstream_now_ms(headers, wall_ms);
+    /* Reading the Date header costs more than all the rest, and only a moment needs it. */
+    bool may_name_moment = false;
+    for (size_t i = 0; i < limits.count; i++)
+        may_name_moment |= items[i].value.len >= SHORTEST_MOMENT;
+    int64_t now_ms = may_name_moment ? hint_upstream_now_ms(headers, wall_ms) : wall_ms;
     memset(readings, 0, MEASURE_COUNT * sizeof *readings);
     readings[MEASURE_REQUESTS] = read_ietf(&limits, now_ms);
     bool any = readings[MEASURE_REQUESTS].limit > 0;
