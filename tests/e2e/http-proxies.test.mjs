@@ -12,7 +12,7 @@ import { echo, listen } from './support/sockets.mjs';
 
 function tunnel(socket, mock) {
   const far = net.connect(mock.port, '127.0.0.1').on('error', () => socket.destroy());
-  socket.on('close', () => far.destroy()).pipe(far).pipe(socket);
+  socket.on('error', () => far.destroy()).on('close', () => far.destroy()).pipe(far).pipe(socket);
 }
 
 /** {url, requests}. It tunnels a CONNECT and answers the rest itself; with refuse, both get 407. */

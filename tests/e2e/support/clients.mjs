@@ -4,6 +4,7 @@ import http from 'node:http';
 import https from 'node:https';
 import net from 'node:net';
 import tls from 'node:tls';
+import { urlToHttpOptions } from 'node:url';
 import { caPem } from './certificates.mjs';
 import { cleanUp, until } from './lifetime.mjs';
 
@@ -58,7 +59,11 @@ export async function geminiClient(baseUrl, httpOptions) {
  */
 export function openRequest(origin, path, { body, headers, ...options } = {}) {
   const asIs = body === undefined || typeof body === 'string' || body instanceof Uint8Array;
-  const outgoing = (isSecure(origin) ? https : http).request(origin, {
+  // Given a URL, Node 18's https.request ignores `path`.
+  const { hostname, port } = urlToHttpOptions(new URL(origin));
+  const outgoing = (isSecure(origin) ? https : http).request({
+    hostname,
+    port,
     path,
     method: body === undefined ? 'GET' : 'POST',
     headers: { ...(!asIs && { 'content-type': 'application/json' }), ...headers },
