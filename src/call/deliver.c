@@ -6,6 +6,7 @@
 #include "api/sse.h"
 #include "base/alloc.h"
 #include "call/terms.h"
+#include "policy/explain.h"
 
 enum {
     /* Well inside the 60 s after which balancers commonly drop a quiet connection. */
@@ -222,7 +223,12 @@ void deliver_shut_down(struct stage *stage)
     ledger->conclusion = "Breakwater shut down before the call had ended";
     struct own_error error = reply_error_of(stage->call, code, bytes_of(ledger->conclusion));
     error.retryable = !may_have_run;
+    struct buffer summary = {0};
+    explain_for_operator(ledger, ERROR_OUTCOME_UNKNOWN, &summary);
+    struct escalation_note note = {ledger->escalation, buffer_bytes(&summary), true};
+    error.escalation = ledger->escalation[0] ? &note : NULL;
     deliver_error(deliver, &error);
+    buffer_free(&summary);
 }
 
 static void start(struct stage *stage)

@@ -11,7 +11,7 @@ static void emit_ending(struct remember *remember)
     const struct escalation *escalation = &remember->escalation;
     struct escalation_note note = {escalation->id, buffer_bytes(&escalation->summary),
                                    escalation->effect_unknown};
-    if (escalation->id[0] && !remember->settlement.task.problem) {
+    if (escalation->id[0] && !escalation->dropped && !remember->settlement.task.problem) {
         memcpy(stage->call->ledger->escalation, escalation->id, ESCALATION_ID_SIZE);
         end->escalation = &note;
     }
@@ -116,4 +116,7 @@ void settle_call(struct remember *remember, const struct answer_end *end, bool s
     if (end)
         end_keep(&remember->end, end);
     hand_over(remember);
+    /* The client is told at once, and the store writes what it was given before it stops. */
+    if (shutting_down && aftermath == AFTERMATH_UNKNOWN)
+        memcpy(call->ledger->escalation, remember->escalation.id, ESCALATION_ID_SIZE);
 }

@@ -102,9 +102,9 @@ void store_redirect(struct store *store, struct claim *claim, struct store_task 
 
 /* A failure that a person should look at. Its texts reach the admin port, so they are all ours. */
 struct escalation {
-    /* Set by the store, which keeps the id of the one that the records already have. Empty when
-     * there was no room for it, which cannot happen with SETTLED_UNKNOWN. */
+    /* Set within store_settle, which keeps the id of the one that the records already have. */
     char id[ESCALATION_ID_SIZE];
+    bool dropped;         /* by done: there was no room for it, or it could not be written */
     enum error_code code; /* ERROR_NONE: an upstream's own error went back */
     bool effect_unknown;  /* it can be resolved as executed or not_executed, not only dismissed */
     struct buffer summary;

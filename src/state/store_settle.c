@@ -118,7 +118,7 @@ static void finish_settling(struct store *store, struct order *order)
     if (settling->state)
         claim_let_go(store, settling->state);
     if (settlement->escalation && (settling->escalation.count == 0 || (order->problem && !kept)))
-        settlement->escalation->id[0] = '\0';
+        settlement->escalation->dropped = true;
     if (kept) {
         copy_answer(store, settling);
         TAILQ_INSERT_TAIL(&store->unwritten, order, link);

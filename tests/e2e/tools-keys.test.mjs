@@ -204,9 +204,9 @@ test('a side effect that outlasts the drain is unknown, then and after the resta
   const duplicate = pay(proxy, 'key-1');
   await waitInVain(proxy, 'key-1');
   await proxy.stop();
-  assertOwnError(await first, 424, 'OUTCOME_UNKNOWN');
+  const escalation = assertUnknown(await first);
   assert.ok([424, 503].includes((await duplicate).status));
-  assertUnknown(await pay(await proxy.restart(), 'key-1'));
+  assert.equal(assertUnknown(await pay(await proxy.restart(), 'key-1')), escalation);
   assert.equal(a.count, 1);
 });
 

@@ -152,7 +152,8 @@ const char *rig_settle(struct claim *claim, enum settled_as as, int status, stru
     stored_answer_free(&answer);
     buffer_free(&escalation.summary);
     if (as == SETTLED_UNKNOWN)
-        memcpy(rig_escalation, escalation.id, sizeof rig_escalation);
+        bytes_store(rig_escalation, sizeof rig_escalation,
+                    bytes_of(escalation.dropped ? "" : escalation.id));
     return settlement.task.problem;
 }
 
