@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 enum {
-    SEGMENT_SIZE = 32 * 1024, /* a fuller one is closed, so that it can be freed once written */
+    /* A fuller one is closed, so that it can be freed once written. Just short of a doubling. */
+    SEGMENT_SIZE = 24 * 1024,
     FIRST_CAPACITY = 960,
     MAX_PARTS = 16,
     BYTES_PER_TURN = 1024 * 1024,
