@@ -5,7 +5,7 @@
 
 #include <assert.h>
 
-#define FIELD(record, member) offsetof(record, member), sizeof(((record *)0)->member)
+#define FIELD(record, member) offsetof(record, member), sizeof(__typeof__(((record *)0)->member))
 #define TOP(member) LEVEL_TOP, FIELD(struct config, member)
 #define UPSTREAM(member) LEVEL_UPSTREAM, FIELD(struct upstream, member)
 #define ROUTE(member) LEVEL_ROUTE, FIELD(struct route, member)

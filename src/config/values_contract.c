@@ -228,7 +228,7 @@ static bool check_holes(const struct input *input, const char *template)
 static bool read_url_template(const struct input *input, void *field)
 {
     const char *text = input->text;
-    if (bytes_starts_with_caseless(bytes_of(text), "GET /"))
+    if (strncasecmp(text, "GET /", strlen("GET /")) == 0)
         text += strlen("GET ");
     const char *template =
         storage_printf(input->loader->storage, "%s%s", text[0] == '/' ? "" : "/", text);
