@@ -108,11 +108,24 @@ int64_t meter_ready_ms(const struct meter *meter, int64_t ahead, int64_t amount,
 }
 
 /* A header that always says the same is no count. Until it changes, it may cost one short wait. */
-static bool is_credible(const struct meter *meter, const struct reading *reading)
+static bool is_credible(const struct meter *meter, const struct reading *reading,
+                        const struct witness *witness)
 {
-    bool ample = reading->remaining >= AMPLE && reading->remaining >= reading->limit / 2;
+    bool should_have_fallen =
+        meter->last.limit > 0 && witness->sent_ms - meter->last_sent_ms < meter->last.reset_ms;
+    bool ample = reading->remaining - witness->sent_since >= AMPLE &&
+                 reading->remaining >= reading->limit / 2 && !should_have_fallen;
     bool brief = reading->reset_ms >= 0 && reading->reset_ms <= WAIT_ON_FIRST_WORD_MS;
-    return meter->counts || ample || (meter->last.limit == 0 && brief);
+    bool borne_out = witness->sent_ms < meter->borne_out_until_ms;
+    return meter->counts || borne_out || ample || (meter->last.limit == 0 && brief);
+}
+
+/* A slow answer may tell of a window that has ended, and later attempts then spent the next. */
+static bool may_have_lapsed(const struct meter *meter, const struct reading *reading,
+                            const struct witness *witness, int64_t now_ms)
+{
+    return meter->refill_per_ms <= 0 && witness->sent_since > 0 &&
+           witness->sent_ms + reading->reset_ms <= now_ms;
 }
 
 static int64_t rounding_of(const struct reading *reading)
@@ -169,7 +182,8 @@ void meter_learn(struct meter *meter, const struct reading *reading, const struc
         *meter = (struct meter){.last.limit = meter->last.limit};
     else
         meter->counts |= reading->remaining != meter->last.remaining;
-    meter->counts |= witness->refused;
+    if (witness->refused)
+        meter->borne_out_until_ms = now_ms + MINUTE_MS;
     learn_renewal(meter, reading, witness, now_ms);
 
     double refill = meter->refill_per_ms * (double)(now_ms - witness->sent_ms);
@@ -183,7 +197,8 @@ void meter_learn(struct meter *meter, const struct reading *reading, const struc
         meter->level = least;
     meter->level_ms = now_ms;
     meter->renewed_ms = 0;
-    meter->believed = is_credible(meter, reading);
+    meter->believed =
+        is_credible(meter, reading, witness) && !may_have_lapsed(meter, reading, witness, now_ms);
     meter->last = *reading;
     meter->last_sent_ms = witness->sent_ms;
 }

@@ -46,7 +46,8 @@ struct meter {
     struct reading last;
     int64_t last_sent_ms;
     bool believed;
-    bool counts; /* its readings have changed, or a refusal bore them out */
+    bool counts;                /* its readings have changed */
+    int64_t borne_out_until_ms; /* by a refusal */
 
     double level; /* as of level_ms */
     int64_t level_ms;

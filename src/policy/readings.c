@@ -21,7 +21,7 @@ static const struct {
     {MEASURE_REQUESTS, OPENAI("requests")},
     {MEASURE_TOKENS, OPENAI("tokens")},
     {MEASURE_REQUESTS, PREFIXED("anthropic-ratelimit-requests")},
-    {MEASURE_TOKENS, PREFIXED("anthropic-ratelimit-tokens")},
+    /* Not its total of tokens, which leaves out the cached input that ours counts. */
     {MEASURE_INPUT, PREFIXED("anthropic-ratelimit-input-tokens")},
     {MEASURE_OUTPUT, PREFIXED("anthropic-ratelimit-output-tokens")},
     {MEASURE_REQUESTS, OPENAI("req-minute")},

@@ -126,8 +126,9 @@ static int64_t note_usage(struct throttle *throttle, int64_t prompt, const struc
         int64_t most = 4 * prompt;
         bool is_first = !throttle->has_usage;
         blend(&throttle->input_share, (double)earlier(input, most) / (double)prompt, is_first);
-        blend(&throttle->uncached_share, (double)earlier(uncached, most) / (double)prompt,
-              is_first);
+        /* It falls at once: after one call has filled the cache, the next ones read it. */
+        double share = (double)earlier(uncached, most) / (double)prompt;
+        blend(&throttle->uncached_share, share, is_first || share < throttle->uncached_share);
         blend(&throttle->output, (double)(bounded(usage->output) + later(input - most, 0)),
               is_first);
         throttle->has_usage = true;

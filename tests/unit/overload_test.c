@@ -1,4 +1,5 @@
 /* Bulkheads and throttles on virtual time, against a provider that enforces its limits. */
+#include "policy/readings.h"
 #include "state/throttles.h"
 #include "support/rig.h"
 #include "support/unit.h"
@@ -128,6 +129,7 @@ static struct provider {
     bool refills;     /* steadily; otherwise when each minute begins */
     const char *unit; /* NULL: it sends no headers */
     bool whole_seconds;
+    int64_t gap_ms; /* 0: brief, and random */
     double left;
     int64_t left_ms;
     int refusals;
@@ -151,7 +153,8 @@ static struct play enforce(struct rig *rig, const struct transfer_request *reque
     provider.refusals += !taken;
 
     struct play play = taken ? answers : (struct play){.status = 429};
-    play.gap_ms = random_between(&provider.random, 10, ANSWER_MS / 3);
+    play.gap_ms =
+        provider.gap_ms ? provider.gap_ms : random_between(&provider.random, 10, ANSWER_MS / 3);
     if (!provider.unit)
         return play;
     int cost = strcmp(provider.unit, "tokens") == 0 ? ANSWER_TOKENS : 1;
@@ -226,6 +229,26 @@ TEST(learning_delays_no_call_below_the_limit)
     }
 }
 
+/* Returns how many of them went to the fallback. */
+static int spilled_of(struct rig *rig, int count, int64_t length_ms)
+{
+    offer(rig, TWO, count, length_ms, "RATE_LIMITED");
+    int spilled = rig->requests[B];
+    rig_free(rig);
+    return spilled;
+}
+
+TEST(slow_answers_below_the_limit_move_no_call)
+{
+    for (int kind = 0; kind < 4; kind++) {
+        struct provider slow = {
+            .refills = kind & 1, .unit = "requests", .gap_ms = kind & 2 ? 55000 : 30000};
+        assert_int_equal(spilled_of(limited_rig(CONFIG(""), slow), LIMIT * 8 / 10 * MINUTES,
+                                    (int64_t)MINUTES * MINUTE_MS),
+                         0);
+    }
+}
+
 TEST(a_spent_limit_that_refills_is_not_waited_out_whole)
 {
     struct rig *rig =
@@ -257,6 +280,58 @@ TEST(nonsense_in_a_header_never_stops_traffic)
         assert_int_equal(totals.served, 300);
         assert_int_equal(totals.slowest_ms, ANSWER_MS);
         rig_free(rig);
+    }
+}
+
+TEST(an_ample_header_that_never_changes_moves_no_call)
+{
+    struct rig *rig = healthy_rig(CONFIG(""));
+    rig->plays[A].headers = SAYS("60", "59", "60s");
+    rig->plays[A].gap_ms = 10000;
+    assert_int_equal(spilled_of(rig, 600, MINUTE_MS), 0);
+}
+
+TEST(a_refusal_bears_out_a_header_that_never_changes_only_for_a_while)
+{
+    struct rig *rig = healthy_rig(CONFIG(""));
+    rig->plays[A] = (struct play){.status = 429, .headers = SAYS("100", "0", "30s")};
+    offer(rig, TWO, 1, 0, "RATE_LIMITED");
+    rig->plays[A] = answers;
+    rig->plays[A].headers = SAYS("100", "0", "30s");
+    offer(rig, TWO, 120, (int64_t)2 * MINUTE_MS, "RATE_LIMITED");
+    rig->requests[B] = 0;
+    assert_int_equal(spilled_of(rig, 60, MINUTE_MS), 0);
+}
+
+/* An agent's long prompt is written to the cache once, and costs next to nothing from then on. */
+TEST(cached_input_is_not_held_against_anthropics_limits)
+{
+    struct header items[] = {
+        {BYTES("anthropic-ratelimit-tokens-limit"), BYTES("38000")},
+        {BYTES("anthropic-ratelimit-tokens-remaining"), BYTES("0")},
+        {BYTES("anthropic-ratelimit-tokens-reset"), BYTES("50")},
+        {BYTES("anthropic-ratelimit-input-tokens-limit"), BYTES("30000")},
+        {BYTES("anthropic-ratelimit-input-tokens-remaining"), BYTES("0")},
+        {BYTES("anthropic-ratelimit-input-tokens-reset"), BYTES("50")},
+    };
+    struct headers headers = {.items = items, .count = COUNT_OF(items)};
+    struct throttle throttle = {0};
+    for (int64_t turn = 0; turn < 5; turn++) {
+        char total[24];
+        char input[24];
+        snprintf(total, sizeof total, "%d", 13000 + (int)turn * 1000);
+        snprintf(input, sizeof input, "%d", 5000 + (int)turn * 1000);
+        items[1].value = bytes_of(total);
+        items[4].value = bytes_of(input);
+        int64_t now_ms = 1000 + turn * 2000;
+        struct ticket ticket = {.prompt = 25000};
+        struct reading readings[MEASURE_COUNT];
+        assert_true(throttle_send(&throttle, &(struct throttle_policy){0}, &ticket, now_ms));
+        assert_true(readings_from_headers(&headers, 0, readings));
+        throttle_hear(&throttle, &ticket, readings, false, now_ms);
+        struct usage usage = {.input = 100, .output = 100};
+        *(turn == 0 ? &usage.cache_write : &usage.cached_input) = 24900;
+        throttle_settle(&throttle, &ticket, &usage, now_ms);
     }
 }
 
@@ -316,6 +391,10 @@ RUN_TESTS(cmocka_unit_test(a_burst_of_ten_times_the_limit_queues_and_completes),
           cmocka_unit_test(learning_delays_no_call_below_the_limit),
           cmocka_unit_test(a_spent_limit_that_refills_is_not_waited_out_whole),
           cmocka_unit_test(nonsense_in_a_header_never_stops_traffic),
+          cmocka_unit_test(slow_answers_below_the_limit_move_no_call),
+          cmocka_unit_test(an_ample_header_that_never_changes_moves_no_call),
+          cmocka_unit_test(a_refusal_bears_out_a_header_that_never_changes_only_for_a_while),
+          cmocka_unit_test(cached_input_is_not_held_against_anthropics_limits),
           cmocka_unit_test(each_providers_headers_are_understood),
           cmocka_unit_test(a_million_models_do_not_reset_a_live_throttle),
           cmocka_unit_test(retries_add_under_a_third_to_a_total_outage))
