@@ -160,11 +160,8 @@ static void take_route(struct call *call)
 {
     if (call->facts.endpoint == ENDPOINT_MODEL_LIST && answer_model_list(call))
         return;
-    if (tenant_may_use(call->tenant_rules, call->route))
+    if (!deny(call, tenancy_check_route(call)))
         start_stages(call);
-    else
-        deny(call,
-             (struct denial){ERROR_FORBIDDEN, "This route is not among the tenant's `routes`."});
 }
 
 static void dispatch(struct call *call, const char *problem)

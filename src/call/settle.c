@@ -96,9 +96,10 @@ void settle_call(struct remember *remember, const struct answer_end *end, bool s
 
     /* With no record, only a client that is told of an unknown effect gives cause to escalate. */
     bool is_told = shutting_down || (failed && !finale.passed_on);
+    bool is_refusal = ending && (ending->over_budget || ending_is_verdict(ending));
     if (aftermath == AFTERMATH_UNKNOWN && (holds || is_told))
         prepare_escalation(remember, call->ledger, ERROR_NONE, true);
-    else if (failed && call->route->escalate && !(ending && ending_is_verdict(ending)))
+    else if (failed && call->route->escalate && !is_refusal)
         prepare_escalation(remember, call->ledger, ending ? ending->code : ERROR_STREAM_INTERRUPTED,
                            false);
     if (!holds && !remember->settlement.escalation) {

@@ -75,7 +75,8 @@ static struct denial admit_as(struct call *call, const struct tenant *tenant, st
     bytes_store(ledger->tenant, sizeof ledger->tenant,
                 ledger->tenant_listed ? bytes_of(tenant->name) : name);
     call->tenant_rules = tenant;
-    call->tenant_hash = hash_bytes(call->desk->commons->hash_seed, bytes_of(ledger->tenant));
+    /* Not the credentials' seed: the two hashes are combined, and must not cancel or commute. */
+    call->tenant_hash = hash_bytes(~call->desk->commons->hash_seed, bytes_of(ledger->tenant));
     size_t numbers_left = TENANT_NUMBERS - 1 - config->tenant_count;
     call->tenant = 1 + (ledger->tenant_listed
                             ? tenant->index
@@ -112,6 +113,34 @@ struct denial tenancy_identify(struct call *call)
         return (struct denial){ERROR_UNAUTHORIZED,
                                "Breakwater-Tenant must name one of the configured tenants."};
     return admit_as(call, by_name, name);
+}
+
+/* An upstream that decodes the path would run a model whose name and tokens we had not read. */
+static bool escapes_hide_endpoint(const struct call *call)
+{
+    const struct http_request *request = call_request(call);
+    if (call->route->is_tool || !bytes_find(request->path, BYTES("%")))
+        return false;
+    struct buffer decoded = {0};
+    url_decode(&decoded, request->path);
+    struct request_facts facts = {0};
+    request_read(request->method, buffer_bytes(&decoded), request->query, &request->headers,
+                 NO_BYTES, &facts);
+    enum endpoint meant = facts.endpoint;
+    request_facts_free(&facts);
+    buffer_free(&decoded);
+    return meant != call->facts.endpoint &&
+           (meant == ENDPOINT_CONVERSATION || meant == ENDPOINT_EMBEDDINGS);
+}
+
+struct denial tenancy_check_route(const struct call *call)
+{
+    if (!tenant_may_use(call->tenant_rules, call->route))
+        return (struct denial){ERROR_FORBIDDEN, "This route is not among the tenant's `routes`."};
+    if (call->tenant_rules && escapes_hide_endpoint(call))
+        return (struct denial){ERROR_BAD_REQUEST,
+                               "Write the endpoint's name in the path without percent escapes."};
+    return (struct denial){0};
 }
 
 static bool read_outcome(struct bytes body, enum session_outcome *outcome)

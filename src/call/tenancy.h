@@ -11,6 +11,9 @@ struct denial {
  * this can forward it, store it or take it for the client's own. */
 struct denial tenancy_identify(struct call *call);
 
+/* Whether the call's tenant may send this request by the call's route. */
+struct denial tenancy_check_route(const struct call *call);
+
 #define SESSIONS_PATH "/_breakwater/sessions/"
 
 /* Acts on a request below SESSIONS_PATH. Unless it is denied, appends the answer. */

@@ -161,6 +161,7 @@ struct ending overrun_ending(const struct overrun *overrun)
     int64_t wait_ms = overrun->renews_in_ms;
     return (struct ending){.code = rules[overrun->budget].code,
                            .retryable = wait_ms != NO_HINT && wait_ms <= MOST_DEBT_MS,
+                           .over_budget = true,
                            .retry_after_ms = wait_ms};
 }
 

@@ -6,6 +6,7 @@ struct ending {
     const struct step *verbatim; /* the attempt whose answer goes back as it is; or NULL and: */
     enum error_code code;
     bool retryable;
+    bool over_budget;       /* a limit of our own refused it, so there is nothing to escalate */
     int64_t retry_after_ms; /* or NO_HINT */
 };
 

@@ -4,13 +4,18 @@ import {
   TEXT, USAGE, answer, assert, delayed, failure, gate, hang, keyOf, rejection, reset, runCli, startChain, test,
   until, writeConfig,
 } from './support/index.mjs';
-import { assertRan, assertReplayOf, assertUnknown, leaveWhen, pay, receipts, startTools } from './support/tools.mjs';
+import { post, requestOf } from './support/strict/clients.mjs';
+import { startProviders } from './support/strict/provider.mjs';
+import {
+  assertRan, assertReplayOf, assertUnknown, leaveWhen, openEscalations, pay, receipts, startTools,
+} from './support/tools.mjs';
 
 const PER_CALL = USAGE.input + USAGE.output;
 const KEYS = { acme: 'dummy-tenant-acme', globex: 'dummy-tenant-globex' };
 const keyed = (limits) => ({ acme: { key: KEYS.acme, ...limits }, globex: { key: KEYS.globex, ...limits } });
 const as = (name, headers) => ({ headers: { authorization: `Bearer ${KEYS[name]}`, ...headers } });
 const named = (name, headers) => ({ headers: { 'breakwater-tenant': name, ...headers } });
+const user = (content) => ({ role: 'user', content });
 const inSession = (id) => ({ headers: { 'breakwater-session': id } });
 const chat = (proxy, options) => proxy.call('chat', {}, options);
 const start = (t, scripts, config, options) => startChain(t, scripts, { breaker: NO_BREAKER, config, ...options });
@@ -286,4 +291,62 @@ test('check shows the limits and no key', async (t) => {
   const { stdout } = await runCli(['check', '-c', writeConfig(t, config)]);
   assert.match(stdout, /Budgets: budget.session_retries 0\n\nTenant acme: with a key; rpm 60\n/);
   assert.doesNotMatch(stdout, /dummy-tenant/);
+});
+
+test('a budget refusal opens no escalation, whereas a failure does', async (t) => {
+  const options = { route: { escalate: true }, config: { tenants: keyed({ retries_per_minute: 0 }) } };
+  const { proxy } = await startTools(t, { a: failure(503) }, [], options);
+  const refused = await proxy.request('/rates', as('acme'));
+  assertRefused(refused, 429, 'RATE_LIMITED', /retries_per_minute/);
+  const { proxy: small } = await start(t, { a: failure(503) }, { budget: { request_tokens: 1000 } }, {
+    route: { escalate: true },
+  });
+  const large = await small.call('chat', { messages: [{ role: 'user', content: 'word '.repeat(2000) }] });
+  assertRefused(large, 429, 'BUDGET_EXHAUSTED', /request_tokens/);
+  const failed = await chat(small);
+  assert.deepEqual(await openEscalations(proxy), []);
+  assert.deepEqual(await openEscalations(small), [failed.json.error.escalation.id]);
+});
+
+test('a spent budget does not hide that a side effect ran and broke its schema', async (t) => {
+  const contract = { match: 'POST /payments', response_schema: { required: ['absent'] } };
+  const { proxy, a, b } = await startTools(t, { a: receipts(), b: receipts() }, [contract], {
+    config: { tenants: { default: { retries_per_minute: 0 } } }, upstreams: { b: { operations: [contract] } },
+  });
+  await a.stop();
+  assertOwnError(await pay(proxy, 'key-1'), 502, 'SCHEMA_MISMATCH');
+  assert.equal(b.count, 1);
+});
+
+test('a large body meets the same checks as a small one', async (t) => {
+  const routes = ['small', 'large'].map((name) => ({ path: '/v1', name, models: [name], to: ['a'] }));
+  const { proxy, a } = await start(t, { a: answer() }, { tenants: keyed({ routes: ['small'] }), routes });
+  const messages = [{ role: 'user', content: 'x'.repeat(1_200_000) }];
+  const send = (model, key) => proxy.request(`/v1/chat/completions?key=${key}`, { body: { model, messages } });
+  assertOwnError(await send('small', 'wrong'), 401, 'UNAUTHORIZED');
+  assertOwnError(await send('large', KEYS.acme), 403, 'FORBIDDEN');
+  assertServed(await send('small', KEYS.acme), 'a');
+  assert.deepEqual([a.count, a.last.url], [1, '/v1/chat/completions']);
+});
+
+test('a tenant cannot reach another\'s stored output by swapping name and credential', async (t) => {
+  const { proxy, a, b } = await startProviders(t, { a: 'responses', b: 'chat' }, { config: { tenants: { '*': {} } } });
+  const send = (input, name, key) =>
+    post(proxy, 'responses', requestOf('responses', { input }), { 'breakwater-tenant': name, authorization: key });
+  const { json } = await send([user('Hi')], 'one', 'two');
+  await a.stop();
+  const input = [user('Hi'), ...json.output.map(({ id }) => ({ type: 'item_reference', id })), user('And?')];
+  await send(input, 'two', 'one');
+  assert.equal(b.count, 0);
+  assertServed(await send(input, 'one', 'two'), 'b');
+});
+
+test('escapes in a path do not hide a model call from a tenant\'s budget', async (t) => {
+  const { proxy, a } = await start(t, { a: answer() }, { tenants: { default: { tokens_per_day: 1000 } } });
+  const body = { model: 'm', messages: [user('Hi')] };
+  for (const path of ['chat/%63ompletions', 'chat%2Fcompletions', '%65mbeddings', 'models/m:%67enerateContent']) {
+    assert.equal((await proxy.request(`/v1/${path}`, { body })).status, 400, path);
+  }
+  assert.equal(a.count, 0);
+  assertServed(await proxy.request('/v1/org%2Fm/chat/completions', { body }), 'a');
 });
