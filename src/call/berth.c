@@ -35,6 +35,11 @@ void berth_draw(struct berth *berth, uint8_t order[MAX_TARGETS])
     struct bytes session = call_session(call);
     berth->in_session = session.len > 0;
     berth->seed = berth->in_session ? hash_bytes(0, session) : random_next(&call->desk->random);
+    /* With no record to say where it went, a repeat must find the upstream that knows its key. */
+    const struct terms *terms = call->terms;
+    if (terms && terms->is_mutation && terms->client_key.len > 0 && terms->record_count == 0 &&
+        !berth->in_session)
+        berth->seed = hash_bytes(0, terms->client_key);
     spread_targets(route, berth->seed, order);
 }
 

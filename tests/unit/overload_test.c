@@ -356,6 +356,23 @@ TEST(each_providers_headers_are_understood)
     }
 }
 
+TEST(a_side_effect_with_a_key_but_no_record_always_draws_the_same_target)
+{
+    struct rig *rig = healthy_rig(
+        "upstreams:\n"
+        "  a: {url: 'http://127.0.0.1:1', api: http,\n"
+        "      operations: [{match: POST /pay, remember: off}]}\n"
+        "  b: {url: 'http://127.0.0.1:2', api: http,\n"
+        "      operations: [{match: POST /pay, remember: off}]}\n"
+        "routes:\n"
+        "  - {path: /bank, to: [{upstream: a, weight: 1}, {upstream: b, weight: 1}]}\n");
+    struct header key = {BYTES("idempotency-key"), BYTES("order-1")};
+    for (int i = 0; i < 40; i++)
+        client_free(client_wait(rig_send_with(rig, "/bank/pay", "{}", key)));
+    assert_int_equal(later(rig->requests[A], rig->requests[B]), 40);
+    rig_free(rig);
+}
+
 TEST(a_million_models_do_not_reset_a_live_throttle)
 {
     struct throttles *throttles = throttles_new(&(struct throttle_policy){.rpm = 1});
@@ -396,5 +413,6 @@ RUN_TESTS(cmocka_unit_test(a_burst_of_ten_times_the_limit_queues_and_completes),
           cmocka_unit_test(a_refusal_bears_out_a_header_that_never_changes_only_for_a_while),
           cmocka_unit_test(cached_input_is_not_held_against_anthropics_limits),
           cmocka_unit_test(each_providers_headers_are_understood),
+          cmocka_unit_test(a_side_effect_with_a_key_but_no_record_always_draws_the_same_target),
           cmocka_unit_test(a_million_models_do_not_reset_a_live_throttle),
           cmocka_unit_test(retries_add_under_a_third_to_a_total_outage))
