@@ -123,7 +123,8 @@ test('a rescued call tells one story in the log, the metrics, /requests and why'
   assert.deepEqual(attempts.map((step) => step.class), ['unavailable', 'unavailable', 'ok']);
   assert.deepEqual(timeline.map((step) => step.kind), ['attempt', 'wait', 'attempt', 'attempt']);
   assert.equal(timeline[1].reason, 'backoff');
-  assert.ok(timeline[1].latency_ms >= 19, `waited ${timeline[1].latency_ms} ms`);
+  const endOf = (step) => step.at_ms + step.latency_ms;
+  assert.ok(endOf(timeline[1]) - endOf(timeline[0]) >= 20, JSON.stringify(timeline));
 
   const why = await output(proxy.cli('why', `${id}\r`));
   assert.match(why, /^POST on route main, model test-model, session task-1, step plan$/m);
