@@ -162,3 +162,11 @@ test('weighted targets share traffic undegraded, and a session keeps to one', as
   await runMany(20, 4, async () => served.add((await proxy.call('chat', {}, inSession('task'))).headers['breakwater-upstream']));
   assert.equal(served.size, 1);
 });
+
+test('MCP sessions all open under the first key, so one can verify what another did', async (t) => {
+  const opened = reply(200, { jsonrpc: '2.0', id: 1, result: {} }, { 'mcp-session-id': 'one' });
+  const { proxy, a } = await startChain(t, { a: opened }, { api: 'mcp', upstreams: { a: POOL } });
+  const body = { jsonrpc: '2.0', id: 1, method: 'initialize', params: {} };
+  await runMany(20, 2, async () => assertServed(await proxy.request('/', { body }), 'a'));
+  assert.deepEqual([...keysSeen(a)], [KEYS[0]]);
+});
