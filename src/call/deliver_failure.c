@@ -20,8 +20,8 @@ static void fail_stream(struct deliver *deliver, int status, struct bytes envelo
 void deliver_error(struct deliver *deliver, const struct own_error *error)
 {
     struct call *call = deliver->stage.call;
-    bool is_verdict = error->status < 500 && error->status != 429 &&
-                      error->code != ERROR_OUTCOME_UNKNOWN;
+    bool is_verdict =
+        error->status < 500 && error->status != 429 && error->code != ERROR_OUTCOME_UNKNOWN;
     enum outcome outcome = is_verdict ? OUTCOME_REJECTED : OUTCOME_FAILED;
     call->ledger->error = error->code;
     if (is_streaming(deliver)) {
