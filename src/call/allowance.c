@@ -168,6 +168,9 @@ enum permission allowance_ask(struct call *call, bool is_retry)
     struct allowance *allowance = call->allowance;
     if (!allowance)
         return PERMITTED;
+    /* Each round has a body of its own. */
+    if (call->ledger->round_start > 0 && allowance->prompt_tokens > 0)
+        allowance->prompt_tokens = later(call_estimate_prompt(call), 1);
     struct draw draw = {allowance->prompt_tokens, is_retry};
     struct overrun overrun =
         budget_check_call(&call->config->budgets, allowance->tokens_spent, draw);

@@ -313,7 +313,8 @@ static void release_request(struct attempt *attempt)
     attempt->body_released = true;
     if (attempt->reader && !stream_reader_state(attempt->reader)->facts.input_reported)
         call_estimate_prompt(call);
-    held_free(&call->body);
+    if (!call->round.keeps_body)
+        held_free(&call->body);
     held_free(&attempt->leg->body);
 }
 

@@ -114,18 +114,28 @@ static struct key_view view_key(struct berth *berth, size_t target, int key, int
                              outlook.headroom};
 }
 
+/* The key whose prompt cache an earlier round has warmed; 0 for none. */
+static int key_of_earlier_round(const struct call *call, size_t target)
+{
+    for (size_t i = call->ledger->round_start; i-- > 0;)
+        if (call->ledger->steps[i].kind == STEP_ATTEMPT && call->ledger->steps[i].target == target)
+            return call->ledger->steps[i].key;
+    return 0;
+}
+
 static void view_pool(struct berth *berth, size_t target, int64_t now_ms, struct target_view *view)
 {
     const struct target *place = &berth->call->route->targets[target];
     size_t count = place->upstream->keys.count;
-    bool waits_here = berth->target == place;
-    size_t first = waits_here ? (size_t)berth->key - 1 : (size_t)(berth->seed >> 32) % count;
+    int warm_key = key_of_earlier_round(berth->call, target);
+    int own_key = berth->target == place ? berth->key : warm_key;
+    size_t first = own_key > 0 ? (size_t)own_key - 1 : (size_t)(berth->seed >> 32) % count;
     struct key_view best = view_key(berth, target, (int)first + 1, now_ms, view);
     for (size_t i = 1; i < count; i++) {
         struct target_view other = *view;
         struct key_view key =
             view_key(berth, target, (int)((first + i) % count) + 1, now_ms, &other);
-        if (key_is_better(&key, &best, berth->in_session || berth->pass.entry)) {
+        if (key_is_better(&key, &best, berth->in_session || berth->pass.entry || warm_key > 0)) {
             best = key;
             *view = other;
         }

@@ -126,7 +126,7 @@ static void give_up(struct failover *failover, const struct situation *situation
     struct call *call = failover->stage.call;
     struct ending ending = decide_ending(situation, deadline_passed, terms_watch_effect(call));
     const struct step *quoted =
-        ending.verbatim ? ending.verbatim : ledger_last_attempt(call->ledger);
+        ending.verbatim ? ending.verbatim : round_last_attempt(call->ledger);
     call->ledger->conclusion = conclusion;
     struct bytes message = deadline_passed ? NO_BYTES : allowance_amend(call, &ending);
     berth_leave(&failover->berth, NULL);
@@ -391,6 +391,8 @@ static void start(struct stage *stage)
     struct failover *failover = failover_of(stage);
     struct call *call = stage->call;
     berth_draw(&failover->berth, failover->order);
+    if (call->round.preferred > 0)
+        spread_lead_with(call->round.preferred - 1, failover->order);
     for (size_t i = 0; i < call->route->target_count; i++)
         failover->standings[i].unable = fitness_obstacle(call, &call->route->targets[i]);
     if (call->facts.names_state)
@@ -408,8 +410,9 @@ static void on_head(struct stage *stage, const struct answer_head *head)
     struct leg *leg = failover_of(stage)->leg;
     /* Progress is no part of a tool's result, so another attempt can follow it in one stream. */
     leg->committed = call->mcp.kind != MCP_TOOL_CALL || head->form != FORM_EVENTS;
-    call->ledger->degraded = (leg_is_fallback(leg) ? DEGRADED_FALLBACK : 0) |
-                             (leg->step.kind == STEP_VERIFY ? DEGRADED_VERIFIED : 0);
+    call->ledger->degraded &= ~(unsigned)(DEGRADED_FALLBACK | DEGRADED_VERIFIED);
+    call->ledger->degraded |= (leg_is_fallback(leg) ? DEGRADED_FALLBACK : 0) |
+                              (leg->step.kind == STEP_VERIFY ? DEGRADED_VERIFIED : 0);
     berth_hear(&failover_of(stage)->berth, leg);
     bool needs_pin = leg->step.target > 0 || leg->step.key > 1;
     struct bytes session =

@@ -56,6 +56,8 @@ static const char *template_obstacle(const struct call *call, const struct targe
 const char *fitness_obstacle(struct call *call, const struct target *target)
 {
     const struct request_facts *facts = &call->facts;
+    if (call->round.excluded >> (target - call->route->targets) & 1)
+        return call->round.why_excluded;
     if (!upstream_speaks(target->upstream, call->family) &&
         (facts->dialect == DIALECT_NONE || !facts->json))
         return facts->dialect == DIALECT_NONE

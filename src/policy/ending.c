@@ -31,7 +31,7 @@ static const struct step *undisputed_verdict(const struct situation *situation)
     if (!may_pass_on(verdict) || !refuses_request(verdict->verdict.class))
         return NULL;
     if (verdict->verdict.class == CLASS_BAD_REQUEST &&
-        verdict == ledger_last_attempt(situation->ledger))
+        verdict == round_last_attempt(situation->ledger))
         return verdict;
     for (size_t i = 0; i < situation->route->target_count; i++) {
         const struct step *last = history_of(situation->ledger, i).last;
@@ -44,7 +44,7 @@ static const struct step *undisputed_verdict(const struct situation *situation)
 static const struct step *answer_to_pass_on(const struct situation *situation)
 {
     const struct route *route = situation->route;
-    const struct step *last = ledger_last_attempt(situation->ledger);
+    const struct step *last = round_last_attempt(situation->ledger);
     if (may_pass_on(last)) {
         const struct retry_policy *policy = &route->targets[last->target].policy.retry;
         if (last->verdict.class == CLASS_FILTERED ||
@@ -70,13 +70,13 @@ static bool passes_by_itself(enum attempt_class class)
 
 static bool every_attempt_timed_out(const struct ledger *ledger)
 {
-    for (size_t i = 0; i < ledger->step_count; i++) {
+    for (size_t i = ledger->round_start; i < ledger->step_count; i++) {
         const struct step *step = &ledger->steps[i];
         if (step->kind == STEP_ATTEMPT && step->verdict.class != CLASS_TIMEOUT &&
             step->verdict.fault != FAULT_STALE_CONNECTION)
             return false;
     }
-    return ledger->attempts > 0;
+    return round_last_attempt(ledger) != NULL;
 }
 
 static struct ending own_error(const struct situation *situation)
@@ -108,7 +108,7 @@ static struct ending own_error(const struct situation *situation)
     if (come_back_ms != NEVER_MS)
         ending.retry_after_ms = come_back_ms - situation->now_ms;
 
-    const struct step *last = ledger_last_attempt(ledger);
+    const struct step *last = round_last_attempt(ledger);
     if (crowded || (last && last->verdict.class == CLASS_OVERLOADED))
         ending.code = ERROR_OVERLOADED;
     else if (last && last->verdict.class == CLASS_SCHEMA)
@@ -128,7 +128,7 @@ struct ending decide_ending(const struct situation *situation, bool deadline_pas
 {
     const struct ledger *ledger = situation->ledger;
     if (ledger->repeat != REPEAT_SAFE) {
-        const struct step *last = ledger_last_attempt(ledger);
+        const struct step *last = round_last_attempt(ledger);
         if (last && last->verdict.class == CLASS_SCHEMA)
             return (struct ending){.code = ERROR_SCHEMA_MISMATCH, .retry_after_ms = NO_HINT};
         if (answers_mutation(ledger, last, watched))

@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "policy/backoff.h"
 
+#define NOT_SENT_AGAIN "the request may have had an effect, so it was not sent again"
+
 /* In order of preference. */
 enum rank {
     RANK_STAY,    /* it failed last, but its warm prompt cache is worth a short wait */
@@ -65,7 +67,7 @@ static const char *reason_to_stay(const struct situation *situation, const struc
 {
     const struct retry_policy *policy = retry_policy_of(situation, last->target);
     if (situation->ledger->repeat == REPEAT_NEVER && situation->ledger->effect == EFFECT_UNKNOWN)
-        return "the request may have had an effect, so it was not sent again";
+        return NOT_SENT_AGAIN;
     if (status_action_for(policy, last->verdict.status) == STATUS_STOP)
         return "retry.statuses says to stop on this status";
     if (rule_after(&last->verdict, policy).other_targets)
@@ -238,8 +240,10 @@ static bool is_better(const struct candidate *candidate, const struct candidate 
  * that has met a failure, and cannot wait for that room, is past sparing it. */
 static bool would_spill(const struct situation *situation, size_t last_resort)
 {
-    if (history_of(situation->ledger, last_resort).last)
-        return false;
+    for (size_t i = 0; i < situation->ledger->step_count; i++)
+        if (situation->ledger->steps[i].kind == STEP_ATTEMPT &&
+            situation->ledger->steps[i].target == last_resort)
+            return false;
     for (size_t i = 0; i < situation->route->target_count; i++) {
         if (situation->route->targets[i].last_resort || is_barred_by_effect(situation, i))
             continue;
@@ -257,7 +261,11 @@ struct plan plan_next(const struct situation *situation, struct random *random)
     const struct step *doubt = doubt_to_verify(situation);
     if (doubt)
         return plan_verification(situation, doubt);
-    const struct step *last = ledger_last_attempt(ledger);
+    const struct step *last = round_last_attempt(ledger);
+    /* A new round is a new request, but no licence to repeat an effect. */
+    if (!last && ledger->attempts > 0 && ledger->repeat != REPEAT_SAFE &&
+        ledger->effect == EFFECT_UNKNOWN)
+        return (struct plan){.action = PLAN_GIVE_UP, .conclusion = NOT_SENT_AGAIN};
     const char *must_stay = last ? reason_to_stay(situation, last) : NULL;
     struct plan plan = {.action = PLAN_GIVE_UP, .conclusion = must_stay};
     struct candidate best = ruled_out(REASON_NONE);

@@ -19,6 +19,10 @@ struct history history_of(const struct ledger *ledger, size_t target)
         const struct step *step = &ledger->steps[i];
         if (step->target != target)
             continue;
+        if (i < ledger->round_start) {
+            history.refused_reasoning |= step->verdict.foreign_reasoning;
+            continue;
+        }
         if (step->kind == STEP_PROBE && step->verdict.class != CLASS_OK)
             history.failed_probe = true;
         if (step->kind != STEP_ATTEMPT)
@@ -39,6 +43,12 @@ struct history history_of(const struct ledger *ledger, size_t target)
         history.last = step;
     }
     return history;
+}
+
+const struct step *round_last_attempt(const struct ledger *ledger)
+{
+    const struct step *last = ledger_last_attempt(ledger);
+    return last && last >= ledger->steps + ledger->round_start ? last : NULL;
 }
 
 enum status_action status_action_for(const struct retry_policy *policy, int status)
@@ -67,7 +77,7 @@ struct class_rule rule_after(const struct verdict *verdict, const struct retry_p
 static int failures_like(const struct ledger *ledger, const struct step *last)
 {
     int count = 0;
-    for (const struct step *step = ledger->steps; step <= last; step++)
+    for (const struct step *step = ledger->steps + ledger->round_start; step <= last; step++)
         count += step->kind == STEP_ATTEMPT && step->target == last->target &&
                  step->verdict.class == last->verdict.class;
     return count;
@@ -76,7 +86,7 @@ static int failures_like(const struct ledger *ledger, const struct step *last)
 static int64_t previous_delay_ms(const struct ledger *ledger, const struct step *last)
 {
     int64_t delay_ms = 0;
-    for (const struct step *step = ledger->steps; step < last; step++)
+    for (const struct step *step = ledger->steps + ledger->round_start; step < last; step++)
         if (step->kind == STEP_ATTEMPT && step->target == last->target)
             delay_ms = step->retry_delay_ms;
     return delay_ms;
@@ -150,7 +160,7 @@ static int64_t verification_delay_ms(const struct ledger *ledger, const struct r
 void schedule_retry(struct ledger *ledger, const struct retry_policy *policy, struct random *random)
 {
     struct step *last = &ledger->steps[ledger->step_count - 1];
-    const struct step *attempt = ledger_last_attempt(ledger);
+    const struct step *attempt = round_last_attempt(ledger);
     if (last->verified == VERIFIED_CANNOT_TELL)
         last->retry_delay_ms = verification_delay_ms(ledger, policy, random);
     else if (attempt)

@@ -3,18 +3,21 @@
 #include "base/random.h"
 #include "policy/ledger.h"
 
-/* One target's part of a ledger. */
+/* One target's part of a ledger's current round. */
 struct history {
     const struct step *first; /* attempts; NULL when it has had none */
     const struct step *last;
     int counted;       /* attempts that count toward retry.attempts */
     bool next_is_free; /* the last failure earns a retry outside the limit and the budget */
     bool needs_fresh_connection;
-    bool refused_reasoning;
+    bool refused_reasoning; /* in any round */
     bool failed_probe;
 };
 
 struct history history_of(const struct ledger *ledger, size_t target);
+
+/* NULL while the current round has had none. */
+const struct step *round_last_attempt(const struct ledger *ledger);
 
 /* The class's rule, as retry.statuses and the upstream's own advice change it. */
 struct class_rule rule_after(const struct verdict *verdict, const struct retry_policy *policy);

@@ -45,6 +45,16 @@ void spread_prefer(const struct route *route, const struct upstream *upstream,
     }
 }
 
+void spread_lead_with(size_t target, uint8_t order[MAX_TARGETS])
+{
+    size_t place = 0;
+    while (order[place] != target)
+        place++;
+    for (; place > 0; place--)
+        order[place] = order[place - 1];
+    order[0] = (uint8_t)target;
+}
+
 enum rebuff rebuff_of(const struct step *step)
 {
     if (step->kind != STEP_ATTEMPT)

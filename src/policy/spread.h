@@ -19,6 +19,9 @@ void spread_targets(const struct route *route, uint64_t seed, uint8_t order[MAX_
 void spread_prefer(const struct route *route, const struct upstream *upstream,
                    uint8_t order[MAX_TARGETS]);
 
+/* Moves one target to the front, and keeps the order of the others. */
+void spread_lead_with(size_t target, uint8_t order[MAX_TARGETS]);
+
 enum rebuff { REBUFF_NONE, REBUFF_LIMITED, REBUFF_FINAL };
 
 /* Whether an attempt failed because of its key. */
