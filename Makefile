@@ -14,7 +14,8 @@ MAKEFLAGS += --no-print-directory
 
 # Flags
 
-LIBRARIES := sqlite3 libpcre2-8 libevent_core libcurl jansson yaml-0.1 openssl libxxhash zlib libbrotlidec libzstd
+LIBRARIES := sqlite3 libpcre2-8 libevent_core libcurl jansson yaml-0.1 openssl libxxhash zlib libbrotlidec \
+	libzstd hiredis libsystemd
 
 # Debian 12 ships llhttp as C files to compile, later releases as a library.
 ifeq ($(shell pkg-config --exists libllhttp 2>/dev/null && echo yes),yes)
@@ -91,6 +92,9 @@ $(BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(call show,compile) $(COMPILE) $(WARNINGS) -MMD -MP -c -o $@ $<
 
+# The assembler embeds these, unseen by the compiler's list of dependencies.
+$(BUILD)/src/admin/dashboard_page.o: $(wildcard src/admin/dashboard/*)
+
 $(LLHTTP_OBJECTS): $(BUILD)/llhttp/%.o: $(BUILD)/flags
 	@mkdir -p $(@D)
 	$(call show,compile) $(COMPILE) -c -o $@ /usr/share/llhttp/$*.c
@@ -118,7 +122,7 @@ clean:
 
 # Running
 
-.PHONY: run demo bench
+.PHONY: run demo screenshot bench
 run:
 	@.ci/packages install build
 	@$(MAKE) $(PARALLEL) all
@@ -128,6 +132,11 @@ demo:
 	@.ci/packages install build node
 	@$(MAKE) $(PARALLEL) all $(NODE_MODULES)
 	@$(WITH_PROGRAM) node tests/demo/demo.mjs
+
+screenshot:
+	@.ci/packages install build node test screenshot
+	@$(MAKE) $(PARALLEL) all $(NODE_MODULES)
+	@$(WITH_PROGRAM) node tests/demo/screenshot.mjs
 
 bench:
 	@.ci/packages install build node bench
@@ -169,7 +178,8 @@ lint:
 	.ci/check-includes
 	shellcheck .ci/*
 	cd tests && npx eslint --max-warnings 0 .
-	cd tests && npx tsc
+	tests/node_modules/.bin/eslint -c tests/eslint.config.mjs --max-warnings 0 src/admin/dashboard
+	cd tests && npx tsc && npx tsc -p ../src/admin/dashboard/jsconfig.json
 	@$(MAKE) tidy
 
 TIDY ?= $(filter %.c,$(C_FILES))

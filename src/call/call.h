@@ -41,6 +41,14 @@ struct findings {
     char state_id[STATE_ID_SIZE];
 };
 
+/* What a stage above asks of failover, which it may run again with a changed request. */
+struct round {
+    unsigned excluded;        /* a bit for each target */
+    const char *why_excluded; /* static */
+    size_t preferred;         /* a target's place, from 1; 0 for none */
+    bool keeps_body;          /* a later round may need it */
+};
+
 struct call {
     struct desk *desk;
     const struct config *config;
@@ -66,6 +74,8 @@ struct call {
     uint64_t client_key_id; /* stands for the client's credentials; 0 when it sent none */
     bool client_set_deadline;
     int64_t head_wait_ms; /* stream.head_wait of the target last tried */
+
+    struct round round;
 
     struct stage *stages; /* the top one */
     int jobs;             /* under way on other threads; they keep the call alive */

@@ -6,6 +6,8 @@
  *   remember   idempotency records, checkpoints, escalations
  *   annotate   says a degradation inside a tool's answer
  *   stale      keeps and serves the last good answer
+ *   recover    reflection, and resuming a stream: each round runs the stages below anew
+ *   compress   shortens a prompt that no target can take
  *   failover   which target next, and when; the stages below exist once for each attempt
  *   intend     records that a side effect moves to another upstream
  *   commit     withholds an answer for as long as another could still take its place
@@ -164,6 +166,8 @@ struct stage *screen_new(struct call *call);
 struct stage *remember_new(struct call *call);
 struct stage *annotate_new(struct call *call);
 struct stage *stale_new(struct call *call);
+struct stage *recover_new(struct call *call);
+struct stage *compress_new(struct call *call);
 struct stage *failover_new(struct call *call);
 struct stage *verify_new(struct call *call, struct leg *leg);
 struct stage *intend_new(struct call *call, struct leg *leg);

@@ -16,6 +16,7 @@ enum {
     MAX_TENANTS = 1000,
     TENANT_NUMBERS = 4096, /* see call.tenant */
     ANY_RETRIES = -1,
+    HEDGE_AUTO = -1,
     MAX_OPERATIONS = 1000, /* of one upstream */
     REMEMBER_DEFAULT_MS = 24 * 3600 * 1000,
 };
@@ -88,9 +89,12 @@ struct breaker_policy {
     const char *probe; /* optional; starts with a slash, and may hold a query */
 };
 
+enum on_cut { ON_CUT_ERROR, ON_CUT_RESUME };
+
 struct stream_policy {
     int64_t head_wait_ms; /* may be 0 */
     bool buffer;
+    enum on_cut on_cut;
 };
 
 /* Here and in the next, 0 is no limit. */
@@ -222,6 +226,8 @@ struct target {
     const struct target *variants;
 };
 
+enum on_overflow { CONTEXT_FAILOVER, CONTEXT_COMPRESS, CONTEXT_OFF };
+
 struct route {
     const char *name;
     const char *path;          /* "" for the root, else "/v1": no trailing slash */
@@ -231,6 +237,13 @@ struct route {
     struct target *targets;    /* 1 to MAX_TARGETS; all of them tools, or none */
     size_t target_count;
     int64_t deadline_ms;
+    int64_t hedge_ms; /* 0: off; or HEDGE_AUTO */
+    struct {
+        enum on_overflow context;
+        /* Optional: summarize_with, as the one target of a route that no client can reach. */
+        const struct route *summary_route;
+        int64_t reflections;
+    } recover;
     bool is_tool;
     bool is_mcp; /* is_tool too; all of its targets are MCP servers, or none */
     bool checkpoint;
@@ -292,7 +305,9 @@ struct config {
     struct string_list session_headers;
     struct {
         struct address listen;
-        const char *token; /* optional */
+        const char *token; /* optional, like the next */
+        const char *read_token;
+        bool faults;
     } admin;
     int64_t workers; /* 0: auto */
     int64_t drain_ms;
@@ -304,10 +319,24 @@ struct config {
         int64_t max_size;
     } store;
     struct {
-        const struct upstream
-            *upstream; /* NULL without notify.url: its origin, path, query, headers, proxy */
+        const char *host; /* NULL without redis.url; an IPv6 address has no brackets */
+        int port;
+        int64_t database;
+        const char *user; /* optional, like the next */
+        const char *password;
+        const char *prefix;
+    } redis;
+    struct {
+        /* NULL without notify.url: its origin, path, query, headers, proxy. */
+        const struct upstream *upstream;
         struct pair_list headers;
+        int64_t breaker_open_for_ms;
     } notify;
+    struct {
+        const struct upstream *upstream; /* the same; its path ends in /v1/traces */
+        struct pair_list headers;
+        double sample; /* a share */
+    } otlp;
 
     struct upstream *upstreams;
     size_t upstream_count;

@@ -63,6 +63,18 @@ static void check_exposure(const struct section *top, const struct config *confi
                      config->admin.listen.text);
 }
 
+static void check_read_token(const struct section *top, const struct config *config)
+{
+    struct input given = section_input(top, "admin.read_token");
+    if (!config->admin.read_token)
+        return;
+    if (!section_line(top, "admin.token"))
+        input_refuse(&given,
+                     "limits nothing while the port asks for no token; set admin.token too");
+    else if (config->admin.token && strcmp(config->admin.token, config->admin.read_token) == 0)
+        input_refuse(&given, "is the same as admin.token, and so could steer; choose another");
+}
+
 /* Behind a proxy, an address is the proxy's to make sense of. */
 static void check_loops(struct loader *loader)
 {
@@ -103,7 +115,10 @@ static void read_everything(struct loader *loader, const struct node *root)
     routes_read(loader, section_input(&top, "routes").node);
     tenants_read(loader, section_input(&top, "tenants").node);
     store_resolve(&top);
+    redis_resolve(&top);
     notify_resolve(&top);
+    otlp_resolve(&top);
+    check_read_token(&top, loader->config);
     check_exposure(&top, loader->config);
     check_loops(loader);
 }

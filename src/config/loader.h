@@ -45,9 +45,11 @@ struct url_parts;
 /* Sets where an upstream is, and its proxy unless it has one. False after a problem. */
 bool upstream_set_url(const struct input *input, struct upstream *upstream, struct url_parts *url);
 
-/* Checks the store's path, or chooses one; and makes the webhook's upstream. */
+/* Checks the store's path, or chooses one; and reads the URL of each service. */
 void store_resolve(const struct section *top);
+void redis_resolve(const struct section *top);
 void notify_resolve(const struct section *top);
+void otlp_resolve(const struct section *top);
 
 /* These take the routes in the file's order, and the line of each. */
 void routes_name(struct loader *loader, const int *lines);

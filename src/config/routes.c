@@ -1,3 +1,4 @@
+#include "base/alloc.h"
 #include "config/presets.h"
 #include "config/section.h"
 
@@ -144,12 +145,46 @@ static void read_targets(const struct section *section, struct route *route)
     check_one_kind(&to, route);
 }
 
+static void read_summarizer(const struct section *section, struct route *route)
+{
+    struct loader *loader = section->loader;
+    struct input given = section_input(section, "recover.summarize_with");
+    if (!given.node)
+        return;
+    if (route->recover.context != CONTEXT_COMPRESS)
+        input_refuse(&given, "would never be used; add context: compress beside it");
+    struct route *summary = storage_alloc(loader->storage, 1, sizeof *summary);
+    *summary = (struct route){
+        .path = "",
+        .targets = storage_alloc(loader->storage, 1, sizeof *summary->targets),
+        .target_count = 1,
+        .deadline_ms = route->deadline_ms,
+    };
+    read_target(section, &given, summary->targets);
+    const struct upstream *upstream = summary->targets->upstream;
+    if (upstream && loader->notes[upstream->index].api_known && upstream_is_tool(upstream))
+        input_refuse(&given, "%s is a tool; name a model API", shown(upstream->name).text);
+    route->recover.summary_route = summary;
+}
+
+static void check_recovery(const struct section *section, const struct route *route)
+{
+    static const char *const keys[] = {"recover.context", "recover.reflections"};
+    for (size_t i = 0; route->is_tool && i < COUNT_OF(keys); i++) {
+        struct input given = section_input(section, keys[i]);
+        if (given.node)
+            input_refuse(&given, "is for model APIs, and this route leads to tools; remove it");
+    }
+}
+
 static void read_route(struct loader *loader, const struct input *item, struct route *route)
 {
     struct section section = {.level = LEVEL_ROUTE, .record = route};
     if (!section_read(loader, &section, item->node, item->line))
         return;
     read_targets(&section, route);
+    read_summarizer(&section, route);
+    check_recovery(&section, route);
     /* What it matches is in doubt, so it cannot be said to hide another route. */
     if (section.faulty)
         route->path = NULL;
@@ -213,6 +248,10 @@ void routes_read(struct loader *loader, const struct node *routes)
     for (size_t i = listed; i < config->route_count; i++)
         make_implicit_route(loader, &config->upstreams[i], &config->routes[i]);
     routes_name(loader, lines);
+    for (size_t i = 0; i < listed; i++)
+        if (config->routes[i].recover.summary_route)
+            ((struct route *)config->routes[i].recover.summary_route)->name =
+                config->routes[i].name;
     if (listed)
         routes_check_reachable(loader, lines);
     sort_routes(loader);

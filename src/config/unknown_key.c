@@ -1,32 +1,5 @@
 /* What to say about a key that is misspelt or in the wrong place. */
-#include "base/alloc.h"
 #include "config/section.h"
-
-/* Names kept for features that do not exist. They are no typos, and the nearest valid name would
- * mislead: "routes" for "redis". */
-static const struct reserved {
-    unsigned levels;
-    const char *prefix;
-    const char *key;
-} reserved[] = {
-    {LEVEL_TOP, "", "otlp"},
-    {LEVEL_TOP, "", "redis"},
-    {LEVEL_TOP, "admin.", "faults"},
-    {LEVEL_TOP, "admin.", "read_token"},
-    {LEVEL_TOP, "notify.", "breaker_open_for"},
-    {LEVEL_POLICY, "stream.", "on_cut"},
-    {LEVEL_ROUTE, "", "hedge"},
-    {LEVEL_ROUTE, "", "recover"},
-};
-
-static bool is_reserved(enum level level, const char *prefix, const char *key)
-{
-    for (size_t i = 0; i < COUNT_OF(reserved); i++)
-        if ((reserved[i].levels & level) && strcmp(reserved[i].prefix, prefix) == 0 &&
-            strcmp(reserved[i].key, key) == 0)
-            return true;
-    return false;
-}
 
 /* The word of a row's name that follows prefix; empty if the row is not under it at this level. */
 static struct bytes word_under(size_t row, enum level level, const char *prefix)
@@ -115,12 +88,6 @@ static void write_advice(enum level level, const char *prefix, const char *key, 
 void unknown_key_explain(struct loader *loader, enum level level, const char *prefix,
                          const struct member *member)
 {
-    if (is_reserved(level, prefix, member->key)) {
-        problem_add(&loader->problems, member->line,
-                    "%s%s: is not supported by this version of Breakwater; remove it", prefix,
-                    member->key);
-        return;
-    }
     struct buffer message = {0};
     buffer_printf(&message, "unknown key %s in ", shown(member->key).text);
     write_place(level, prefix, &message);

@@ -45,8 +45,8 @@ int input_choice(const struct input *input);
 bool input_write_json(const struct input *input, struct buffer *out);
 
 /* values_number.c */
-extern const struct value_type type_duration, type_size, type_count, type_limit, type_number,
-    type_percentage;
+extern const struct value_type type_duration, type_hedge, type_size, type_count, type_limit,
+    type_number, type_percentage;
 
 /* values_word.c */
 extern const struct value_type type_bool, type_forwarding, type_choice, type_choice_set, type_text,

@@ -70,6 +70,26 @@ static void write_duration(double ms, struct buffer *out)
         buffer_append_text(out, duration_text((int64_t)ms).text);
 }
 
+static bool read_hedge(const struct input *input, void *field)
+{
+    bool on = true;
+    bool automatic = bytes_is_caseless(bytes_of(input->text), "auto");
+    if (!automatic && !bool_parse(input->text, &on))
+        return read_duration(input, field);
+    if (!automatic && on)
+        return input_refuse(input, "give the delay, like 2s, or auto");
+    *(int64_t *)field = automatic ? HEDGE_AUTO : 0;
+    return true;
+}
+
+static void write_hedge(const struct setting *setting, const void *field, struct buffer *out)
+{
+    if (*(const int64_t *)field == 0)
+        buffer_append_text(out, "off");
+    else
+        write_whole(setting, field, out);
+}
+
 /* Largest first, which is the order of preference for writing. */
 static const struct size_unit {
     const char *names[3];
@@ -158,6 +178,8 @@ static void write_percentage(double share, struct buffer *out)
 
 const struct value_type type_duration = {"duration", sizeof(int64_t), .read = read_duration,
                                          .write = write_whole, .write_number = write_duration};
+const struct value_type type_hedge = {"duration or off", sizeof(int64_t), .read = read_hedge,
+                                      .write = write_hedge, .write_number = write_duration};
 const struct value_type type_size = {"size", sizeof(int64_t), .read = read_size,
                                      .write = write_whole, .write_number = write_size};
 const struct value_type type_limit = {"whole number",       sizeof(int64_t),

@@ -11,6 +11,7 @@ const char *step_kind_name(enum step_kind kind)
     static const char *const names[] = {
         [STEP_ATTEMPT] = "attempt", [STEP_PROBE] = "probe",   [STEP_WAIT] = "wait",
         [STEP_SKIP] = "skip",       [STEP_VERIFY] = "verify", [STEP_EARLIER] = "earlier",
+        [STEP_REPAIR] = "repair",
     };
     return names[kind];
 }
@@ -48,7 +49,8 @@ const char *verified_name(enum verified verified)
 
 void degradation_write(unsigned degraded, const char *separator, struct buffer *out)
 {
-    static const char *const names[] = {"fallback", "stale", "verified"};
+    static const char *const names[] = {"fallback",   "stale",    "verified",
+                                        "compressed", "repaired", "resumed"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (!(degraded & 1U << i))
             continue;
@@ -103,6 +105,7 @@ static const struct {
     [ERROR_INVALID_ARGUMENTS] = {"INVALID_ARGUMENTS", 422},
     [ERROR_SCHEMA_MISMATCH] = {"SCHEMA_MISMATCH", 502},
     [ERROR_BUDGET_EXHAUSTED] = {"BUDGET_EXHAUSTED", 429},
+    [ERROR_INVALID_MODEL_OUTPUT] = {"INVALID_MODEL_OUTPUT", 502},
 };
 
 const char *error_code_name(enum error_code code)

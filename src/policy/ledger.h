@@ -20,6 +20,7 @@ enum step_kind {
     STEP_SKIP,    /* a target was passed over */
     STEP_VERIFY,  /* the question whether the request has taken effect */
     STEP_EARLIER, /* a call before this one, under the same record, left its effect unknown */
+    STEP_REPAIR,  /* we changed the request or the answer; detail says how */
 };
 
 enum step_reason {
@@ -68,6 +69,7 @@ struct step {
     bool answered;              /* it failed with a whole error answer, fit to be passed on */
     bool streamed;
     bool translated;
+    bool hedge;        /* it was started beside another attempt */
     bool shares_first; /* a weighted peer of the first target, and so no fallback */
     int key;           /* its place in the pool, from 1; 0 without a pool */
     bool delivered;    /* its answer went whole to the client; otherwise its tokens were wasted */
@@ -114,6 +116,7 @@ enum error_code {
     ERROR_INVALID_ARGUMENTS,
     ERROR_SCHEMA_MISMATCH,
     ERROR_BUDGET_EXHAUSTED,
+    ERROR_INVALID_MODEL_OUTPUT,
 };
 
 /* "UPSTREAM_UNAVAILABLE", and its usual HTTP status. */
@@ -125,6 +128,9 @@ enum degradation {
     DEGRADED_FALLBACK = 1 << 0,
     DEGRADED_STALE = 1 << 1,
     DEGRADED_VERIFIED = 1 << 2,
+    DEGRADED_COMPRESSED = 1 << 3,
+    DEGRADED_REPAIRED = 1 << 4,
+    DEGRADED_RESUMED = 1 << 5,
 };
 
 /* Appends their names, with separator between them. */
@@ -151,6 +157,7 @@ struct ledger {
 
     struct step *steps; /* finished ones, in order */
     size_t step_count;
+    size_t round_start; /* the first step since the request was last changed */
     int attempts;
     enum effect effect; /* the worst so far, unless a verification has since ruled it out */
 

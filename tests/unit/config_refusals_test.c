@@ -219,14 +219,26 @@ TEST(keys_are_not_left_open_to_the_network)
         config_release(config_text_load(allowed[i], environment));
 }
 
-TEST(absent_features_are_not_taken_for_typos)
+TEST(unknown_apis_are_refused_with_the_choices)
 {
-    refused("redis: {url: x}", 1, "redis: is not supported by this version");
-    refused("admin: {faults: true}", 1, "admin.faults: is not supported");
-    refused("defaults: {stream: {on_cut: resume}}", 1, "stream.on_cut: is not supported");
     refused(OPENAI "api: grpc", 3,
             "\"grpc\" is not one of openai, openai-chat, anthropic, gemini, mcp or http");
-    refused(ROUTE "hedge: 2s", 4, "hedge: is not supported");
+}
+
+TEST(services_and_recovery_say_what_cannot_work)
+{
+    refused("redis: {url: localhost}", 1, "does not start with redis://");
+    refused("redis: {url: 'rediss://cache'}", 1, "asks for TLS");
+    refused("redis: {url: 'redis://cache/zero'}", 1, "not the number of a database");
+    refused("redis: {url: 'redis://me:a/b@cache'}", 1, "goes in redis.password");
+    refused("redis: {url: 'redis://:a@cache', password: b}", 1, "keep one");
+    refused("redis: {password: b}", 1, "add redis.url");
+    refused("otlp: {headers: {A: b}}", 1, "add otlp.url");
+    refused("admin: {read_token: a}", 1, "set admin.token too");
+    refused("admin: {token: a, read_token: a}", 1, "the same as admin.token");
+    refused(ROUTE "hedge: true", 4, "like 2s, or auto");
+    refused(ROUTE "recover: {summarize_with: openai}", 4, "add context: compress");
+    refused(ROUTE "recover: {context: compress, summarize_with: nobody}", 4, "no upstream");
 }
 
 TEST(one_run_reports_everything_in_line_order)
@@ -327,7 +339,8 @@ RUN_TESTS(cmocka_unit_test(a_typo_gets_the_nearest_name),
           cmocka_unit_test(broken_yaml_gets_a_likely_fix),
           cmocka_unit_test(what_pasting_leaves_is_named),
           cmocka_unit_test(keys_are_not_left_open_to_the_network),
-          cmocka_unit_test(absent_features_are_not_taken_for_typos),
+          cmocka_unit_test(unknown_apis_are_refused_with_the_choices),
+          cmocka_unit_test(services_and_recovery_say_what_cannot_work),
           cmocka_unit_test(one_run_reports_everything_in_line_order),
           cmocka_unit_test(a_secret_written_wrongly_is_not_shown),
           cmocka_unit_test(no_setting_shows_what_a_variable_holds),
