@@ -4,11 +4,18 @@
 #include "base/alloc.h"
 #include "base/emit.h"
 #include "base/hash.h"
+#include "base/url.h"
 #include "base/version.h"
 #include "net/browser.h"
 
 #define JSON_TYPE "application/json"
 #define READ_ONLY "GET, HEAD"
+
+/* Trusted Types, with no policy allowed, make it an error to give any string to innerHTML. */
+#define CONTENT_SECURITY_POLICY                                                         \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "         \
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " \
+    "require-trusted-types-for 'script'; trusted-types 'none'"
 
 static const char *error_code(int status)
 {
@@ -63,6 +70,22 @@ void page_fail(struct page *page, int status, const char *format, ...)
     fail_as(page, status, error_code(status), &message);
 }
 
+const struct upstream *page_upstream(const struct admin *admin, const struct page_request *request,
+                                     struct page *page)
+{
+    struct buffer name = {0};
+    url_decode(&name, request->argument);
+    const struct upstream *found = NULL;
+    for (size_t i = 0; !found && i < admin->config->upstream_count; i++)
+        if (bytes_is(buffer_bytes(&name), admin->config->upstreams[i].name))
+            found = &admin->config->upstreams[i];
+    buffer_free(&name);
+    if (!found)
+        page_fail(page, 404, "No upstream is named \"%.*s\". GET /status lists them.",
+                  (int)bytes_take(request->argument, NAME_SIZE).len, request->argument.data);
+    return found;
+}
+
 static void page_health(struct admin *admin, const struct page_request *request, struct page *page)
 {
     (void)admin;
@@ -83,17 +106,20 @@ static void page_ready(struct admin *admin, const struct page_request *request, 
 static void page_index(struct admin *admin, const struct page_request *request, struct page *page);
 
 static const struct admin_route {
-    const char *path; /* a last segment of ID stands for any */
+    const char *path; /* one word in capitals stands for any text */
     void (*answer)(struct admin *admin, const struct page_request *request, struct page *page);
     bool needs_token;
     const char *summary;
     const char *methods;
 } routes[] = {
-    {"/", page_index, true, "This list.", READ_ONLY},
+    {"/", page_dashboard, false, "The dashboard.", READ_ONLY},
+    {"/dashboard/NAME", page_dashboard_file, false, "Its scripts and styles.", READ_ONLY},
+    {"/help", page_index, true, "This list.", READ_ONLY},
     {"/healthz", page_health, false, "200 while the process runs.", READ_ONLY},
     {"/readyz", page_ready, false, "200, or 503 while draining.", READ_ONLY},
     {"/metrics", page_metrics, true, "Prometheus text.", READ_ONLY},
     {"/status", page_status, true, "Breakers, holds, latency and traffic.", READ_ONLY},
+    {"/history", page_history, true, "The last hour, minute by minute.", READ_ONLY},
     {"/requests", page_requests, true, "Recent calls, newest first.", READ_ONLY},
     {"/requests/ID", page_one_request, true, "One call, with every attempt and wait.", READ_ONLY},
     {"/escalations", page_escalations, true, "What waits for a person, newest first.", READ_ONLY},
@@ -116,34 +142,47 @@ static void page_index(struct admin *admin, const struct page_request *request, 
     buffer_append_text(&page->body, "}}\n");
 }
 
+static bool path_matches(struct bytes path, const char *pattern, struct bytes *argument)
+{
+    static const char capitals[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+    size_t before = strcspn(pattern, capitals);
+    if (!pattern[before])
+        return bytes_is(path, pattern);
+    const char *after = pattern + before + strspn(pattern + before, capitals);
+    if (path.len <= before + strlen(after) || memcmp(path.data, pattern, before) != 0 ||
+        !bytes_ends_with(path, after))
+        return false;
+    *argument = bytes_skip(bytes_take(path, path.len - strlen(after)), before);
+    return true;
+}
+
 static const struct admin_route *find_route(struct bytes path, struct bytes *argument)
 {
     if (path.len > 1 && bytes_ends_with(path, "/"))
         path.len--;
-    for (size_t i = 0; i < COUNT_OF(routes); i++) {
-        struct bytes pattern = bytes_of(routes[i].path);
-        size_t fixed = pattern.len - (bytes_ends_with(pattern, "/ID") ? strlen("ID") : 0);
-        *argument = bytes_skip(path, fixed);
-        if (bytes_equal(bytes_take(path, fixed), bytes_take(pattern, fixed)) &&
-            (argument->len > 0) == (fixed < pattern.len))
+    for (size_t i = 0; i < COUNT_OF(routes); i++)
+        if (path_matches(path, routes[i].path, argument))
             return &routes[i];
-    }
     return NULL;
 }
 
-static bool is_authorized(const struct config *config, const struct http_request *request)
+static enum access access_of(const struct config *config, const struct http_request *request)
 {
     if (!config->admin.token)
-        return true;
+        return ACCESS_FULL;
     struct bytes rest = headers_get(&request->headers, "Authorization");
-    struct bytes scheme = bytes_split(&rest, ' ');
-    return bytes_is_caseless(scheme, "Bearer") &&
-           secrets_equal(bytes_trim(rest), bytes_of(config->admin.token));
+    if (!bytes_is_caseless(bytes_split(&rest, ' '), "Bearer"))
+        return ACCESS_NONE;
+    struct bytes given = bytes_trim(rest);
+    if (secrets_equal(given, bytes_of(config->admin.token)))
+        return ACCESS_FULL;
+    const char *read_token = config->admin.read_token;
+    return read_token && secrets_equal(given, bytes_of(read_token)) ? ACCESS_READ : ACCESS_NONE;
 }
 
-static bool takes_method(const struct admin_route *route, struct bytes method)
+static bool is_listed(struct bytes method, const char *methods)
 {
-    for (struct bytes rest = bytes_of(route->methods); rest.len > 0;)
+    for (struct bytes rest = bytes_of(methods); rest.len > 0;)
         if (bytes_equal(bytes_trim(bytes_split(&rest, ',')), method))
             return true;
     return false;
@@ -152,7 +191,8 @@ static bool takes_method(const struct admin_route *route, struct bytes method)
 static void make_page(struct admin *admin, struct exchange *exchange, struct page *page)
 {
     const struct http_request *request = &exchange->request;
-    struct page_request asked = {.query = request->query, .exchange = exchange};
+    struct page_request asked = {
+        .query = request->query, .access = access_of(admin->config, request), .exchange = exchange};
     const struct admin_route *route = find_route(request->path, &asked.argument);
     page->allow = route ? route->methods : NULL;
     const char *refusal = browser_refusal(admin->config, PORT_ADMIN, request);
@@ -160,12 +200,15 @@ static void make_page(struct admin *admin, struct exchange *exchange, struct pag
         page_fail(page, 403, "%s", refusal);
     else if (browser_is_preflight(admin->config, request))
         page->status = 204;
-    else if ((!route || route->needs_token) && !is_authorized(admin->config, request))
+    else if ((!route || route->needs_token) && asked.access == ACCESS_NONE)
         page_fail(page, 401, "Send admin.token as \"Authorization: Bearer TOKEN\".");
     else if (!route)
-        page_fail(page, 404, "This is the admin port, and it has no such route. GET / lists them.");
-    else if (!takes_method(route, request->method))
+        page_fail(page, 404,
+                  "This is the admin port, and it has no such route. GET /help lists them.");
+    else if (!is_listed(request->method, route->methods))
         page_fail(page, 405, "%s takes only %s.", route->path, route->methods);
+    else if (asked.access != ACCESS_FULL && !is_listed(request->method, READ_ONLY))
+        page_fail(page, 403, "admin.read_token can only read. This needs admin.token.");
     else
         route->answer(admin, &asked, page);
 }
@@ -177,6 +220,7 @@ void page_send(const struct admin *admin, struct exchange *exchange, struct page
         headers_add(&headers, BYTES("Content-Type"), bytes_of(page->content_type));
     headers_add(&headers, BYTES("Cache-Control"), BYTES("no-store"));
     headers_add(&headers, BYTES("X-Content-Type-Options"), BYTES("nosniff"));
+    headers_add(&headers, BYTES("Content-Security-Policy"), BYTES(CONTENT_SECURITY_POLICY));
     if (page->status == 401)
         headers_add(&headers, BYTES("WWW-Authenticate"), BYTES("Bearer"));
     if (page->status == 405)

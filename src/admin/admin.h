@@ -18,6 +18,11 @@ struct admin {
     struct clock *clock;
     int64_t started_ms; /* monotonic */
     bool draining;
+    struct sampler *sampler; /* from admin_start on */
 };
+
+/* Before the port's first request and after its last. loop_clock runs its thread's timers. */
+void admin_start(struct admin *admin, struct clock *loop_clock);
+void admin_stop(struct admin *admin);
 
 struct request_handler admin_handler(struct admin *admin);

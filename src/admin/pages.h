@@ -11,9 +11,12 @@ struct page {
     bool deferred;     /* it will come through page_send */
 };
 
+enum access { ACCESS_NONE, ACCESS_READ, ACCESS_FULL };
+
 struct page_request {
     struct bytes query;
-    struct bytes argument; /* the ID of /requests/ID */
+    struct bytes argument; /* what stands for the ID or NAME in its route, still encoded */
+    enum access access;
     struct exchange *exchange;
 };
 
@@ -41,6 +44,14 @@ void page_send_deferred(const struct deferred_page *deferred, const struct store
 void page_fail(struct page *page, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* The upstream that the request's argument names; or NULL, and page is a 404. */
+const struct upstream *page_upstream(const struct admin *admin, const struct page_request *request,
+                                     struct page *page);
+
+void page_dashboard(struct admin *admin, const struct page_request *request, struct page *page);
+void page_dashboard_file(struct admin *admin, const struct page_request *request,
+                         struct page *page);
+void page_history(struct admin *admin, const struct page_request *request, struct page *page);
 void page_metrics(struct admin *admin, const struct page_request *request, struct page *page);
 void page_status(struct admin *admin, const struct page_request *request, struct page *page);
 void page_requests(struct admin *admin, const struct page_request *request, struct page *page);

@@ -1,10 +1,13 @@
 #include "admin/pages.h"
+#include "base/alloc.h"
 #include "base/emit.h"
 #include "base/version.h"
 #include "observe/describe.h"
 #include "observe/metrics.h"
 #include "observe/recent.h"
 #include "policy/timeout_advice.h"
+
+#include <stdlib.h>
 
 /* emit_open takes only keys that need no escaping. */
 static void open_named(struct buffer *out, const char *name)
@@ -70,43 +73,64 @@ static void write_hold(struct buffer *out, const struct hold_report *hold)
     emit_close(out, '}');
 }
 
-/* A refused request or a client that left says nothing about the upstream. */
-static const struct step *last_failure_at(const struct ledger *ledger, const char *upstream)
+struct last_failure {
+    char request_id[REQUEST_ID_SIZE]; /* empty when there is none */
+    struct step step;
+};
+
+/* They are all found in one pass, since workers wait for the recent calls meanwhile. */
+struct last_failures {
+    struct counters places;     /* by upstream: its place in the config */
+    struct last_failure *items; /* in that order */
+};
+
+static void note_failures(const struct ledger *ledger, void *context)
 {
+    struct last_failures *failures = context;
     for (size_t i = ledger->step_count; i-- > 0;) {
         const struct step *step = &ledger->steps[i];
-        enum health_effect effect = class_rule(step->verdict.class)->health;
         bool was_sent = step->kind == STEP_ATTEMPT || step->kind == STEP_PROBE;
-        if (was_sent && effect != HEALTH_NONE && effect != HEALTH_SUCCESS &&
-            strcmp(step->upstream, upstream) == 0)
-            return step;
+        if (!was_sent || !class_blames_upstream(step->verdict.class))
+            continue;
+        const struct counter_row *place = counters_find(&failures->places, step->upstream, "");
+        struct last_failure *last = place ? &failures->items[(size_t)counter_get(place, 0)] : NULL;
+        if (last && !last->request_id[0]) {
+            memcpy(last->request_id, ledger->request_id, sizeof last->request_id);
+            last->step = *step;
+        }
     }
-    return NULL;
 }
 
-static bool failed_at(const struct ledger *ledger, const void *upstream)
+/* One for each upstream of the config. The caller frees them. */
+static struct last_failure *find_last_failures(const struct admin *admin)
 {
-    return last_failure_at(ledger, upstream) != NULL;
+    const struct config *config = admin->config;
+    struct last_failures failures = {
+        .places.width = 1, .items = alloc_zeroed(config->upstream_count, sizeof *failures.items)};
+    for (size_t i = 0; i < config->upstream_count; i++)
+        counter_add(counters_row(&failures.places, config->upstreams[i].name, ""), 0, (double)i);
+    recent_visit(observer_recent(admin->observer), note_failures, &failures);
+    counters_free(&failures.places);
+    return failures.items;
 }
 
-static void write_last_failure(struct buffer *out, const struct admin *admin, const char *upstream)
+static void write_last_failure(struct buffer *out, const struct last_failure *last, int64_t now_ms)
 {
-    struct ledger *ledger = NULL;
-    if (!recent_select(observer_recent(admin->observer), failed_at, upstream, &ledger, 1))
+    if (!last->request_id[0])
         return;
-    const struct step *step = last_failure_at(ledger, upstream);
     emit_open(out, "last_failure", '{');
-    emit_text(out, "request_id", ledger->request_id);
-    emit_int(out, "age_ms", later(clock_now_ms(admin->clock) - step->ended_ms, 0));
-    describe_attempt(out, step);
+    emit_text(out, "request_id", last->request_id);
+    emit_int(out, "age_ms", later(now_ms - last->step.ended_ms, 0));
+    describe_attempt(out, &last->step);
     emit_close(out, '}');
-    ledger_free(ledger);
 }
 
 static void write_upstream(struct buffer *out, const struct admin *admin,
-                           const struct upstream *upstream, const struct upstream_report *report)
+                           const struct upstream *upstream, const struct upstream_report *report,
+                           const struct last_failure *last)
 {
     open_named(out, upstream->name);
+    emit_text(out, "kind", call_kind_name(upstream_is_tool(upstream)));
     emit_text(out, "api", upstream_api_name(upstream->api));
     /* Some services put their secret in the path. */
     emit_text(out, "origin", upstream->origin);
@@ -118,7 +142,7 @@ static void write_upstream(struct buffer *out, const struct admin *admin,
     emit_int(out, "paced", report->paced);
     emit_int(out, "attempts", report->attempts);
     emit_int(out, "failures", report->failures);
-    write_last_failure(out, admin, upstream->name);
+    write_last_failure(out, last, clock_now_ms(admin->clock));
     emit_open(out, "holds", '[');
     for (size_t i = 0; i < report->hold_count; i++)
         write_hold(out, &report->holds[i]);
@@ -191,7 +215,6 @@ static void write_store(struct buffer *out, const struct admin *admin)
 
 void page_status(struct admin *admin, const struct page_request *request, struct page *page)
 {
-    (void)request;
     const struct config *config = admin->config;
     int64_t now_ms = clock_now_ms(admin->clock);
     struct buffer *out = &page->body;
@@ -199,19 +222,22 @@ void page_status(struct admin *admin, const struct page_request *request, struct
     emit_text(out, "version", BREAKWATER_VERSION);
     emit_int(out, "uptime_ms", now_ms - admin->started_ms);
     emit_bool(out, "draining", admin->draining);
+    emit_bool(out, "read_only", request->access != ACCESS_FULL);
     emit_open(out, "memory", '{');
     emit_int(out, "used", (int64_t)admin->budget->used);
     emit_int(out, "limit", (int64_t)admin->budget->limit);
     emit_close(out, '}');
     emit_int(out, "dropped_log_lines", observer_dropped_log_lines(admin->observer));
     write_store(out, admin);
+    struct last_failure *failures = find_last_failures(admin);
     emit_open(out, "upstreams", '{');
     for (size_t i = 0; i < config->upstream_count; i++) {
         struct upstream_report report = health_report(admin->health, &config->upstreams[i], now_ms);
-        write_upstream(out, admin, &config->upstreams[i], &report);
+        write_upstream(out, admin, &config->upstreams[i], &report, &failures[i]);
         upstream_report_free(&report);
     }
     emit_close(out, '}');
+    free(failures);
     write_traffic(out, admin);
     buffer_append_text(out, "}\n");
 }

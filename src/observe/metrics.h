@@ -25,7 +25,7 @@ enum table {
     TABLE_COUNT,
 };
 
-enum { DEGRADATION_COUNT = 3 };
+enum { DEGRADATION_COUNT = 6 };
 
 /* What stood in for a fresh answer from the first target. */
 enum {
@@ -68,6 +68,13 @@ void metrics_count_call(struct metrics *metrics, size_t worker, const struct led
  * has used yet. Its models have been through metrics_model_label. */
 void metrics_sum(const struct metrics *metrics, const struct config *config, struct tally *sum);
 void tally_free(struct tally *tally);
+
+/* A refused request or a client that left says nothing about the upstream. */
+static inline bool class_blames_upstream(enum attempt_class class)
+{
+    enum health_effect effect = class_rule(class)->health;
+    return effect != HEALTH_NONE && effect != HEALTH_SUCCESS;
+}
 
 /* The second label of TABLE_ROUTES. */
 const char *call_kind_name(bool tool);

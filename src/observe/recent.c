@@ -98,6 +98,18 @@ static const struct entry *next_newest(struct recent *recent, size_t *unseen)
     return newest;
 }
 
+void recent_visit(struct recent *recent, void (*visit)(const struct ledger *ledger, void *context),
+                  void *context)
+{
+    size_t unseen[SHELF_COUNT];
+    pthread_mutex_lock(&recent->lock);
+    for (size_t i = 0; i < SHELF_COUNT; i++)
+        unseen[i] = recent->shelves[i].count;
+    for (const struct entry *entry; (entry = next_newest(recent, unseen));)
+        visit(entry->ledger, context);
+    pthread_mutex_unlock(&recent->lock);
+}
+
 size_t recent_select(struct recent *recent, recent_filter matches, const void *context,
                      struct ledger **found, size_t limit)
 {

@@ -15,6 +15,10 @@ void recent_add(struct recent *recent, struct ledger *ledger);
 /* Runs under a lock that workers wait for, so it must be quick. */
 typedef bool (*recent_filter)(const struct ledger *ledger, const void *context);
 
+/* Shows every ledger to visit, the last to finish first. The same lock is held. */
+void recent_visit(struct recent *recent, void (*visit)(const struct ledger *ledger, void *context),
+                  void *context);
+
 /* Puts copies of at most limit matching ledgers in found, the last to finish first, and returns
  * how many. The caller frees each. */
 size_t recent_select(struct recent *recent, recent_filter matches, const void *context,

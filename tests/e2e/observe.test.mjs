@@ -276,7 +276,7 @@ test('the manual names every metric, admin route and log field', async (t) => {
   await finishedCall(proxy, { stream: true });
   const names = [
     ...(await proxy.admin('/metrics')).text.match(/(?<=^# TYPE breakwater_)\w+/gm),
-    ...Object.keys((await proxy.admin('/')).json.routes),
+    ...Object.keys((await proxy.admin('/help')).json.routes),
     ...proxy.logs.flatMap(({ time: _, ...fields }) => Object.keys(fields)),
   ];
   assert.deepEqual(names.filter((name) => !manual.includes(`\`${name}\``)), []);
@@ -327,7 +327,7 @@ test('no key, prompt, path or query reaches the log, the admin port or the comma
     await proxy.waitForLog({ request_id: id, outcome });
     seen.push((await proxy.admin(`/requests/${id}`)).text, await cli('why', id));
   }
-  for (const path of ['/', '/status', '/metrics', '/requests'])
+  for (const path of ['/', '/history', '/status', '/metrics', '/requests'])
     seen.push((await proxy.admin(path)).text);
   seen.push(await cli('status'), proxy.stdout, proxy.stderr);
   assert.doesNotMatch(seen.join('\n'), /SECRET|dummy/);
@@ -359,8 +359,8 @@ test('calls and shutdown go on when nobody reads standard output', async (t) => 
 
 test('the admin port answers HEAD, and errors as JSON', async (t) => {
   const { proxy } = await startChain(t, { a: answer() });
-  const { routes } = (await proxy.admin('/')).json;
-  for (const path of Object.keys(routes).filter((path) => !path.endsWith('/ID'))) {
+  const { routes } = (await proxy.admin('/help')).json;
+  for (const path of Object.keys(routes).filter((path) => !/[A-Z]|^\/reload$/.test(path))) {
     const { status, headers, text } = await proxy.admin(path, { method: 'HEAD' });
     assert.deepEqual([status, text], [200, ''], path);
     assert.ok(Number(headers['content-length']) > 0, path);
@@ -399,7 +399,7 @@ test('admin.token guards all but health, and the commands can give it', async (t
   const { proxy } = await startChain(t, { a: answer() }, { config: { admin: { token: TOKEN } } });
   const statusOf = async (path, authorization) =>
     (await request(proxy.adminUrl, path, { headers: authorization && { authorization } })).status;
-  for (const path of ['/', '/metrics', '/status', '/requests', '/requests/1', '/other'])
+  for (const path of ['/help', '/history', '/metrics', '/status', '/requests', '/requests/1', '/other'])
     assert.equal(await statusOf(path), 401, path);
   for (const wrong of [TOKEN, 'Bearer', `Basic ${TOKEN}`, `Bearer ${TOKEN}0`])
     assert.equal(await statusOf('/status', wrong), 401, wrong);
