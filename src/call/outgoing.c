@@ -68,7 +68,7 @@ static bool client_header_goes(const struct call *call, const struct leg *leg, s
     if (leg->step.kind == STEP_PROBE)
         return bytes_is_caseless(name, "anthropic-version") ||
                bytes_is_caseless(name, "user-agent");
-    if ((leg->own_body && describes_body(name)) ||
+    if (((leg->own_body || call->ledger->round_start > 0) && describes_body(name)) ||
         (leg->step.kind == STEP_VERIFY && belongs_to_request(leg, name)) ||
         (leg->idempotency_key.len > 0 && is_key_header(leg, name) &&
          !sends_clients_key(call, leg)) ||
