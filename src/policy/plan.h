@@ -6,7 +6,8 @@
 
 /* How one target of the route stands for this call. */
 struct target_view {
-    bool unable; /* it cannot take this request; then the rest is not read */
+    bool unable;   /* it cannot take this request; then the rest is not read */
+    bool disabled; /* by an operator; admission is then ADMIT_NONE */
     enum admission admission;
     int64_t trial_at_ms;   /* while its breaker is not closed */
     int64_t hold_until_ms; /* 0 when nothing holds it */
