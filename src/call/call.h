@@ -9,7 +9,7 @@
 
 /* What all threads' calls have in common. */
 struct commons {
-    const struct config *config;
+    const struct config *config; /* the latest; only for the thread that reconfigures */
     struct memory_budget budget;
     struct health *health;
     struct pins *pins;
@@ -25,9 +25,14 @@ struct commons {
 struct commons *commons_new(const struct config *config, uint64_t seed);
 void commons_free(struct commons *commons);
 
+/* Puts a newly loaded config in force. What is known of upstreams and tenants goes by their names,
+ * and is shared with the calls that finish on earlier configs. Cannot fail, and does not block. */
+void commons_reconfigure(struct commons *commons, const struct config *config, int64_t now_ms);
+
 /* What one thread's calls have in common. */
 struct desk {
     struct commons *commons;
+    const struct config *config; /* for new calls; NULL on the thread that reconfigures commons */
     struct runtime runtime;
     struct reporter *reporter;
     struct random random;

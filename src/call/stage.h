@@ -91,6 +91,7 @@ enum cancel_cause {
     CANCEL_ROUTE_DEADLINE,
     CANCEL_SHUTDOWN,
     CANCEL_REJECTED, /* a stage above cannot use the answer, and has said so with leg_reject */
+    CANCEL_OUTRUN,   /* the attempt beside it has settled the call */
 };
 
 /* Only start is required. What a stage leaves out passes through it. */

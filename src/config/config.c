@@ -41,11 +41,26 @@ const struct config *config_retain(const struct config *config)
     return config;
 }
 
+struct attachment {
+    void (*release)(void *thing);
+    void *thing;
+    struct attachment *next;
+};
+
+void config_attach(const struct config *config, void (*release)(void *thing), void *thing)
+{
+    struct attachment *attachment = storage_alloc(config->storage, 1, sizeof *attachment);
+    *attachment = (struct attachment){release, thing, config->attachments};
+    ((struct config *)config)->attachments = attachment;
+}
+
 void config_release(const struct config *config)
 {
     struct config *owned = (struct config *)config;
     if (!owned || atomic_fetch_sub(&owned->references, 1) > 1)
         return;
+    for (const struct attachment *at = owned->attachments; at; at = at->next)
+        at->release(at->thing);
     for (size_t i = 0; i < owned->upstream_count; i++)
         operations_release(&owned->upstreams[i]);
     storage_free(owned->storage);

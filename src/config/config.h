@@ -198,6 +198,10 @@ struct upstream {
     struct policy policy;
     struct operation *operations;
     size_t operation_count;
+    /* What may outlive this config. Its keepers fill these in before any call can see it. */
+    struct upstream_health *health;
+    struct file_key *file_key;
+    struct tls_profile *tls_profile;
 };
 
 /* An HTTP or MCP server, as against a model's API. */
@@ -278,7 +282,7 @@ struct budgets {
 };
 
 struct tenant {
-    size_t index; /* in config.tenants */
+    size_t number; /* below MAX_TENANTS; a reload keeps it with the name */
     const char *name;
     const char *key; /* optional */
     struct digest key_digest;
@@ -295,6 +299,7 @@ enum log_level { LOG_INFO, LOG_WARN };
 struct config {
     atomic_int references;
     struct config_storage *storage;
+    struct attachment *attachments;
     const char *file; /* optional */
 
     struct address listen;
@@ -325,6 +330,7 @@ struct config {
         const char *user; /* optional, like the next */
         const char *password;
         const char *prefix;
+        int64_t lease_ms;
     } redis;
     struct {
         /* NULL without notify.url: its origin, path, query, headers, proxy. */
@@ -356,12 +362,25 @@ struct config {
  * every problem to errors, a line each. environment is NULL-terminated NAME=value, like environ. */
 struct config *config_load(const char *file, char *const *environment, struct buffer *errors);
 
+/* The addresses of sockets that were bound for us. Each is optional, and overrules the file. */
+struct inherited_addresses {
+    const char *listen;
+    const char *admin_listen;
+};
+
+struct config *config_load_inheriting(const char *file, char *const *environment,
+                                      struct inherited_addresses inherited, struct buffer *errors);
+
 /* Only what a command needs to find a running daemon: `admin`. Problems elsewhere in the file,
  * such as keys that are unset in this shell, are not errors. */
 struct config *config_load_admin(const char *file, char *const *environment, struct buffer *errors);
 
 const struct config *config_retain(const struct config *config);
 void config_release(const struct config *config);
+
+/* release(thing) runs when the last reference goes, on whichever thread lets it go. Only for a
+ * config that no other thread uses yet. */
+void config_attach(const struct config *config, void (*release)(void *thing), void *thing);
 
 /* Authorization, Cookie, each API's key header, and credential_headers. */
 bool config_is_credential_header(const struct config *config, struct bytes name);

@@ -94,12 +94,23 @@ static void check_loops(struct loader *loader)
     }
 }
 
+static void inherit(const struct section *top, const char *key, const char *text,
+                    struct address *address)
+{
+    struct input input = section_input(top, key);
+    input.text = text;
+    if (text)
+        type_address.read(&input, address);
+}
+
 static void read_everything(struct loader *loader, const struct node *root)
 {
     struct section top = {.level = LEVEL_TOP, .record = loader->config};
     loader->config->budgets.session_retries = ANY_RETRIES;
     if (!section_read(loader, &top, root, root->line))
         return;
+    inherit(&top, "listen", loader->inherited.listen, &loader->config->listen);
+    inherit(&top, "admin.listen", loader->inherited.admin_listen, &loader->config->admin.listen);
     tls_files_check(&top, &loader->config->tls);
 
     struct section defaults = {.level = LEVEL_DEFAULTS};
@@ -136,13 +147,14 @@ static void read_admin_only(struct loader *loader, const struct node *root)
     section_read(loader, &top, &only, root->line);
 }
 
-static struct config *load(const char *file, char *const *environment, struct buffer *errors,
+static struct config *load(const char *file, char *const *environment,
+                           struct inherited_addresses inherited, struct buffer *errors,
                            void (*read_root)(struct loader *loader, const struct node *root))
 {
     struct config *config = alloc_zeroed(1, sizeof *config);
     atomic_init(&config->references, 1);
     config->storage = alloc_zeroed(1, sizeof *config->storage);
-    struct loader loader = {.config = config, .storage = config->storage};
+    struct loader loader = {.config = config, .storage = config->storage, .inherited = inherited};
     if (file) {
         config->file = storage_copy(config->storage, bytes_of(file));
         loader.folder = folder_of(&loader, file);
@@ -168,10 +180,16 @@ static struct config *load(const char *file, char *const *environment, struct bu
 
 struct config *config_load(const char *file, char *const *environment, struct buffer *errors)
 {
-    return load(file, environment, errors, read_everything);
+    return config_load_inheriting(file, environment, (struct inherited_addresses){0}, errors);
+}
+
+struct config *config_load_inheriting(const char *file, char *const *environment,
+                                      struct inherited_addresses inherited, struct buffer *errors)
+{
+    return load(file, environment, inherited, errors, read_everything);
 }
 
 struct config *config_load_admin(const char *file, char *const *environment, struct buffer *errors)
 {
-    return load(file, environment, errors, read_admin_only);
+    return load(file, environment, (struct inherited_addresses){0}, errors, read_admin_only);
 }

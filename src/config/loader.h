@@ -10,6 +10,7 @@ struct loader {
     struct config_storage *storage; /* the config's */
     struct config_storage scratch;  /* freed when loading ends */
     struct problems problems;
+    struct inherited_addresses inherited;
     struct names variables;
     size_t expanded_bytes;
     bool verbatim;      /* ${ is plain text, as in a schema's own file */

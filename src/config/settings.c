@@ -21,6 +21,7 @@
 #define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 #define ONLY(kind) .audience = FOR_##kind
 #define NO_MCP .audience = NOT_FOR_MCP
+#define RESTART .needs_restart = true
 #define MONTH_MS (30 * 24 * 3600e3)
 #define POSITIVE_TIME RANGE(1, MONTH_MS)
 #define ANY_TIME RANGE(0, MONTH_MS)
@@ -30,7 +31,7 @@
 
 // clang-format off
 const struct setting settings[] = {
-    {"listen", &type_address, TOP(listen), "127.0.0.1:8400",
+    {"listen", &type_address, TOP(listen), "127.0.0.1:8400", RESTART,
      .help = "Where clients connect. Port 0 lets the system choose."},
     {"tls.cert", &type_file, TOP(tls.cert),
      .help = "PEM certificate chain; with `tls.key`, clients are served over HTTPS."},
@@ -44,7 +45,7 @@ const struct setting settings[] = {
      .help = "More request headers to treat as the client's credentials."},
     {"session_headers", &type_header_names, TOP(session_headers),
      .help = "Request headers to read as `Breakwater-Session`."},
-    {"admin.listen", &type_address, TOP(admin.listen), "127.0.0.1:8401",
+    {"admin.listen", &type_address, TOP(admin.listen), "127.0.0.1:8401", RESTART,
      .help = "Where status, metrics and recent calls are served."},
     {"admin.token", &type_secret, TOP(admin.token),
      .help = "Bearer token for the admin port; required beyond loopback."},
@@ -53,7 +54,7 @@ const struct setting settings[] = {
     {"admin.faults", &type_bool, TOP(admin.faults), "false",
      .help = "Allow faults to be injected through the admin port."},
     {"workers", &type_count, TOP(workers), "auto", RANGE(1, MAX_WORKERS), .automatic = true,
-     .help = "Threads that serve calls; `auto` is one for each usable core."},
+     RESTART, .help = "Threads that serve calls; `auto` is one for each usable core."},
     {"drain", &type_duration, TOP(drain_ms), "30s", ANY_TIME,
      .help = "How long calls may go on after SIGTERM."},
     {"drain_delay", &type_duration, TOP(drain_delay_ms), "0s", ANY_TIME,
@@ -74,19 +75,22 @@ const struct setting settings[] = {
      .help = "Open client connections; `auto` follows the limit on file descriptors."},
     {"limits.client_timeout", &type_duration, TOP(limits.client_timeout_ms), "60s", POSITIVE_TIME,
      .help = "How long a client may stall while it sends or reads."},
-    {"store.path", &type_file, TOP(store.path),
+    {"store.path", &type_file, TOP(store.path), RESTART,
      .help = "The SQLite file for keys, checkpoints and escalations. Unset: `breakwater.db` in "
              "`$STATE_DIRECTORY`, else `$XDG_STATE_HOME/breakwater`, else "
              "`~/.local/state/breakwater`."},
     {"store.max_size", &type_size, TOP(store.max_size), "1GiB", RANGE(64 * KIB, 1024 * GIB),
-     .help = "How large that file may grow."},
-    {"redis.url", &type_url, NO_FIELD(LEVEL_TOP),
+     RESTART, .help = "How large that file may grow."},
+    {"redis.url", &type_url, NO_FIELD(LEVEL_TOP), RESTART,
      .help = "Joins a fleet: `redis://HOST:6379/0`, or with `:PASSWORD@` or `USER:PASSWORD@` "
              "before the host."},
-    {"redis.password", &type_secret, TOP(redis.password),
+    {"redis.password", &type_secret, TOP(redis.password), RESTART,
      .help = "The password as it is, in place of a percent-encoded one in the URL."},
-    {"redis.prefix", &type_route_name, TOP(redis.prefix), "breakwater",
+    {"redis.prefix", &type_route_name, TOP(redis.prefix), "breakwater", RESTART,
      .help = "Starts each key in Redis. Replicas with the same prefix are one fleet."},
+    {"redis.lease", &type_duration, TOP(redis.lease_ms), "10s", RANGE(500, 600e3), RESTART,
+     .help = "How long a replica that has gone silent keeps its calls' keys. Then a side effect "
+             "under way counts as unknown."},
     {"otlp.url", &type_url, NO_FIELD(LEVEL_TOP),
      .help = "An OTLP/HTTP collector for traces; `/v1/traces` is added unless it is there."},
     {"otlp.headers", &type_headers, TOP(otlp.headers),

@@ -55,6 +55,7 @@ struct setting {
     enum audience audience;
     bool automatic; /* `auto` is allowed, and stored as 0 */
     bool required;
+    bool needs_restart; /* a reload that changes it is refused; for the top level only */
 };
 
 extern const struct setting settings[];

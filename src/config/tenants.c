@@ -102,7 +102,7 @@ static void read_tenant(struct loader *loader, const struct member *member, bool
                     shown(member->key).text);
 
     struct tenant *tenant = &config->tenants[config->tenant_count];
-    *tenant = (struct tenant){.index = config->tenant_count++,
+    *tenant = (struct tenant){.number = config->tenant_count++,
                               .name = storage_copy(loader->storage, bytes_of(member->key)),
                               .retries_per_minute = ANY_RETRIES};
     if (is_any)

@@ -32,6 +32,7 @@ const char *step_reason_name(enum step_reason reason)
         [REASON_BULKHEAD] = "bulkhead",
         [REASON_THROTTLE] = "throttle",
         [REASON_ALLOWANCE] = "allowance",
+        [REASON_DISABLED] = "disabled",
     };
     return names[reason];
 }
@@ -188,11 +189,20 @@ const struct step *ledger_last_attempt(const struct ledger *ledger)
     return NULL;
 }
 
+bool ledger_needed_another_attempt(const struct ledger *ledger)
+{
+    const struct step *last = ledger_last_attempt(ledger);
+    for (const struct step *step = ledger->steps; last && step < last; step++)
+        if (step->kind == STEP_ATTEMPT && !step->hedge)
+            return true;
+    return false;
+}
+
 const struct step *ledger_first_failure(const struct ledger *ledger)
 {
     for (size_t i = 0; i < ledger->step_count; i++) {
         const struct step *step = &ledger->steps[i];
-        if (step->kind == STEP_ATTEMPT && step->verdict.class != CLASS_OK)
+        if (step->kind == STEP_ATTEMPT && step->verdict.class != CLASS_OK && !step->outrun)
             return step;
     }
     return NULL;

@@ -37,6 +37,7 @@ enum step_reason {
     REASON_BULKHEAD,
     REASON_THROTTLE,
     REASON_ALLOWANCE, /* for a slot or a rate of its tenant, or for budget.tpm */
+    REASON_DISABLED,  /* an operator took it out */
 };
 
 enum verified { VERIFIED_NOTHING, VERIFIED_FOUND, VERIFIED_ABSENT, VERIFIED_CANNOT_TELL };
@@ -69,7 +70,8 @@ struct step {
     bool answered;              /* it failed with a whole error answer, fit to be passed on */
     bool streamed;
     bool translated;
-    bool hedge;        /* it was started beside another attempt */
+    bool hedge;        /* it was started beside another attempt; a skip would have been */
+    bool outrun;       /* it was cancelled because the attempt beside it had settled the call */
     bool shares_first; /* a weighted peer of the first target, and so no fallback */
     int key;           /* its place in the pool, from 1; 0 without a pool */
     bool delivered;    /* its answer went whole to the client; otherwise its tokens were wasted */
@@ -187,6 +189,9 @@ struct ledger *ledger_copy(const struct ledger *ledger);
 /* Appends a finished step, taking its message, and numbers it if it is an attempt. The result is
  * valid until the next one is added; NULL for a wait or skip past LEDGER_MAX_NOTES. */
 struct step *ledger_add(struct ledger *ledger, const struct step *step);
+
+/* Whether the first attempt was not enough. A hedge that did not win changes nothing in that. */
+bool ledger_needed_another_attempt(const struct ledger *ledger);
 
 /* NULL when there is none. */
 const struct step *ledger_last_attempt(const struct ledger *ledger);

@@ -87,7 +87,7 @@ static void sweep(struct accounts *accounts, struct clock *clock)
 static struct account *account_of(struct accounts *accounts, const struct tenant *tenant,
                                   const char *name, struct clock *clock)
 {
-    struct account *listed = &accounts->listed[tenant->index];
+    struct account *listed = &accounts->listed[tenant->number];
     if (strcmp(name, listed->name) == 0)
         return listed;
     struct account **found = tfind(name, &accounts->by_name, compare_names);
