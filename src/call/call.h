@@ -52,6 +52,7 @@ struct round {
     const char *why_excluded; /* static */
     size_t preferred;         /* a target's place, from 1; 0 for none */
     bool keeps_body;          /* a later round may need it */
+    struct prefill *prefill;  /* optional: see call/prefill.h */
 };
 
 struct call {
