@@ -176,7 +176,7 @@ lint:
 	@$(MAKE) $(NODE_MODULES)
 	clang-format --dry-run --Werror $(C_FILES)
 	.ci/check-includes
-	shellcheck .ci/*
+	shellcheck .ci/* completion/*.bash
 	cd tests && npx eslint --max-warnings 0 .
 	tests/node_modules/.bin/eslint -c tests/eslint.config.mjs --max-warnings 0 src/admin/dashboard
 	cd tests && npx tsc && npx tsc -p ../src/admin/dashboard/jsconfig.json
@@ -193,16 +193,47 @@ format:
 
 # Installing
 
-.PHONY: install uninstall
-INSTALLED_CONFIG := $(DESTDIR)$(SYSCONFDIR)/breakwater/breakwater.yaml
-INSTALLED_UNIT := $(DESTDIR)$(UNITDIR)/breakwater.service
+.PHONY: install uninstall deb check-package
+CONFIG_FOLDER := $(DESTDIR)$(SYSCONFDIR)/breakwater
+SHARE := $(DESTDIR)$(PREFIX)/share
+
+# SOURCE:PLACE, below PREFIX/share.
+SHARED_FILES := man/breakwater.1:man/man1/breakwater.1 \
+	man/breakwater.yaml.5:man/man5/breakwater.yaml.5 \
+	completion/breakwater.bash:bash-completion/completions/breakwater \
+	completion/breakwater.zsh:zsh/$(if $(filter /usr,$(PREFIX)),vendor-completions,site-functions)/_breakwater \
+	$(foreach file,README.md $(wildcard docs/* conf/*.yaml conf/*/*),$(file):doc/breakwater/$(file))
+UNITS := breakwater.service breakwater.socket
 
 install: $(PROGRAM)
 	install -D -m 755 $(PROGRAM) '$(DESTDIR)$(BINDIR)/breakwater'
-	[ -e '$(INSTALLED_CONFIG)' ] || install -D -m 644 conf/breakwater.yaml '$(INSTALLED_CONFIG)'
-	sed -e 's|/usr/local/bin/|$(BINDIR)/|g' -e 's|/etc/breakwater/|$(SYSCONFDIR)/breakwater/|g' \
-		systemd/breakwater.service | install -D -m 644 /dev/stdin '$(INSTALLED_UNIT)'
+	[ -e '$(CONFIG_FOLDER)/breakwater.yaml' ] || \
+		install -D -m 644 -t '$(CONFIG_FOLDER)' conf/breakwater.yaml
+	[ -e '$(CONFIG_FOLDER)/environment' ] || install -m 600 -t '$(CONFIG_FOLDER)' conf/environment
+	@for unit in $(UNITS); do \
+		sed -e 's|/usr/local/bin/|$(BINDIR)/|g' -e 's|/etc/breakwater/|$(SYSCONFDIR)/breakwater/|g' \
+			systemd/$$unit | install -D -m 644 /dev/stdin '$(DESTDIR)$(UNITDIR)'/$$unit || exit; \
+	done
+	@for file in $(SHARED_FILES); do \
+		install -D -m 644 $${file%:*} '$(SHARE)'/$${file#*:} || exit; \
+	done
 
 uninstall:
-	rm -f '$(DESTDIR)$(BINDIR)/breakwater' '$(INSTALLED_UNIT)'
-	@echo 'The configuration stays in $(dir $(INSTALLED_CONFIG))'
+	rm -f '$(DESTDIR)$(BINDIR)/breakwater' $(UNITS:%='$(DESTDIR)$(UNITDIR)'/%)
+	@for file in $(SHARED_FILES); do rm -f '$(SHARE)'/$${file#*:}; done
+	rm -rf '$(SHARE)/doc/breakwater'
+	@echo 'The configuration stays in $(CONFIG_FOLDER)'
+
+# dpkg-buildpackage writes into the source and beside it, so it gets a copy.
+deb:
+	@.ci/packages install build deb
+	rm -rf $(BUILD)/deb
+	mkdir -p $(BUILD)/deb/source
+	cp -R Makefile README.md .ci completion conf debian docs man src systemd $(BUILD)/deb/source
+	cd $(BUILD)/deb/source && env -i PATH="$$PATH" dpkg-buildpackage --build=binary --no-sign
+	rm -rf $(BUILD)/deb/source
+	@ls $(BUILD)/deb/breakwater_*.deb
+
+check-package: deb
+	@.ci/packages install node package
+	PACKAGE_FOLDER=$(abspath $(BUILD)/deb) node --test --test-reporter=spec tests/package/*.test.mjs

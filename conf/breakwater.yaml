@@ -1,5 +1,5 @@
-# Breakwater's configuration. After a change, run `breakwater check -c THIS_FILE` and restart.
-# Every setting is in docs/configuration.md, and conf/examples has worked examples.
+# Breakwater's configuration. After a change, run `breakwater check -c THIS_FILE` and reload.
+# Every setting is in `man breakwater.yaml`, and in the manual beside the worked examples.
 
 listen: 127.0.0.1:8400
 admin:

@@ -1,6 +1,6 @@
 // The Makefile's install, uninstall and package check.
 import { spawnSync } from 'node:child_process';
-import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { BREAKWATER, ROOT, assert, tempFolder, test } from './support/index.mjs';
 
@@ -29,11 +29,13 @@ for (const [prefix, etc] of [['/usr/local', '/etc'], ['/opt/bw', '/opt/bw/etc']]
     assert.equal(read(config), readFileSync(join(ROOT, 'conf/breakwater.yaml'), 'utf8'));
     assert.ok(read(unit).includes(`\nExecStart=${program} -c ${config}\n`), read(unit));
     assert.equal(statSync(root + unit).mode & 0o777, 0o644);
+    assert.equal(statSync(`${root}${etc}/breakwater/environment`).mode & 0o777, 0o600);
 
     writeFileSync(root + config, '# edited\n');
     makeAsBuilt('install', ...where);
     makeAsBuilt('uninstall', ...where);
-    assert.deepEqual([existsSync(root + program), existsSync(root + unit)], [false, false]);
+    const left = spawnSync('find', ['.', '-type', 'f'], { cwd: root, encoding: 'utf8' }).stdout;
+    assert.deepEqual(left.trim().split('\n').sort(), [`.${config}`, `.${etc}/breakwater/environment`]);
     assert.equal(read(config), '# edited\n');
   });
 }
