@@ -39,6 +39,7 @@ static void on_admin_started(void *context, const struct runtime *runtime)
 {
     struct daemon *daemon = context;
     daemon->admin.offload = runtime->offload;
+    admin_start(&daemon->admin, runtime->clock);
     daemon->herald = herald_new(&daemon->admin, runtime);
 }
 
@@ -104,6 +105,7 @@ static void run(const struct config *config, struct commons *commons, struct net
                              .on_draining = on_draining,
                              .on_hangup = on_hangup,
                          });
+    admin_stop(&daemon.admin);
     herald_free(daemon.herald);
     store_free(commons->store);
     observer_free(daemon.observer);

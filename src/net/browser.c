@@ -56,6 +56,12 @@ static bool is_own_origin(const struct http_request *request, struct bytes origi
            bytes_equal_caseless(bytes_skip(origin, strlen("http://")), request->host);
 }
 
+/* A link in an alert must work. The page holds no data, and refuses to be framed. */
+static bool opens_dashboard(enum port port, const struct http_request *request)
+{
+    return port == PORT_ADMIN && bytes_is(request->method, "GET") && bytes_is(request->path, "/");
+}
+
 bool browser_origin_is_listed(const struct config *config, const struct http_request *request)
 {
     if (config->origins.count == 0)
@@ -80,7 +86,8 @@ const char *browser_refusal(const struct config *config, enum port port,
     struct bytes origin = headers_get(&request->headers, "origin");
     if (origin.data && !(port == PORT_ADMIN && is_own_origin(request, origin)))
         return "Web pages may call only from an origin that is listed in `origins`.";
-    if (bytes_is_caseless(headers_get(&request->headers, "sec-fetch-site"), "cross-site"))
+    if (bytes_is_caseless(headers_get(&request->headers, "sec-fetch-site"), "cross-site") &&
+        !opens_dashboard(port, request))
         return "Another site may call only from an origin that is listed in `origins`.";
     return NULL;
 }
