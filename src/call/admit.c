@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "call/leg.h"
 #include "call/stage.h"
+#include "state/health_hedge.h"
 
 enum { PROBE_ANSWER_MS = 5000 }; /* on top of the time to connect */
 
@@ -41,6 +42,7 @@ static void announce(const struct admit *admit, struct transition transition)
 /* step is NULL when nothing was sent. */
 static void release_lease(struct admit *admit, struct step *step)
 {
+    admit->leg->lease = NULL;
     struct transition transition = health_release(
         &admit->lease, step, admit->leg->response_timeout_ms, call_now_ms(admit->stage.call));
     if (step)
@@ -111,6 +113,7 @@ static void start(struct stage *stage)
         stage_end(stage, END_SKIPPED);
         return;
     }
+    admit->leg->lease = &admit->lease;
     announce(admit, transition);
     if (admit->lease.needs_probe)
         send_probe(admit);
@@ -146,12 +149,15 @@ static void on_end(struct stage *stage, const struct answer_end *end)
 
 static void cancel(struct stage *stage, enum cancel_cause cause)
 {
-    (void)cause;
     struct admit *admit = admit_of(stage);
     timer_stop(call_clock(stage->call), &admit->after_probe);
     if (admit->probe)
         leg_skip(admit->leg, REASON_BREAKER_OPEN, "the call ended during its breaker's probe");
-    release_lease(admit, step_if_sent(admit->leg));
+    struct step *step = step_if_sent(admit->leg);
+    /* A hedge is cancelled too early to say anything about its target's pace. */
+    if (cause == CANCEL_OUTRUN && step && !step->hedge && step->verdict.class == CLASS_CANCELLED)
+        health_note_outrun(&admit->lease, step);
+    release_lease(admit, step);
 }
 
 static void release(struct stage *stage)

@@ -57,6 +57,7 @@ static struct bytes explain(struct allowance *allowance, const struct overrun *o
 {
     struct ledger *ledger = allowance->stage.call->ledger;
     ledger->conclusion = overrun_conclusion(overrun);
+    allowance->message.len = 0;
     overrun_write(overrun, ledger->tenant, &allowance->message);
     explain_failure(ledger, ERROR_NONE, &allowance->message);
     return buffer_bytes(&allowance->message);
@@ -163,21 +164,36 @@ static void start(struct stage *stage)
         take_slot(allowance);
 }
 
-enum permission allowance_ask(struct call *call, bool is_retry)
+static struct overrun reserve(struct allowance *allowance, struct draw draw)
 {
-    struct allowance *allowance = call->allowance;
-    if (!allowance)
-        return PERMITTED;
-    /* Each round has a body of its own. */
-    if (call->ledger->round_start > 0 && allowance->prompt_tokens > 0)
-        allowance->prompt_tokens = later(call_estimate_prompt(call), 1);
-    struct draw draw = {allowance->prompt_tokens, is_retry};
+    const struct call *call = allowance->stage.call;
     struct overrun overrun =
         budget_check_call(&call->config->budgets, allowance->tokens_spent, draw);
     if (overrun.budget == BUDGET_NONE)
         overrun = visit_reserve(&allowance->visit, draw, call_now_ms(call));
     if (overrun.budget == BUDGET_NONE)
         overrun = tab_reserve(&allowance->tab, draw);
+    return overrun;
+}
+
+/* Also turns a reserved retry into a spent one. */
+static void spend(struct allowance *allowance, int64_t tokens, double cost)
+{
+    allowance->tokens_spent += tokens;
+    visit_spend(&allowance->visit, tokens, cost);
+    if (allowance->tab.accounts)
+        tab_spend(&allowance->tab, tokens);
+}
+
+enum permission allowance_ask(struct call *call, bool is_retry)
+{
+    struct allowance *allowance = call->allowance;
+    if (!allowance)
+        return PERMITTED;
+    /* Each round has a body of its own, and so has a call that is made on this one's behalf. */
+    if (allowance->prompt_tokens > 0)
+        allowance->prompt_tokens = later(call_estimate_prompt(call), 1);
+    struct overrun overrun = reserve(allowance, (struct draw){allowance->prompt_tokens, is_retry});
     if (overrun.budget == BUDGET_NONE)
         return PERMITTED;
     allowance->overrun = overrun;
@@ -186,16 +202,36 @@ enum permission allowance_ask(struct call *call, bool is_retry)
                : NO_MORE_ATTEMPTS;
 }
 
+const char *allowance_ask_hedge(struct call *call)
+{
+    struct allowance *allowance = call->allowance;
+    if (!allowance)
+        return NULL;
+    spend(allowance, 0, 0);
+    struct overrun overrun = reserve(allowance, (struct draw){2 * allowance->prompt_tokens, 1});
+    if (overrun.budget == BUDGET_NONE)
+        return NULL;
+    allowance_end_hedge(call);
+    return overrun_conclusion(&overrun);
+}
+
+void allowance_end_hedge(struct call *call)
+{
+    struct allowance *allowance = call->allowance;
+    if (!allowance)
+        return;
+    /* The attempt is under way, so a refusal changes nothing. */
+    struct draw draw = {.tokens = allowance->prompt_tokens};
+    visit_reserve(&allowance->visit, draw, call_now_ms(call));
+    tab_reserve(&allowance->tab, draw);
+}
+
 void allowance_record(struct call *call, const struct step *step)
 {
     struct allowance *allowance = call->allowance;
     if (!allowance || step->kind != STEP_ATTEMPT)
         return;
-    int64_t tokens = budget_tokens_of(&step->usage);
-    allowance->tokens_spent += tokens;
-    visit_spend(&allowance->visit, tokens, step->cost);
-    if (allowance->tab.accounts)
-        tab_spend(&allowance->tab, tokens);
+    spend(allowance, budget_tokens_of(&step->usage), step->cost);
 }
 
 struct bytes allowance_amend(struct call *call, struct ending *ending)
@@ -204,8 +240,10 @@ struct bytes allowance_amend(struct call *call, struct ending *ending)
     if (!allowance || allowance->overrun.budget == BUDGET_NONE ||
         !overrun_may_replace(ending, call->ledger))
         return NO_BYTES;
-    *ending = overrun_ending(&allowance->overrun);
-    return explain(allowance, &allowance->overrun);
+    struct overrun overrun = allowance->overrun;
+    allowance->overrun = (struct overrun){0};
+    *ending = overrun_ending(&overrun);
+    return explain(allowance, &overrun);
 }
 
 static void on_end(struct stage *stage, const struct answer_end *end)

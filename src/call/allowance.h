@@ -13,6 +13,12 @@ enum permission {
  * aside until the attempt is recorded, the call ends, or this is asked again. */
 enum permission allowance_ask(struct call *call, bool is_retry);
 
+/* The same for a hedge, which counts as a retry. NULL, or static words on what forbids it. */
+const char *allowance_ask_hedge(struct call *call);
+
+/* One attempt runs again, where there were two or nearly so. */
+void allowance_end_hedge(struct call *call);
+
 /* A step has been added to the ledger. */
 void allowance_record(struct call *call, const struct step *step);
 

@@ -31,7 +31,7 @@ static bool consumes_tokens(const struct attempt *attempt)
 }
 
 /* What the provider reported, with estimates for the rest once a model has evidently run. */
-static void record_usage(struct attempt *attempt, bool succeeded)
+static void record_usage(struct attempt *attempt, bool accepted)
 {
     /* A stored answer's tokens were counted when it was made. */
     const struct answer_facts *facts = attempt->reader && consumes_tokens(attempt)
@@ -40,7 +40,7 @@ static void record_usage(struct attempt *attempt, bool succeeded)
     struct step *step = &attempt->leg->step;
     struct usage *usage = &step->usage;
     *usage = facts->usage;
-    bool model_ran = facts->output_bytes > 0 || (succeeded && attempt->leg->status < 300);
+    bool model_ran = facts->output_bytes > 0 || (accepted && attempt->leg->status < 300);
     if (consumes_tokens(attempt) && model_ran) {
         if (!facts->input_reported) {
             usage->input = call_estimate_prompt(attempt->stage.call);
@@ -74,7 +74,8 @@ static void conclude(struct attempt *attempt, struct verdict verdict)
     if (verdict.status == 0)
         step->verdict.status = attempt->leg->status;
     step->ended_ms = call_now_ms(attempt->stage.call);
-    record_usage(attempt, verdict.class == CLASS_OK);
+    /* A provider may well bill the prompt of a race's loser. */
+    record_usage(attempt, verdict.class == CLASS_OK || (step->outrun && attempt->request_sent));
 }
 
 static const struct verdict success = {.class = CLASS_OK, .hint_ms = NO_HINT};
@@ -307,8 +308,9 @@ static void on_head(void *owner, const struct transfer_head *head)
 static void release_request(struct attempt *attempt)
 {
     struct call *call = attempt->stage.call;
+    /* A job may be reading it for the loser of a race. */
     if (attempt->body_released || !attempt->leg->committed || !attempt->transfer ||
-        !transport_of(attempt)->release_body(attempt->transfer))
+        call->jobs > 0 || !transport_of(attempt)->release_body(attempt->transfer))
         return;
     attempt->body_released = true;
     if (attempt->reader && !stream_reader_state(attempt->reader)->facts.input_reported)
@@ -362,6 +364,12 @@ static void cancel(struct stage *stage, enum cancel_cause cause)
     struct attempt *attempt = attempt_of(stage);
     if (cause == CANCEL_REJECTED) {
         conclude(attempt, attempt->leg->step.verdict);
+        return;
+    }
+    if (cause == CANCEL_OUTRUN) {
+        hang_up(attempt);
+        attempt->leg->step.outrun = true;
+        conclude(attempt, verdict_on_abandoning(0, false, attempt->request_sent));
         return;
     }
     /* Clients hang up as soon as they have read a stream's last event. */

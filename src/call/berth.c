@@ -43,6 +43,12 @@ void berth_draw(struct berth *berth, uint8_t order[MAX_TARGETS])
     spread_targets(route, berth->seed, order);
 }
 
+struct berth berth_beside(const struct berth *berth)
+{
+    return (struct berth){
+        .call = berth->call, .seed = berth->seed, .in_session = berth->in_session};
+}
+
 int berth_bound_key(const struct berth *berth, size_t target)
 {
     const struct call *call = berth->call;
@@ -87,7 +93,8 @@ static struct throttle_outlook look_ahead(struct berth *berth,
     if (!throttles)
         return (struct throttle_outlook){.ready_ms = now_ms, .headroom = 1};
     struct pass pass = new_pass(berth, destination);
-    if (berth->target == destination->target && berth->pass.entry && berth->pass.id == pass.id)
+    if (berth->target == destination->target && berth->pass.ticket.state == TICKET_WAITING &&
+        berth->pass.id == pass.id)
         return throttles_outlook(throttles, &berth->pass, now_ms);
     struct throttle_outlook outlook = throttles_outlook(throttles, &pass, now_ms);
     /* A large body may be mostly pictures, which its length would count many times over. */
@@ -152,7 +159,7 @@ void berth_view(struct berth *berth, size_t target, int64_t now_ms, struct targe
         view_key(berth, target, bound_key, now_ms, view);
 
     struct bulkhead *bulkhead = bulkhead_at(berth, place);
-    bool has_slot = berth->seat && berth->target->upstream == place->upstream &&
+    bool has_slot = berth->seat && !berth->in_use && berth->target->upstream == place->upstream &&
                     seat_state(berth->seat) == SEAT_HELD;
     if (bulkhead && !has_slot) {
         struct bulkhead_load load = bulkhead_load(bulkhead);
@@ -200,7 +207,8 @@ bool berth_claim(struct berth *berth, size_t target, int key)
             return false;
     }
     struct throttles *throttles = throttles_at(berth, berth->target);
-    return !throttles || throttles_send(throttles, &berth->pass, call_now_ms(berth->call));
+    berth->in_use = !throttles || throttles_send(throttles, &berth->pass, call_now_ms(berth->call));
+    return berth->in_use;
 }
 
 void berth_pace(struct berth *berth, size_t target, int key)
@@ -248,4 +256,5 @@ void berth_leave(struct berth *berth, const struct leg *leg)
     settle(berth, arrived ? &leg->step.usage : NULL);
     leave_seat(berth);
     berth->target = NULL;
+    berth->in_use = false;
 }

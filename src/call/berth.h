@@ -17,10 +17,14 @@ struct berth {
     int key;
     struct seat *seat;
     struct pass pass;
+    bool in_use; /* by an attempt, so a view is of the room for another */
 };
 
 /* Draws the call's order of targets, and its first choice of key. */
 void berth_draw(struct berth *berth, uint8_t order[MAX_TARGETS]);
+
+/* An empty one for a second attempt of the same call. */
+struct berth berth_beside(const struct berth *berth);
 
 /* Fills in *view for the target's best key, but for `unable` and `turned_away`. */
 void berth_view(struct berth *berth, size_t target, int64_t now_ms, struct target_view *view);

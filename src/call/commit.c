@@ -1,6 +1,7 @@
 /* The commit stage. Until the first real content, or with stream.buffer until the end, it passes
  * nothing up, so that a failure leaves no trace and another attempt can take this one's place. */
 #include "base/alloc.h"
+#include "call/hedge.h"
 #include "call/reply.h"
 #include "call/stage.h"
 
@@ -38,6 +39,7 @@ static void on_head(struct stage *stage, const struct answer_head *head)
 static void release_withheld(struct commit *commit)
 {
     commit->released = true;
+    hedge_note_content(commit->leg->hedge, commit->leg);
     stage_emit_head(&commit->stage, &commit->head);
     if (commit->withheld.len > 0)
         stage_emit_held(&commit->stage, &commit->withheld, commit->next_sequence);
@@ -98,6 +100,8 @@ static void on_event(struct stage *stage, const struct answer_event *event)
             commit->leg->target->policy.stream.buffer && commit->head.form == FORM_EVENTS && !mcp;
         commit->has_content |=
             event->event.kind == EVENT_CONTENT || (mcp && event->event.kind == EVENT_FINISH);
+        if (buffering && commit->has_content)
+            hedge_note_content(commit->leg->hedge, commit->leg);
         if (buffering || !commit->has_content) {
             withhold(commit, event);
             return;

@@ -25,8 +25,10 @@ struct leg {
     bool strip_reasoning;
     enum lease_purpose purpose;
     int64_t response_timeout_ms;
-    bool committed; /* its head has gone up to the client, so no other leg will follow */
-    bool recorded;  /* it has ended, and is in the ledger */
+    const struct lease *lease; /* while the admit stage holds it */
+    struct hedge *hedge;       /* optional: is told of its first content */
+    bool committed;            /* its head has gone up to the client, so no other leg will follow */
+    bool recorded;             /* it has ended, and is in the ledger */
 
     /* The answer. */
     int status;

@@ -1,5 +1,6 @@
 /* why.c: `breakwater why`, one call's timeline in plain words. */
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "base/url.h"
 #include "cli/admin_client.h"
 #include "cli/step_words.h"
@@ -7,6 +8,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 static bool has(const json_t *object, const char *name)
 {
@@ -59,7 +61,8 @@ static void say_ending(struct buffer *out, const json_t *call)
     struct duration_text took = member_duration(call, "latency_ms");
     const char *upstream = member_text(call, "upstream");
     int64_t status = member_int(call, "status");
-    int64_t attempts = member_int(call, "attempt");
+    const json_t *attempts = json_object_get(call, "attempts");
+    const json_t *answer = json_array_get(attempts, json_array_size(attempts) - 1);
     bool rescued = member_is(call, "outcome", "rescued");
     bool whole = !member_is(call, "outcome", "cancelled") && !has(call, "error");
     if (whole && member_is_true(call, "replayed")) {
@@ -76,9 +79,12 @@ static void say_ending(struct buffer *out, const json_t *call)
     else if (member_is(call, "outcome", "ok"))
         say(out, "OK in %s: %s answered %" PRId64, took.text, upstream[0] ? upstream : "Breakwater",
             status);
+    else if (rescued && member_is_true(answer, "hedge"))
+        say(out, "Rescued in %s: a hedge to %s answered %" PRId64, took.text, upstream, status);
     else if (rescued)
         say(out, "Rescued in %s: %s%s answered %" PRId64 " on attempt %" PRId64, took.text,
-            member_is_true(call, "fallback") ? "the fallback " : "", upstream, status, attempts);
+            member_is_true(call, "fallback") ? "the fallback " : "", upstream, status,
+            member_int(answer, "attempt"));
     else if (member_is(call, "outcome", "cancelled"))
         say(out, "Cancelled after %s", took.text);
     else if (member_is(call, "error", "STREAM_INTERRUPTED"))
@@ -102,6 +108,21 @@ static void say_ending(struct buffer *out, const json_t *call)
     say_end(out);
 }
 
+static void say_changes(struct buffer *out, const json_t *call)
+{
+    static const char *const changes[][2] = {
+        {"compressed", "the model saw a shortened prompt"},
+        {"repaired", "the model's first answer broke the request's schemas"},
+        {"resumed", "the stream was cut, and another attempt continued it"},
+    };
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        if (!is_degraded(call, changes[i][0]))
+            continue;
+        say(out, "Degraded: %s.", changes[i][1]);
+        say_end(out);
+    }
+}
+
 static void say_attempt(struct buffer *out, const json_t *step)
 {
     say_result(out, step);
@@ -121,7 +142,10 @@ static void add_step(struct grid *grid, const json_t *step)
     grid_cell(grid, "%s", member_duration(step, "at_ms").text);
     grid_cell(grid, "%s", has(step, "latency_ms") ? member_duration(step, "latency_ms").text : "");
     if (has(step, "attempt"))
-        grid_cell(grid, "attempt %" PRId64, member_int(step, "attempt"));
+        grid_cell(grid, "attempt %" PRId64 "%s", member_int(step, "attempt"),
+                  member_is_true(step, "hedge") ? " (hedge)" : "");
+    else if (member_is_true(step, "hedge"))
+        grid_cell(grid, "no hedge");
     else
         grid_cell(grid, "%s", member_text(step, "kind"));
 
@@ -144,8 +168,21 @@ static void say_timeline(struct buffer *out, const json_t *timeline)
 {
     struct grid grid = {.layout = "rrlll"};
     grid_cells(&grid, "AT\tTOOK\tSTEP\tTARGET\tWHAT HAPPENED");
-    for (size_t i = 0; i < json_array_size(timeline); i++)
-        add_step(&grid, json_array_get(timeline, i));
+    /* By their starts, which only a hedge makes differ from the order of their ends. */
+    size_t count = json_array_size(timeline);
+    const json_t **steps = alloc_zeroed(count, sizeof(const json_t *));
+    for (size_t i = 0; i < count; i++) {
+        const json_t *step = json_array_get(timeline, i);
+        size_t place = i;
+        for (; place > 0 && member_is_true(steps[place - 1], "hedge") &&
+               member_int(steps[place - 1], "at_ms") > member_int(step, "at_ms");
+             place--)
+            steps[place] = steps[place - 1];
+        steps[place] = step;
+    }
+    for (size_t i = 0; i < count; i++)
+        add_step(&grid, steps[i]);
+    free(steps);
     grid_finish(&grid, out);
 }
 
@@ -156,6 +193,7 @@ enum share {
     SHARE_WAIT,
     SHARE_PROBE,
     SHARE_VERIFY,
+    SHARE_REPAIR,
     SHARE_OTHER
 };
 
@@ -165,6 +203,8 @@ static enum share share_of(const json_t *step)
         return SHARE_PROBE;
     if (member_is(step, "kind", "verify"))
         return SHARE_VERIFY;
+    if (member_is(step, "kind", "repair"))
+        return SHARE_REPAIR;
     if (!member_is(step, "kind", "attempt"))
         return SHARE_WAIT;
     if (member_is(step, "class", "cancelled"))
@@ -182,14 +222,22 @@ static void say_time_spent(struct buffer *out, const json_t *call, const json_t 
         [SHARE_WAIT] = "waiting",
         [SHARE_PROBE] = "on probes",
         [SHARE_VERIFY] = "verifying",
+        [SHARE_REPAIR] = "on repairs",
         [SHARE_OTHER] = "outside attempts and waits",
     };
     int64_t total_ms = member_int(call, "latency_ms");
     int64_t shares_ms[COUNT_OF(names)] = {[SHARE_OTHER] = total_ms};
-    for (size_t i = 0; i < json_array_size(timeline); i++) {
+    /* Steps are listed as they ended. Time in which two ran goes to the one that outlasted. */
+    int64_t counted_from_ms = INT64_MAX;
+    for (size_t i = json_array_size(timeline); i-- > 0;) {
         const json_t *step = json_array_get(timeline, i);
-        shares_ms[share_of(step)] += member_int(step, "latency_ms");
-        shares_ms[SHARE_OTHER] -= member_int(step, "latency_ms");
+        int64_t at_ms = member_int(step, "at_ms");
+        int64_t own_ms = earlier(at_ms + member_int(step, "latency_ms"), counted_from_ms) - at_ms;
+        if (own_ms <= 0)
+            continue;
+        shares_ms[share_of(step)] += own_ms;
+        shares_ms[SHARE_OTHER] -= own_ms;
+        counted_from_ms = at_ms;
     }
     /* Readings are whole milliseconds, so a small remainder is only rounding. */
     if (shares_ms[SHARE_OTHER] * 100 < total_ms)
@@ -228,6 +276,7 @@ static void say_call(struct buffer *out, const json_t *call)
     say_heading(out, call);
     say_end(out);
     say_ending(out, call);
+    say_changes(out, call);
     if (has(call, "conclusion")) {
         const char *conclusion = member_text(call, "conclusion");
         say(out, "Reason: %s%s", conclusion, bytes_ends_with(bytes_of(conclusion), ".") ? "" : ".");

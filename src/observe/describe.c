@@ -93,13 +93,27 @@ static void describe_spending(struct buffer *out, const char *tokens_key, const 
     }
 }
 
+/* A repair may have had a model write a summary. */
+static bool spends_tokens(const struct step *step)
+{
+    return step->kind == STEP_ATTEMPT || step->kind == STEP_REPAIR;
+}
+
+static bool was_hedged(const struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->step_count; i++)
+        if (ledger->steps[i].kind == STEP_ATTEMPT && ledger->steps[i].hedge)
+            return true;
+    return false;
+}
+
 static void describe_call_spending(struct buffer *out, const struct ledger *ledger)
 {
     struct spending all = {0};
     struct spending wasted = {0};
     for (size_t i = 0; i < ledger->step_count; i++) {
         const struct step *step = &ledger->steps[i];
-        if (step->kind != STEP_ATTEMPT)
+        if (!spends_tokens(step))
             continue;
         spend(&all, step);
         if (!step->delivered)
@@ -149,6 +163,8 @@ void describe_result(struct buffer *out, const struct ledger *ledger)
     emit_optional(out, "escalation", ledger->escalation);
     emit_int(out, "attempt", ledger->attempts);
     emit_bool(out, "fallback", ledger->degraded & DEGRADED_FALLBACK);
+    if (was_hedged(ledger))
+        emit_bool(out, "hedged", true);
     describe_origin(out, ledger);
     emit_int(out, "latency_ms", ledger->ended_ms - ledger->started_ms);
     if (last && last->first_token_ms >= 0)
@@ -195,6 +211,8 @@ void describe_attempt(struct buffer *out, const struct step *step)
         emit_int(out, "status", verdict->status);
     describe_cause(out, step);
     emit_bool(out, "fallback", step->target > 0 && !step->shares_first);
+    if (step->hedge)
+        emit_bool(out, "hedge", true);
     if (step->key > 0)
         emit_int(out, "key", step->key);
     if (step->translated)
@@ -215,7 +233,9 @@ static void describe_note(struct buffer *out, const struct step *step)
     emit_optional(out, "model", step->model);
     emit_optional(out, "reason", step_reason_name(step->reason));
     emit_optional(out, "detail", step->detail);
-    if (step->kind == STEP_WAIT)
+    if (step->hedge)
+        emit_bool(out, "hedge", true);
+    if (step->kind == STEP_WAIT || step->kind == STEP_REPAIR)
         emit_int(out, "latency_ms", step->ended_ms - step->started_ms);
 }
 
@@ -224,14 +244,16 @@ static void describe_step(struct buffer *out, const struct ledger *ledger, const
     emit_open(out, NULL, '{');
     emit_text(out, "kind", step_kind_name(step->kind));
     emit_int(out, "at_ms", step->started_ms - ledger->started_ms);
-    if (step->kind == STEP_WAIT || step->kind == STEP_SKIP || step->kind == STEP_EARLIER)
+    if (step->kind == STEP_WAIT || step->kind == STEP_SKIP || step->kind == STEP_EARLIER ||
+        step->kind == STEP_REPAIR)
         describe_note(out, step);
     else
         describe_attempt(out, step);
-    if (step->kind == STEP_ATTEMPT) {
+    if (step->kind == STEP_ATTEMPT)
+        emit_bool(out, "delivered", step->delivered);
+    if (spends_tokens(step)) {
         struct spending spending = {0};
         spend(&spending, step);
-        emit_bool(out, "delivered", step->delivered);
         describe_spending(out, "tokens", "cost", &spending);
     }
     emit_close(out, '}');

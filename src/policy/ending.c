@@ -72,7 +72,7 @@ static bool every_attempt_timed_out(const struct ledger *ledger)
 {
     for (size_t i = ledger->round_start; i < ledger->step_count; i++) {
         const struct step *step = &ledger->steps[i];
-        if (step->kind == STEP_ATTEMPT && step->verdict.class != CLASS_TIMEOUT &&
+        if (step->kind == STEP_ATTEMPT && step->verdict.class != CLASS_TIMEOUT && !step->outrun &&
             step->verdict.fault != FAULT_STALE_CONNECTION)
             return false;
     }

@@ -45,7 +45,7 @@ static void append_opening(const struct ledger *ledger, enum error_code code, st
 static bool tells_of(const struct step *step, size_t target)
 {
     return step->target == target && step->detail[0] && step->kind != STEP_WAIT &&
-           step->kind != STEP_PROBE;
+           step->kind != STEP_PROBE && !step->outrun && !(step->kind == STEP_SKIP && step->hedge);
 }
 
 static void append_times(int times, struct buffer *out)

@@ -41,13 +41,23 @@ int64_t latencies_count(const struct latencies *latencies)
     return count;
 }
 
-int64_t latencies_quantile(const struct latencies *latencies, double share)
+/* -1 when there are no samples. */
+static int quantile_bucket(const struct latencies *latencies, double share)
 {
     int64_t left = (int64_t)ceil(share * (double)latencies_count(latencies));
-    for (int bucket = 0; left > 0 && bucket < LATENCY_BUCKETS; bucket++) {
-        left -= in_bucket(latencies, bucket);
-        if (left <= 0)
-            return llround(pow(bucket_growth, bucket));
-    }
-    return 0;
+    int bucket = -1;
+    while (left > 0 && bucket < LATENCY_BUCKETS - 1)
+        left -= in_bucket(latencies, ++bucket);
+    return bucket;
+}
+
+int64_t latencies_quantile(const struct latencies *latencies, double share)
+{
+    int bucket = quantile_bucket(latencies, share);
+    return bucket < 0 ? 0 : llround(pow(bucket_growth, bucket));
+}
+
+int64_t latencies_above_quantile(const struct latencies *latencies, double share)
+{
+    return (int64_t)pow(bucket_growth, quantile_bucket(latencies, share) + 0.5) + 1;
 }

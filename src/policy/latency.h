@@ -19,3 +19,6 @@ int64_t latencies_count(const struct latencies *latencies);
 
 /* The time within which that share of the samples fell, to within 5%; 0 when there are none. */
 int64_t latencies_quantile(const struct latencies *latencies, double share);
+
+/* The least time that is surely longer than that. */
+int64_t latencies_above_quantile(const struct latencies *latencies, double share);

@@ -70,6 +70,8 @@ static const char *reason_to_stay(const struct situation *situation, const struc
         return NOT_SENT_AGAIN;
     if (status_action_for(policy, last->verdict.status) == STATUS_STOP)
         return "retry.statuses says to stop on this status";
+    if (last->verdict.class == CLASS_CONTEXT && situation->route->recover.context == CONTEXT_OFF)
+        return "recover.context is off";
     if (rule_after(&last->verdict, policy).other_targets)
         return NULL;
     if (last->verdict.class == CLASS_OVERLOADED)
@@ -80,6 +82,13 @@ static const char *reason_to_stay(const struct situation *situation, const struc
     if (last->verdict.class == CLASS_BAD_REQUEST && last->target > plan_primary(situation))
         return NULL;
     return "the upstream refused the request itself";
+}
+
+bool plan_failure_is_final(const struct situation *situation, const struct step *failure)
+{
+    enum attempt_class class = failure->verdict.class;
+    return class != CLASS_OVERLOADED && class != CLASS_IN_PROGRESS &&
+           reason_to_stay(situation, failure);
 }
 
 /* A mutation that may have run at one target must not also run at another. One that a verification

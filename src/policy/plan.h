@@ -45,6 +45,9 @@ struct plan {
 
 struct plan plan_next(const struct situation *situation, struct random *random);
 
+/* Whether this failure is an answer to the request, which no other target may overrule. */
+bool plan_failure_is_final(const struct situation *situation, const struct step *failure);
+
 /* How long the call has stood in queues since its last attempt. */
 int64_t plan_queued_ms(const struct ledger *ledger);
 

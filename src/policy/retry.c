@@ -25,7 +25,8 @@ struct history history_of(const struct ledger *ledger, size_t target)
         }
         if (step->kind == STEP_PROBE && step->verdict.class != CLASS_OK)
             history.failed_probe = true;
-        if (step->kind != STEP_ATTEMPT)
+        /* Losing a race is no failure, and the winner may yet have one. */
+        if (step->kind != STEP_ATTEMPT || step->outrun)
             continue;
         /* Going on to a pool's next key uses up no attempt. */
         if (history.last && history.last->key != step->key &&

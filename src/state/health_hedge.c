@@ -1,0 +1,36 @@
+#include "state/health_hedge.h"
+
+#include "policy/hedge.h"
+#include "state/health_entries.h"
+
+/* Under the lock; may be NULL. An MCP server streams or not as it likes, whatever was asked. */
+static struct latencies *times_to_content(const struct lease *lease, bool streamed)
+{
+    const struct model_health *model = lease->model;
+    bool is_tool = upstream_is_tool(lease->destination.target->upstream);
+    return streamed || (is_tool && !model->response) ? model->first_token : model->response;
+}
+
+int64_t health_hedge_delay_ms(const struct lease *lease, bool streamed)
+{
+    pthread_mutex_lock(&lease->upstream->lock);
+    int64_t delay_ms = hedge_auto_delay_ms(times_to_content(lease, streamed));
+    pthread_mutex_unlock(&lease->upstream->lock);
+    return delay_ms;
+}
+
+void health_count_hedge(const struct lease *lease, int64_t now_ms)
+{
+    pthread_mutex_lock(&lease->upstream->lock);
+    retry_budget_count(&lease->upstream->retry_budget, true, now_ms);
+    pthread_mutex_unlock(&lease->upstream->lock);
+}
+
+void health_note_outrun(const struct lease *lease, const struct step *step)
+{
+    pthread_mutex_lock(&lease->upstream->lock);
+    struct latencies *latencies = times_to_content(lease, step->streamed);
+    if (latencies)
+        latencies_add(latencies, step->ended_ms - step->started_ms, step->ended_ms);
+    pthread_mutex_unlock(&lease->upstream->lock);
+}
