@@ -201,6 +201,12 @@ void identity_write_key(const struct call *call, const struct target *target, st
     } else {
         buffer_append(out, terms->client_key);
     }
+    /* Under the same key, a gateway would refuse a changed request, or replay its last answer. */
+    if (out->len > 0 && call->ledger->round_start > 0 && call->facts.repeat == REPEAT_SAFE) {
+        bool quoted = out->data[out->len - 1] == '"';
+        out->len -= quoted;
+        buffer_printf(out, "-%zu%s", call->ledger->round_start, quoted ? "\"" : "");
+    }
 }
 
 static struct digest place_of(const struct call *call, const struct target *target)
