@@ -199,8 +199,7 @@ static void send_held(struct exchange *exchange, struct held *data)
 
 static bool congested(const struct exchange *exchange)
 {
-    (void)exchange;
-    return false;
+    return CONTAINER_OF(exchange, struct client, exchange)->congested;
 }
 
 static void finish(struct exchange *exchange)
@@ -261,6 +260,12 @@ struct client *client_wait(struct client *client)
         virtual_clock_advance(time, later(due_ms - time->now_ms, 0));
     }
     return client;
+}
+
+void client_drain(struct client *client)
+{
+    client->congested = false;
+    client->exchange.listener->on_drained(client->exchange.owner);
 }
 
 void client_leave(struct client *client)

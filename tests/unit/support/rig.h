@@ -45,6 +45,7 @@ struct client {
     int64_t took_ms;
     bool ended;
     bool broken;
+    bool congested; /* set by the test, and cleared by client_drain */
 };
 
 struct rig *rig_new(const char *yaml);
@@ -61,5 +62,6 @@ struct client *rig_send_with(struct rig *rig, const char *path, const char *body
 
 /* Lets time pass until its call has ended. */
 struct client *client_wait(struct client *client);
+void client_drain(struct client *client);
 void client_leave(struct client *client);
 void client_free(struct client *client);
