@@ -1,0 +1,152 @@
+#include "call/reflection.h"
+
+#include "api/total_usage.h"
+#include "api/turns.h"
+#include "call/leg.h"
+
+#include <stdio.h>
+
+bool reflection_applies(const struct call *call)
+{
+    const struct request_facts *facts = &call->facts;
+    if (call->route->recover.reflections == 0 || call->route->is_tool || !facts->json ||
+        facts->endpoint != ENDPOINT_CONVERSATION || facts->repeat != REPEAT_SAFE)
+        return false;
+    /* A larger body is read away from the loop, with its answer. */
+    if (call->body.len > SCAN_INLINE_MAX && !call_wants_stream(call))
+        return true;
+    struct expectation expected = expectation_read(facts->dialect, held_bytes(&call->body));
+    return !expectation_is_empty(&expected);
+}
+
+void reflection_review(struct reflection *reflection, const struct call *call, struct bytes answer)
+{
+    struct bytes body = held_bytes(&call->body);
+    struct review *review = &reflection->review;
+    struct expectation expected = expectation_read(call->facts.dialect, body);
+    struct held question = {.budget = &call->desk->commons->budget};
+    review_free(review);
+    review->mended.budget = question.budget;
+    held_free(&reflection->question.body);
+    review_answer(&expected, answer, review);
+    if (review->quality == QUALITY_FAULTY &&
+        reflection->chances.reflections < call->route->recover.reflections &&
+        turns_add_feedback(expected.dialect, body, answer, review, &question))
+        round_prepare(&reflection->question, &question);
+    held_free(&question);
+}
+
+static void note_repair(struct call *call, size_t target, const char *finding, const char *action)
+{
+    struct step step = step_at(call, target, STEP_REPAIR);
+    snprintf(step.detail, sizeof step.detail, "%s: %s", finding, action);
+    ledger_add(call->ledger, &step);
+}
+
+static enum reflection_result give_another_chance(struct reflection *reflection, struct call *call,
+                                                  const char *finding, bool can_be_shown)
+{
+    static const char *const actions[] = {
+        [CHANCE_REFLECT] = "asking again, with feedback",
+        [CHANCE_NEXT_TARGET] = "on to the next target",
+        [CHANCE_NONE] = "no reflection or target is left",
+        [CHANCE_TOO_LATE] = "no time is left",
+    };
+    struct rejection rejection = {
+        .target = reflection->target,
+        .can_be_shown = can_be_shown,
+        .remaining_ms = call->ledger->deadline_ms - call_now_ms(call),
+    };
+    reflection->chance = decide_second_chance(&reflection->chances, call->route, &rejection);
+    note_repair(call, reflection->target, finding, actions[reflection->chance]);
+    bool again = reflection->chance == CHANCE_REFLECT || reflection->chance == CHANCE_NEXT_TARGET;
+    return again ? REFLECTION_AGAIN : REFLECTION_FAILED;
+}
+
+enum reflection_result reflection_decide(struct reflection *reflection, struct call *call)
+{
+    const struct review *review = &reflection->review;
+    struct ledger *ledger = call->ledger;
+    struct step *attempt = &ledger->steps[ledger_last_attempt(ledger) - ledger->steps];
+    attempt->delivered = review->quality != QUALITY_FAULTY;
+    if (review->quality == QUALITY_FAULTY) {
+        reflection->rejected++;
+        reflection->target = attempt->target;
+        usage_add(&reflection->earlier, &attempt->usage);
+        ledger->degraded &= ~(unsigned)DEGRADED_FALLBACK;
+        return give_another_chance(reflection, call, review->words,
+                                   reflection->question.body.len > 0);
+    }
+    if (review->quality == QUALITY_MENDED || reflection->rejected > 0)
+        ledger->degraded |= DEGRADED_REPAIRED;
+    if (review->quality == QUALITY_GOOD)
+        return REFLECTION_PASS;
+    note_repair(call, attempt->target, "mended the answer", review->words);
+    return REFLECTION_MENDED;
+}
+
+enum reflection_result reflection_after_failure(struct reflection *reflection, struct call *call,
+                                                const struct answer_end *end)
+{
+    if (reflection->rejected == 0 || !end->ending || end->ending->over_budget)
+        return REFLECTION_PASS;
+    /* The other targets were only a last resort: the faulty output is why the call fails. */
+    if (reflection->chance == CHANCE_NEXT_TARGET)
+        return REFLECTION_FAILED;
+    if (!ending_is_verdict(end->ending))
+        return REFLECTION_PASS;
+    return give_another_chance(reflection, call, "the request with feedback was refused", false);
+}
+
+void reflection_begin_round(struct reflection *reflection, struct stage *stage)
+{
+    struct call *call = stage->call;
+    bool reflects = reflection->chance == CHANCE_REFLECT;
+    bool has_original = reflection->original.body.len > 0;
+    struct round_body *next = reflects ? &reflection->question : &reflection->original;
+    round_begin(stage, reflects || has_original ? next : NULL);
+    if (reflects && !has_original) {
+        reflection->original = *next;
+        *next = (struct round_body){0};
+    }
+    held_free(&next->body);
+    call->ledger->conclusion = NULL;
+    call->round.preferred = reflects ? reflection->target + 1 : 0;
+    call->round.excluded = reflection->chances.spent;
+    call->round.why_excluded = "its answer was not what the request asked for";
+}
+
+struct answer_end reflection_failure(struct reflection *reflection, struct call *call)
+{
+    const struct review *review = &reflection->review;
+    struct buffer *message = &reflection->message;
+    message->len = 0;
+    buffer_printf(message,
+                  "The model gave no answer that fits the request, in %d %s. The last, from %s, "
+                  "was rejected: %s.",
+                  reflection->rejected, reflection->rejected == 1 ? "try" : "tries",
+                  call->route->targets[reflection->target].upstream->name, review->words);
+    if (review->tool[0])
+        buffer_printf(message, " The call was of `%s`.", review->tool);
+    if (review->faults.count > 0) {
+        buffer_append_char(message, ' ');
+        schema_report_write(&review->faults, message);
+    }
+    call->ledger->conclusion = reflection->chance == CHANCE_TOO_LATE
+                                   ? "the deadline passed with no answer that fits the request"
+                                   : "no target gave an answer that fits the request";
+    reflection->ending =
+        (struct ending){.code = ERROR_INVALID_MODEL_OUTPUT, .retry_after_ms = NO_HINT};
+    return (struct answer_end){.kind = END_FAILED,
+                               .ending = &reflection->ending,
+                               .message = buffer_bytes(message),
+                               .faults = review->faults.count > 0 ? &review->faults : NULL};
+}
+
+void reflection_free(struct reflection *reflection)
+{
+    review_free(&reflection->review);
+    held_free(&reflection->question.body);
+    held_free(&reflection->original.body);
+    buffer_free(&reflection->message);
+}
