@@ -76,6 +76,21 @@ static void open_breaker(struct breaker *breaker, const struct breaker_policy *p
     breaker->trial_at_ms = now_ms + policy->cooldown_ms;
 }
 
+void breaker_reset(struct breaker *breaker, const char *why, int64_t now_ms)
+{
+    change_state(breaker, BREAKER_CLOSED, why, now_ms);
+}
+
+void breaker_change_policy(struct breaker *breaker, const struct breaker_policy *from,
+                           const struct breaker_policy *to)
+{
+    /* A bucket's number means another time under another window. */
+    if (from->window_ms != to->window_ms)
+        memset(breaker->buckets, 0, sizeof breaker->buckets);
+    if (breaker->state == BREAKER_OPEN)
+        breaker->trial_at_ms += to->cooldown_ms - from->cooldown_ms;
+}
+
 enum admission breaker_admission(const struct breaker *breaker, const struct breaker_policy *policy,
                                  int64_t now_ms)
 {

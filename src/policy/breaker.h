@@ -79,6 +79,13 @@ void breaker_note_content(struct breaker *breaker, const struct breaker_policy *
 void breaker_settle(struct breaker *breaker, const struct breaker_policy *policy,
                     struct breaker_ticket *ticket, enum health_effect result, int64_t now_ms);
 
+/* Closes it and forgets its failures. Attempts under way no longer count. */
+void breaker_reset(struct breaker *breaker, const char *why, int64_t now_ms);
+
+/* From here on it is used with the policy `to`. */
+void breaker_change_policy(struct breaker *breaker, const struct breaker_policy *from,
+                           const struct breaker_policy *to);
+
 /* The sums over the window; number means nothing. */
 struct breaker_bucket breaker_window(const struct breaker *breaker,
                                      const struct breaker_policy *policy, int64_t now_ms);
