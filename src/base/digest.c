@@ -25,3 +25,13 @@ struct digest digester_finish(struct digester *digester)
     EVP_MD_CTX_free((EVP_MD_CTX *)digester);
     return digest;
 }
+
+uint64_t digest_short(struct bytes text)
+{
+    struct digester *digester = digester_new();
+    digester_add(digester, text);
+    struct digest digest = digester_finish(digester);
+    uint64_t first = 0;
+    memcpy(&first, digest.bytes, sizeof first);
+    return be64toh(first);
+}

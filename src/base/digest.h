@@ -14,6 +14,9 @@ void digester_add(struct digester *digester, struct bytes part);
 /* Frees the digester. */
 struct digest digester_finish(struct digester *digester);
 
+/* 64 bits of one part's digest: a name that does not give the text away. */
+uint64_t digest_short(struct bytes text);
+
 static inline bool digest_equal(const struct digest *a, const struct digest *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
