@@ -8,7 +8,7 @@
 #include <netdb.h>
 #include <stdlib.h>
 
-enum { HEARTBEAT_MS = 1000, FIRST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 2000, LOOKUP_POLL_MS = 5 };
+enum { HEARTBEAT_MS = 1000, FIRST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 1000, LOOKUP_POLL_MS = 5 };
 
 const char REDIS_NOT_YET[] = "Redis is not connected yet";
 
@@ -107,10 +107,10 @@ void redis_link_fail(struct redis *redis, const char *problem)
 
 void redis_link_lost(const redisAsyncContext *connection)
 {
-    const char *words = connection->err ? redis_error_words(connection->errstr) : NULL;
-    if (connection->err == REDIS_ERR_PROTOCOL)
+    const char *words = redis_error_words(connection->c.errstr);
+    if (connection->c.err == REDIS_ERR_PROTOCOL)
         words = "what answers at Redis's address is not Redis, or wants TLS";
-    else if (!words && connection->err && strcmp(connection->errstr, strerror(ECONNREFUSED)) == 0)
+    else if (strcmp(connection->c.errstr, strerror(ECONNREFUSED)) == 0)
         words = "Redis refuses connections";
     else if (!words)
         words = connection->c.flags & REDIS_CONNECTED ? "Redis closed the connection"
