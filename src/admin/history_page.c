@@ -11,7 +11,7 @@ struct sampler {
     const struct admin *admin;
     struct clock *clock;
     struct timer timer;
-    struct history *history;
+    struct past_hour *history;
 };
 
 static void sample(struct timer *timer)

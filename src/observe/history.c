@@ -11,16 +11,16 @@ enum { SERIES_TOTAL = HISTORY_STEPS, SERIES_WIDTH };
 
 enum { ATTEMPTS, ERRORS, DURATION_MS, UPSTREAM_SERIES };
 
-struct history {
+struct past_hour {
     int64_t started_ms;
     int64_t sampled_ms;
     struct counters calls;     /* one row; a series for each outcome */
     struct counters upstreams; /* a row for each that the metrics have an attempt for */
 };
 
-struct history *history_new(int64_t now_ms)
+struct past_hour *history_new(int64_t now_ms)
 {
-    struct history *history = alloc_zeroed(1, sizeof *history);
+    struct past_hour *history = alloc_zeroed(1, sizeof *history);
     history->started_ms = history->sampled_ms = now_ms;
     history->calls.width = (size_t)OUTCOME_COUNT * SERIES_WIDTH;
     history->upstreams.width = (size_t)UPSTREAM_SERIES * SERIES_WIDTH;
@@ -28,14 +28,14 @@ struct history *history_new(int64_t now_ms)
     return history;
 }
 
-void history_free(struct history *history)
+void history_free(struct past_hour *history)
 {
     counters_free(&history->calls);
     counters_free(&history->upstreams);
     free(history);
 }
 
-static int64_t current_step(const struct history *history)
+static int64_t current_step(const struct past_hour *history)
 {
     return (history->sampled_ms - history->started_ms) / HISTORY_STEP_MS;
 }
@@ -53,7 +53,7 @@ static void note_total(struct counter_row *row, size_t series, int64_t step, dou
     counter_add(row, column_of(series, step), gain);
 }
 
-static void sample_calls(struct history *history, const struct counters *routes)
+static void sample_calls(struct past_hour *history, const struct counters *routes)
 {
     for (size_t outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
         double total = 0;
@@ -63,7 +63,7 @@ static void sample_calls(struct history *history, const struct counters *routes)
     }
 }
 
-static void sample_upstream(struct history *history, const struct counter_row *counted)
+static void sample_upstream(struct past_hour *history, const struct counter_row *counted)
 {
     double totals[UPSTREAM_SERIES] = {[DURATION_MS] =
                                           counter_get(counted, UPSTREAM_DURATION + HISTOGRAM_SUM)};
@@ -86,7 +86,7 @@ static void clear_step(struct counters *table, int64_t step)
             row->values[column_of(series, step)] = 0;
 }
 
-int64_t history_sample(struct history *history, const struct tally *sum, int64_t now_ms)
+int64_t history_sample(struct past_hour *history, const struct tally *sum, int64_t now_ms)
 {
     sample_calls(history, &sum->tables[TABLE_ROUTES]);
     for (const struct counter_row *row = sum->tables[TABLE_UPSTREAMS].head; row; row = row->next)
@@ -102,12 +102,12 @@ int64_t history_sample(struct history *history, const struct tally *sum, int64_t
     return history->started_ms + (now + 1) * HISTORY_STEP_MS;
 }
 
-static int64_t oldest_step(const struct history *history)
+static int64_t oldest_step(const struct past_hour *history)
 {
     return later(current_step(history) - HISTORY_STEPS + 1, 0);
 }
 
-static void write_series(const struct history *history, const struct counter_row *row,
+static void write_series(const struct past_hour *history, const struct counter_row *row,
                          size_t series, const char *key, struct buffer *out)
 {
     emit_open(out, key, '[');
@@ -124,7 +124,7 @@ static bool has_attempts(const struct counter_row *row)
     return false;
 }
 
-void history_write(const struct history *history, const struct config *config, struct buffer *out)
+void history_write(const struct past_hour *history, const struct config *config, struct buffer *out)
 {
     emit_int(out, "step_ms", HISTORY_STEP_MS);
     emit_int(out, "last_step_ms", (history->sampled_ms - history->started_ms) % HISTORY_STEP_MS);

@@ -5,13 +5,14 @@
 
 enum { HISTORY_STEP_MS = 60 * 1000, HISTORY_STEPS = 60 };
 
-struct history *history_new(int64_t now_ms);
-void history_free(struct history *history);
+struct past_hour *history_new(int64_t now_ms);
+void history_free(struct past_hour *history);
 
 /* What sum has gained since the previous sample goes to the step in which that one was taken.
  * Returns when the step under way ends, which is the latest time for the next sample. */
-int64_t history_sample(struct history *history, const struct tally *sum, int64_t now_ms);
+int64_t history_sample(struct past_hour *history, const struct tally *sum, int64_t now_ms);
 
 /* Members of a JSON object, as of the latest sample. Each series runs from the oldest step to the
  * one under way. Upstreams with no attempt in that time are left out. */
-void history_write(const struct history *history, const struct config *config, struct buffer *out);
+void history_write(const struct past_hour *history, const struct config *config,
+                   struct buffer *out);

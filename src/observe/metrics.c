@@ -148,7 +148,7 @@ static void count_fallbacks(struct counters *table, const struct ledger *ledger)
     enum outcome outcome = ledger->outcome;
     for (size_t i = ledger->step_count; i-- > 0;) {
         const struct step *step = &ledger->steps[i];
-        if (step->kind != STEP_ATTEMPT)
+        if (step->kind != STEP_ATTEMPT || step->outrun)
             continue;
         if (!counted[step->target] && !step->shares_first)
             counter_add(counters_row(table, ledger->route, step->upstream), outcome, 1);
@@ -170,6 +170,9 @@ static void count_origin(struct counters *table, const struct ledger *ledger)
         if (ledger->steps[i].kind == STEP_VERIFY)
             counter_add(counters_row(table, ledger->route, ""),
                         ORIGIN_VERIFIED + (size_t)ledger->steps[i].verified, 1);
+        else if (ledger->steps[i].hedge)
+            counter_add(counters_row(table, ledger->route, ""),
+                        ORIGIN_HEDGED + (size_t)hedge_result_of(&ledger->steps[i]), 1);
 }
 
 void metrics_count_call(struct metrics *metrics, size_t worker, const struct ledger *ledger)
@@ -181,7 +184,8 @@ void metrics_count_call(struct metrics *metrics, size_t worker, const struct led
     count_duration(counters_row(&tables[TABLE_DURATIONS], ledger->route, ""), 0,
                    ledger->ended_ms - ledger->started_ms);
 
-    const struct step *failure = ledger->attempts > 1 ? ledger_first_failure(ledger) : NULL;
+    const struct step *failure =
+        ledger_needed_another_attempt(ledger) ? ledger_first_failure(ledger) : NULL;
     if (failure) {
         const char *class = class_rule(failure->verdict.class)->name;
         counter_add(counters_row(&tables[TABLE_RETRIES], ledger->route, class), ledger->outcome, 1);
@@ -189,7 +193,7 @@ void metrics_count_call(struct metrics *metrics, size_t worker, const struct led
     count_fallbacks(&tables[TABLE_FALLBACKS], ledger);
     count_origin(&tables[TABLE_ORIGINS], ledger);
     for (size_t i = 0; i < ledger->step_count; i++)
-        if (ledger->steps[i].kind == STEP_ATTEMPT)
+        if (ledger->steps[i].kind == STEP_ATTEMPT || ledger->steps[i].kind == STEP_REPAIR)
             count_usage(metrics, &tables[TABLE_USAGE], ledger, &ledger->steps[i]);
 }
 

@@ -2,7 +2,7 @@
  * a config. prometheus.h writes them out. */
 #pragma once
 #include "observe/counters.h"
-#include "policy/ledger.h"
+#include "policy/hedge.h"
 
 enum {
     OUTCOME_COUNT = OUTCOME_CANCELLED + 1,
@@ -32,7 +32,8 @@ enum {
     ORIGIN_REPLAYED,
     ORIGIN_DEGRADED, /* a column for each bit of enum degradation */
     ORIGIN_VERIFIED = ORIGIN_DEGRADED + DEGRADATION_COUNT, /* and for each enum verified */
-    ORIGIN_WIDTH = ORIGIN_VERIFIED + VERIFIED_CANNOT_TELL + 1,
+    ORIGIN_HEDGED = ORIGIN_VERIFIED + VERIFIED_CANNOT_TELL + 1, /* and each enum hedge_result */
+    ORIGIN_WIDTH = ORIGIN_HEDGED + HEDGE_RESULT_COUNT,
 };
 
 enum {

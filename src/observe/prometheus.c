@@ -133,6 +133,14 @@ static void write_origins(struct writer *writer, const struct counters *table)
                         counter_get(row, ORIGIN_VERIFIED + (size_t)result));
     }
 
+    begin(writer, "hedges_total", "counter", "Second attempts that came due beside a slow one.");
+    for (const struct counter_row *row = table->head; row; row = row->next) {
+        label_row(writer, row, "route", NULL);
+        for (enum hedge_result result = HEDGE_WON; result < HEDGE_RESULT_COUNT; result++)
+            sample_with(writer, "", "result", hedge_result_name(result),
+                        counter_get(row, ORIGIN_HEDGED + (size_t)result));
+    }
+
     struct buffer kind = {0};
     begin(writer, "degraded_answers_total", "counter",
           "Successful answers marked as degraded, once for each kind.");
