@@ -3,8 +3,10 @@ import globals from 'globals';
 
 export default [
   js.configs.recommended,
+  { files: ['**/*.mjs'], languageOptions: { globals: globals.node } },
+  // The page itself, and the tests that run functions in it.
+  { files: ['**/dashboard/*.js', '**/dashboard*.test.mjs', '**/support/browser.mjs'], languageOptions: { globals: globals.browser } },
   {
-    languageOptions: { globals: globals.node },
     rules: {
       eqeqeq: ['error', 'smart'],
       'no-throw-literal': 'error',
