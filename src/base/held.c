@@ -6,7 +6,8 @@
 
 bool memory_take(struct memory_budget *budget, size_t size, size_t holder_total)
 {
-    size_t limit = budget->limit - (holder_total > MEMORY_SMALL ? budget->limit / 8 : 0);
+    size_t limit = budget->limit;
+    limit -= holder_total > MEMORY_SMALL ? limit / 8 : 0;
     size_t used = atomic_load_explicit(&budget->used, memory_order_relaxed);
     do {
         if (size > limit || used > limit - size)

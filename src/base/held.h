@@ -6,7 +6,7 @@
 
 /* One for the process; any thread may use it. */
 struct memory_budget {
-    size_t limit;
+    atomic_size_t limit; /* a reload may change it */
     atomic_size_t used;
 };
 

@@ -16,11 +16,11 @@
 struct commons *commons_new(const struct config *config, uint64_t seed)
 {
     struct commons *commons = alloc_zeroed(1, sizeof *commons);
-    commons->config = config;
+    commons->config = config_retain(config);
     commons->budget.limit = (size_t)config->limits.memory;
+    commons->keyring = keyring_new(config);
     commons->health = health_new(config);
     commons->pins = pins_new(seed);
-    commons->keyring = keyring_new(config);
     commons->reasoning = reasoning_store_new(seed);
     commons->catalog = catalog_new(seed);
     commons->accounts = accounts_new(config);
@@ -38,7 +38,19 @@ void commons_free(struct commons *commons)
     keyring_free(commons->keyring);
     pins_free(commons->pins);
     health_free(commons->health);
+    config_release(commons->config);
     free(commons);
+}
+
+void commons_reconfigure(struct commons *commons, const struct config *config, int64_t now_ms)
+{
+    commons->budget.limit = (size_t)config->limits.memory;
+    keyring_reconfigure(commons->keyring, config);
+    health_reconfigure(commons->health, config, now_ms);
+    accounts_reconfigure(commons->accounts, config, now_ms);
+    sessions_set_budgets(commons->sessions, &config->budgets);
+    config_release(commons->config);
+    commons->config = config_retain(config);
 }
 
 void call_forget_request(struct call *call)
@@ -70,7 +82,7 @@ struct call *call_new(struct desk *desk, struct exchange *exchange)
 {
     struct call *call = alloc_zeroed(1, sizeof *call);
     call->desk = desk;
-    call->config = config_retain(desk->commons->config);
+    call->config = config_retain(desk->config ? desk->config : desk->commons->config);
     call->exchange = exchange;
     call->body = held_move(&exchange->request.body);
     call->family = FAMILY_HTTP;

@@ -75,12 +75,17 @@ bool credentials_forwarded(const struct call *call, const struct target *target)
     return client_key_belongs(call, target->upstream);
 }
 
-uint64_t credentials_id(const struct call *call, const struct target *target)
+uint64_t credentials_key_id(const struct call *call, const struct target *target, int key)
 {
     const struct upstream *upstream = target->upstream;
     if (upstream_has_own_key(upstream))
-        return 1 + keyring_version(call->desk->commons->keyring, upstream);
+        return keyring_id(upstream, key);
     return client_key_belongs(call, upstream) ? call->client_key_id : 0;
+}
+
+uint64_t credentials_id(const struct call *call, const struct target *target)
+{
+    return credentials_key_id(call, target, 0);
 }
 
 struct bytes credentials_without_scheme(struct bytes value)

@@ -16,6 +16,9 @@ uint64_t credentials_hash_client(const struct call *call);
 /* Stands for the key that this target would be sent. */
 uint64_t credentials_id(const struct call *call, const struct target *target);
 
+/* The same for one key of its pool, numbered as in a step. */
+uint64_t credentials_key_id(const struct call *call, const struct target *target, int key);
+
 /* Whether the client's own credentials go to this target as they are. */
 bool credentials_forwarded(const struct call *call, const struct target *target);
 

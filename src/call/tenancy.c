@@ -77,10 +77,10 @@ static struct denial admit_as(struct call *call, const struct tenant *tenant, st
     call->tenant_rules = tenant;
     /* Not the credentials' seed: the two hashes are combined, and must not cancel or commute. */
     call->tenant_hash = hash_bytes(~call->desk->commons->hash_seed, bytes_of(ledger->tenant));
-    size_t numbers_left = TENANT_NUMBERS - 1 - config->tenant_count;
-    call->tenant = 1 + (ledger->tenant_listed
-                            ? tenant->number
-                            : config->tenant_count + (size_t)(call->tenant_hash % numbers_left));
+    size_t numbers_left = TENANT_NUMBERS - 1 - MAX_TENANTS;
+    call->tenant =
+        1 + (ledger->tenant_listed ? tenant->number
+                                   : MAX_TENANTS + (size_t)(call->tenant_hash % numbers_left));
     return (struct denial){0};
 }
 

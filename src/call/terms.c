@@ -17,6 +17,8 @@ uint64_t call_mcp_audience(const struct call *call, const struct target *target)
 {
     uint64_t hash = call->desk->commons->hash_seed ^ credentials_id(call, target);
     hash = hash_bytes(hash, bytes_of(target->upstream->name));
+    hash = hash_bytes(hash, bytes_of(target->upstream->origin));
+    hash = hash_bytes(hash, bytes_of(target->upstream->base_path));
     hash = hash_bytes(hash, target->path ? bytes_of(target->path) : call->subpath);
     return hash_bytes(hash, call_mcp_session(call));
 }

@@ -70,7 +70,7 @@ static void run(const struct config *config, struct commons *commons, struct net
     buffer_free(&warnings);
 
     struct clock clock = clock_system();
-    accounts_attach(commons->accounts, commons->store, &clock);
+    accounts_attach(commons->accounts, config, commons->store, &clock);
     struct daemon daemon = {
         .commons = commons,
         .observer = observer_new(network_worker_count(network), config->log_level, STDOUT_FILENO),

@@ -11,7 +11,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-enum { FLUSH_PATIENCE_MS = 1000, CACHE_LINE = 64 };
+enum { FLUSH_PATIENCE_MS = 1000, CACHE_LINE = 64, LOGGED_ERRORS_MAX = 3000 };
 
 struct reporter {
     struct observer *observer;
@@ -21,7 +21,7 @@ struct reporter {
 };
 
 struct observer {
-    enum log_level level;
+    _Atomic enum log_level level;
     struct log_writer *log;
     struct metrics *metrics;
     struct recent *recent;
@@ -53,6 +53,11 @@ void observer_free(struct observer *observer)
     for (size_t i = 0; i < observer->worker_count; i++)
         buffer_free(&observer->reporters[i].line);
     free(observer);
+}
+
+void observer_set_level(struct observer *observer, enum log_level level)
+{
+    observer->level = level;
 }
 
 struct reporter *observer_reporter(struct observer *observer, size_t worker)
@@ -151,6 +156,32 @@ void report_breaker(struct reporter *reporter, const struct ledger *ledger,
     emit_text(line, "from", breaker_state_name(change->from));
     emit_optional(line, "detail", change->why);
     end_line(reporter);
+}
+
+void report_upstream_switch(struct observer *observer, const char *upstream, bool disabled,
+                            int64_t wall_ms)
+{
+    struct reporter reporter = {.observer = observer};
+    struct buffer *line = begin_line(&reporter, wall_ms, LOG_WARN, "upstream");
+    emit_text(line, "upstream", upstream);
+    emit_text(line, "state", disabled ? "disabled" : "enabled");
+    end_line(&reporter);
+    buffer_free(line);
+}
+
+/* Written at any log.level: what follows in the log is to be read under another config. */
+void report_reload(struct observer *observer, const char *trigger, struct bytes errors,
+                   int64_t wall_ms)
+{
+    struct reporter reporter = {.observer = observer};
+    struct buffer *line =
+        begin_line(&reporter, wall_ms, errors.len > 0 ? LOG_WARN : LOG_INFO, "reload");
+    emit_text(line, "trigger", trigger);
+    emit_text(line, "result", errors.len > 0 ? "refused" : "applied");
+    if (errors.len > 0)
+        emit_string(line, "detail", bytes_trim(bytes_take(errors, LOGGED_ERRORS_MAX)));
+    end_line(&reporter);
+    buffer_free(line);
 }
 
 void report_escalation(struct observer *observer, const struct escalation_record *record)

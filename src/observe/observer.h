@@ -9,6 +9,9 @@ struct observer *observer_new(size_t workers, enum log_level level, int log_fd);
 /* Writes out the log, for at most a second. */
 void observer_free(struct observer *observer);
 
+/* From any thread. */
+void observer_set_level(struct observer *observer, enum log_level level);
+
 /* One worker's way in; only that worker's thread uses it. */
 struct reporter *observer_reporter(struct observer *observer, size_t worker);
 
@@ -32,6 +35,14 @@ struct breaker_change {
 /* ledger is of the call that caused it. */
 void report_breaker(struct reporter *reporter, const struct ledger *ledger,
                     const struct breaker_change *change);
+
+/* An operator took an upstream out, or put it back. From any thread. */
+void report_upstream_switch(struct observer *observer, const char *upstream, bool disabled,
+                            int64_t wall_ms);
+
+/* A reload has ended. errors has a line for each problem, and is empty when it was applied. */
+void report_reload(struct observer *observer, const char *trigger, struct bytes errors,
+                   int64_t wall_ms);
 
 /* An escalation was opened or closed. From any thread. */
 struct escalation_record;

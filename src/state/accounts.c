@@ -11,49 +11,41 @@ enum { SWEEP_STEP = 4 };
 
 struct account {
     char name[NAME_SIZE];
-    const struct tenant *tenant;
+    /* In the latest config. A tenant that is no longer there keeps what it had. */
+    struct tenant limits; /* only its numbers */
+    bool listed;
     struct tenant_spending spending;
     int64_t tabs;
     int64_t running;
     int64_t waiting; /* for a rate or a slot */
     TAILQ_HEAD(, tab) queue;
-    TAILQ_ENTRY(account) link;
+    TAILQ_ENTRY(account) link; /* unless it is listed */
 };
 
 struct accounts {
-    const struct config *config;
-    struct store *store; /* optional */
-
-    pthread_mutex_t lock; /* for the rest, and for every open tab's slot and link */
+    pthread_mutex_t lock;        /* for all of it, and for every open tab's slot and link */
+    const struct config *config; /* the latest */
+    struct store *store;         /* optional */
     struct allotment all_tokens;
-    void *by_name; /* a search tree of the unlisted */
+    int64_t spent_wall_ms; /* when daily tokens were last counted */
+    void *by_name;         /* a search tree; that of "*" is for those who find no room */
     TAILQ_HEAD(, account) unlisted;
     size_t unlisted_count;
-    struct account listed[]; /* that of "*" is for those who find no room */
 };
-
-static void account_start(struct account *account, const struct tenant *tenant, const char *name)
-{
-    bytes_store(account->name, sizeof account->name, bytes_of(name));
-    account->tenant = tenant;
-    TAILQ_INIT(&account->queue);
-}
 
 struct accounts *accounts_new(const struct config *config)
 {
-    struct accounts *accounts =
-        alloc_zeroed(1, sizeof *accounts + config->tenant_count * sizeof(struct account));
-    accounts->config = config;
+    struct accounts *accounts = alloc_zeroed(1, sizeof *accounts);
     pthread_mutex_init(&accounts->lock, NULL);
     TAILQ_INIT(&accounts->unlisted);
-    for (size_t i = 0; i < config->tenant_count; i++)
-        account_start(&accounts->listed[i], &config->tenants[i], config->tenants[i].name);
+    accounts_reconfigure(accounts, config, 0);
     return accounts;
 }
 
 void accounts_free(struct accounts *accounts)
 {
     tdestroy(accounts->by_name, free);
+    config_release(accounts->config);
     pthread_mutex_destroy(&accounts->lock);
     free(accounts);
 }
@@ -65,10 +57,8 @@ static int compare_names(const void *a, const void *b)
 }
 
 /* Looks at a few for each that is added, and so gets round to all. */
-static void sweep(struct accounts *accounts, struct clock *clock)
+static void sweep(struct accounts *accounts, int64_t now_ms, int64_t wall_ms)
 {
-    int64_t now_ms = clock_now_ms(clock);
-    int64_t wall_ms = clock_wall_ms(clock);
     struct account *next = TAILQ_FIRST(&accounts->unlisted);
     for (int i = 0; i < SWEEP_STEP && next; i++) {
         struct account *account = next;
@@ -84,45 +74,172 @@ static void sweep(struct accounts *accounts, struct clock *clock)
     }
 }
 
-static struct account *account_of(struct accounts *accounts, const struct tenant *tenant,
-                                  const char *name, struct clock *clock)
+static struct account *find(const struct accounts *accounts, const char *name)
 {
-    struct account *listed = &accounts->listed[tenant->number];
-    if (strcmp(name, listed->name) == 0)
-        return listed;
     struct account **found = tfind(name, &accounts->by_name, compare_names);
-    if (found)
-        return *found;
-    sweep(accounts, clock);
-    if (accounts->unlisted_count == MAX_UNLISTED_ACCOUNTS)
-        return listed;
+    return found ? *found : NULL;
+}
+
+static void set_listed(struct accounts *accounts, struct account *account, bool listed)
+{
+    if (listed == account->listed)
+        return;
+    account->listed = listed;
+    if (listed) {
+        TAILQ_REMOVE(&accounts->unlisted, account, link);
+        accounts->unlisted_count--;
+    } else {
+        TAILQ_INSERT_TAIL(&accounts->unlisted, account, link);
+        accounts->unlisted_count++;
+    }
+}
+
+static struct account *add(struct accounts *accounts, const char *name)
+{
     struct account *account = alloc_zeroed(1, sizeof *account);
-    account_start(account, tenant, name);
+    bytes_store(account->name, sizeof account->name, bytes_of(name));
+    TAILQ_INIT(&account->queue);
     alloc_checked(tsearch(account, &accounts->by_name, compare_names));
     TAILQ_INSERT_TAIL(&accounts->unlisted, account, link);
     accounts->unlisted_count++;
     return account;
 }
 
-void accounts_attach(struct accounts *accounts, struct store *store, struct clock *clock)
+/* What is owed is kept as a time. Under a higher rate, the same amount comes back sooner; under a
+ * lower one, the same share is gone, or a cut could shut a tenant out for an hour. */
+static void change_rate(struct allotment *allotment, int64_t from, int64_t to, int64_t now_ms)
 {
-    const struct config *config = accounts->config;
+    double owed_ms = allotment->whole_at_ms - (double)now_ms;
+    if (to <= 0)
+        *allotment = (struct allotment){0};
+    else if (to > from && from > 0 && owed_ms > 0)
+        allotment->whole_at_ms = (double)now_ms + owed_ms * (double)from / (double)to;
+}
+
+static bool has_free_slot(const struct account *account)
+{
+    return account->limits.concurrency == 0 || account->running < account->limits.concurrency;
+}
+
+static void dequeue(struct tab *tab)
+{
+    TAILQ_REMOVE(&tab->account->queue, tab, link);
+    tab->account->waiting--;
+    tab->home->hand_back(&tab->woken);
+}
+
+static void fill_free_slots(struct account *account)
+{
+    for (struct tab *next; (next = TAILQ_FIRST(&account->queue)) && has_free_slot(account);) {
+        next->slot = SLOT_HELD;
+        account->running++;
+        dequeue(next);
+    }
+}
+
+static void set_limits(struct account *account, const struct tenant *to, int64_t now_ms)
+{
+    const struct tenant *from = &account->limits;
+    change_rate(&account->spending.requests, from->rpm, to->rpm, now_ms);
+    change_rate(&account->spending.tokens, from->tpm, to->tpm, now_ms);
+    change_rate(&account->spending.retries, from->retries_per_minute, to->retries_per_minute,
+                now_ms);
+    account->limits = *to;
+    account->limits.name = account->limits.key = NULL;
+    account->limits.routes = (struct string_list){0};
+    fill_free_slots(account);
+}
+
+/* Queues and sessions know a tenant by its number, which a newcomer must not take from it. */
+static void number_tenants(const struct accounts *accounts, const struct config *config)
+{
+    bool taken[MAX_TENANTS] = {0};
+    for (size_t i = 0; i < config->tenant_count; i++) {
+        const struct account *account = find(accounts, config->tenants[i].name);
+        bool stays = account && account->listed;
+        config->tenants[i].number = stays ? account->limits.number : MAX_TENANTS;
+        if (stays)
+            taken[account->limits.number] = true;
+    }
+    size_t next = 0;
+    for (size_t i = 0; i < config->tenant_count; i++) {
+        if (config->tenants[i].number < MAX_TENANTS)
+            continue;
+        while (taken[next])
+            next++;
+        config->tenants[i].number = next++;
+    }
+}
+
+void accounts_reconfigure(struct accounts *accounts, const struct config *config, int64_t now_ms)
+{
+    pthread_mutex_lock(&accounts->lock);
+    const struct config *old = accounts->config;
+    accounts->config = config_retain(config);
+    number_tenants(accounts, config);
+    change_rate(&accounts->all_tokens, old ? old->budgets.tpm : 0, config->budgets.tpm, now_ms);
+    for (size_t i = 0; old && i < old->tenant_count; i++)
+        set_listed(accounts, find(accounts, old->tenants[i].name), false);
+    for (size_t i = 0; i < config->tenant_count; i++) {
+        struct account *account = find(accounts, config->tenants[i].name);
+        account = account ? account : add(accounts, config->tenants[i].name);
+        set_listed(accounts, account, true);
+        set_limits(account, &config->tenants[i], now_ms);
+    }
+    /* Those who have left are swept too where no call ever adds an account. */
+    for (size_t i = 0; old && i < old->tenant_count; i++)
+        sweep(accounts, now_ms, accounts->spent_wall_ms);
+    for (struct account *at = TAILQ_FIRST(&accounts->unlisted); at && config->any_tenant;
+         at = TAILQ_NEXT(at, link))
+        set_limits(at, config->any_tenant, now_ms);
+    pthread_mutex_unlock(&accounts->lock);
+    config_release(old);
+}
+
+/* tenant may be of an earlier config. */
+static struct account *account_of(struct accounts *accounts, const struct tenant *tenant,
+                                  const char *name, struct clock *clock)
+{
+    struct account *account = find(accounts, name);
+    if (account)
+        return account;
+    sweep(accounts, clock_now_ms(clock), clock_wall_ms(clock));
+    const struct tenant *any = accounts->config->any_tenant;
+    if (any && accounts->unlisted_count >= MAX_UNLISTED_ACCOUNTS)
+        return find(accounts, any->name);
+    account = add(accounts, name);
+    set_limits(account, any ? any : tenant, clock_now_ms(clock));
+    return account;
+}
+
+void accounts_attach(struct accounts *accounts, const struct config *config, struct store *store,
+                     struct clock *clock)
+{
+    bool needed = false;
     for (size_t i = 0; i < config->tenant_count; i++)
-        if (config->tenants[i].tokens_per_day > 0)
-            accounts->store = store;
-    if (!accounts->store)
+        needed |= config->tenants[i].tokens_per_day > 0;
+    pthread_mutex_lock(&accounts->lock);
+    needed &= !accounts->store;
+    pthread_mutex_unlock(&accounts->lock);
+    if (!needed)
         return;
     int64_t wall_ms = clock_wall_ms(clock);
     size_t count = 0;
     struct daily_tokens *rows = store_read_daily_tokens(store, wall_ms / DAY_MS, &count);
+    pthread_mutex_lock(&accounts->lock);
+    accounts->store = store;
+    accounts->spent_wall_ms = wall_ms;
     for (size_t i = 0; rows && i < count; i++) {
+        /* One that is not there now may be back later in the day. */
         const struct tenant *tenant = config_tenant(config, bytes_of(rows[i].tenant));
-        if (!tenant || tenant->tokens_per_day == 0)
-            continue;
-        const char *name = tenant == config->any_tenant ? rows[i].tenant : tenant->name;
-        budget_spend_daily(&account_of(accounts, tenant, name, clock)->spending, rows[i].tokens,
-                           wall_ms);
+        const char *name = tenant && tenant != config->any_tenant ? tenant->name : rows[i].tenant;
+        struct account *account = find(accounts, name);
+        if (!account && accounts->unlisted_count < MAX_UNLISTED_ACCOUNTS)
+            account = account_of(accounts, &(struct tenant){0}, name, clock);
+        if (account)
+            budget_spend_daily(&account->spending, rows[i].tokens, wall_ms);
     }
+    pthread_mutex_unlock(&accounts->lock);
     free(rows);
 }
 
@@ -131,7 +248,7 @@ static void take_rate_tokens(struct tab *tab, int64_t tokens, int64_t now_ms)
     struct accounts *accounts = tab->accounts;
     allotment_take(&accounts->all_tokens, accounts->config->budgets.tpm, tokens, now_ms);
     if (tab->account)
-        allotment_take(&tab->account->spending.tokens, tab->account->tenant->tpm, tokens, now_ms);
+        allotment_take(&tab->account->spending.tokens, tab->account->limits.tpm, tokens, now_ms);
 }
 
 static void set_paced(struct tab *tab, bool paced)
@@ -148,14 +265,15 @@ struct overrun tab_open(struct tab *tab, const struct tenant *tenant, const char
     int64_t now_ms = clock_now_ms(tab->clock);
     pthread_mutex_lock(&accounts->lock);
     struct account *account = tenant ? account_of(accounts, tenant, name, tab->clock) : NULL;
-    struct overrun pace = budget_pace(&accounts->config->budgets, accounts->all_tokens, tenant,
+    struct overrun pace = budget_pace(&accounts->config->budgets, accounts->all_tokens,
+                                      account ? &account->limits : NULL,
                                       account ? &account->spending : NULL, tokens, now_ms);
     bool has_room = !account || account->waiting < accounts->config->waiting_room.queue;
     tab->account = account;
     tab->counted = pace.budget == BUDGET_NONE || (has_room && pace.renews_in_ms <= patience_ms);
     if (account) {
         account->tabs++;
-        allotment_take(&account->spending.requests, tenant->rpm, tab->counted, now_ms);
+        allotment_take(&account->spending.requests, account->limits.rpm, tab->counted, now_ms);
     }
     if (tab->counted) {
         set_paced(tab, pace.budget != BUDGET_NONE);
@@ -173,7 +291,7 @@ int tab_take_slot(struct tab *tab)
         return tab->slot = SLOT_HELD;
     pthread_mutex_lock(&tab->accounts->lock);
     set_paced(tab, false);
-    if (account->tenant->concurrency == 0 || account->running < account->tenant->concurrency) {
+    if (has_free_slot(account)) {
         account->running++;
         tab->slot = SLOT_HELD;
     } else if (account->waiting < tab->accounts->config->waiting_room.queue) {
@@ -193,7 +311,7 @@ static void set_reserved(struct tab *tab, struct draw draw, int64_t now_ms)
 {
     struct tenant_spending *spending = &tab->account->spending;
     spending->tokens_reserved += draw.tokens - tab->reserved.tokens;
-    allotment_take(&spending->retries, tab->account->tenant->retries_per_minute,
+    allotment_take(&spending->retries, tab->account->limits.retries_per_minute,
                    draw.retries - tab->reserved.retries, now_ms);
     tab->reserved = draw;
 }
@@ -207,7 +325,7 @@ struct overrun tab_reserve(struct tab *tab, struct draw draw)
     pthread_mutex_lock(&tab->accounts->lock);
     set_reserved(tab, (struct draw){0}, now_ms);
     struct overrun overrun =
-        budget_check_tenant(tab->account->tenant, &tab->account->spending, draw, now_ms, wall_ms);
+        budget_check_tenant(&tab->account->limits, &tab->account->spending, draw, now_ms, wall_ms);
     if (overrun.budget == BUDGET_NONE)
         set_reserved(tab, draw, now_ms);
     pthread_mutex_unlock(&tab->accounts->lock);
@@ -217,45 +335,40 @@ struct overrun tab_reserve(struct tab *tab, struct draw draw)
 void tab_spend(struct tab *tab, int64_t tokens)
 {
     struct account *account = tab->account;
-    bool daily = account && account->tenant->tokens_per_day > 0 && tokens > 0;
     int64_t now_ms = clock_now_ms(tab->clock);
     int64_t wall_ms = clock_wall_ms(tab->clock);
     tab->reserved.retries = 0;
     pthread_mutex_lock(&tab->accounts->lock);
+    bool daily = account && account->limits.tokens_per_day > 0 && tokens > 0;
+    struct store *store = tab->accounts->store;
     if (account)
         set_reserved(tab, (struct draw){0}, now_ms);
-    if (daily)
+    if (daily) {
         budget_spend_daily(&account->spending, tokens, wall_ms);
+        tab->accounts->spent_wall_ms = wall_ms;
+    }
     if (tokens > 0) {
         take_rate_tokens(tab, tokens - tab->rate_tokens, now_ms);
         tab->rate_tokens = 0;
     }
     pthread_mutex_unlock(&tab->accounts->lock);
-    if (daily && tab->accounts->store)
-        store_add_daily_tokens(tab->accounts->store, account->name, wall_ms / DAY_MS, tokens);
+    if (daily && store)
+        store_add_daily_tokens(store, account->name, wall_ms / DAY_MS, tokens);
 }
 
-/* Returns the tab that has left the queue, if one has. */
-static struct tab *leave(struct tab *tab, int64_t now_ms)
+static void leave(struct tab *tab, int64_t now_ms)
 {
     struct account *account = tab->account;
     set_paced(tab, false);
     set_reserved(tab, (struct draw){0}, now_ms);
     account->tabs--;
     if (tab->counted && tab->slot != SLOT_HELD)
-        allotment_take(&account->spending.requests, account->tenant->rpm, -1, now_ms);
-    struct tab *next = tab->slot == SLOT_QUEUED ? tab
-                       : tab->slot == SLOT_HELD ? TAILQ_FIRST(&account->queue)
-                                                : NULL;
-    if (next) {
-        TAILQ_REMOVE(&account->queue, next, link);
-        account->waiting--;
-        next->slot = SLOT_HELD;
-    } else if (tab->slot == SLOT_HELD) {
-        account->running--;
-    }
+        allotment_take(&account->spending.requests, account->limits.rpm, -1, now_ms);
+    if (tab->slot == SLOT_QUEUED)
+        dequeue(tab);
+    account->running -= tab->slot == SLOT_HELD;
     tab->slot = SLOT_NONE;
-    return next;
+    fill_free_slots(account);
 }
 
 void tab_close(struct tab *tab)
@@ -263,10 +376,9 @@ void tab_close(struct tab *tab)
     int64_t now_ms = clock_now_ms(tab->clock);
     pthread_mutex_lock(&tab->accounts->lock);
     take_rate_tokens(tab, -tab->rate_tokens, now_ms);
-    struct tab *woken = tab->account ? leave(tab, now_ms) : NULL;
+    if (tab->account)
+        leave(tab, now_ms);
     pthread_mutex_unlock(&tab->accounts->lock);
-    if (woken)
-        woken->home->hand_back(&woken->woken);
 }
 
 size_t accounts_count_unlisted(struct accounts *accounts)

@@ -13,10 +13,15 @@ enum { MAX_UNLISTED_ACCOUNTS = 20000 };
 struct accounts *accounts_new(const struct config *config);
 void accounts_free(struct accounts *accounts);
 
-/* Takes today's tokens from the store, and from now on tells it of more. Waits for the disk, so it
- * is for start-up. */
+/* Accounts go by name, and calls of any config are held to the latest limits. Gives config's
+ * tenants their numbers. */
+void accounts_reconfigure(struct accounts *accounts, const struct config *config, int64_t now_ms);
+
+/* For the first config that has a daily limit, before it is in force: takes today's tokens from the
+ * store, and from now on tells it of more. Waits for the disk, so it is not for a loop. */
 struct store;
-void accounts_attach(struct accounts *accounts, struct store *store, struct clock *clock);
+void accounts_attach(struct accounts *accounts, const struct config *config, struct store *store,
+                     struct clock *clock);
 
 /* One call's dealings. Set the first four and zero the rest. */
 struct tab {

@@ -55,7 +55,7 @@ void bulkhead_free(struct bulkhead *bulkhead)
 
 static bool is_full(const struct bulkhead *bulkhead)
 {
-    return bulkhead->held >= bulkhead->policy.concurrency;
+    return bulkhead->policy.concurrency > 0 && bulkhead->held >= bulkhead->policy.concurrency;
 }
 
 struct bulkhead_load bulkhead_load(struct bulkhead *bulkhead)
@@ -115,6 +115,15 @@ static void fill_free_slot(struct bulkhead *bulkhead)
     struct seat *seat = TAILQ_FIRST(&next->queue);
     grant(seat);
     dequeue(seat);
+}
+
+void bulkhead_set_policy(struct bulkhead *bulkhead, const struct bulkhead_policy *policy)
+{
+    pthread_mutex_lock(&bulkhead->lock);
+    bulkhead->policy = *policy;
+    while (bulkhead->queued > 0 && !is_full(bulkhead))
+        fill_free_slot(bulkhead);
+    pthread_mutex_unlock(&bulkhead->lock);
 }
 
 /* A tenant that has filled the queue must not shut the others out. */

@@ -6,6 +6,9 @@
 struct bulkhead *bulkhead_new(const struct bulkhead_policy *policy);
 void bulkhead_free(struct bulkhead *bulkhead);
 
+/* New slots go to the queue at once. Under a lower limit, nobody loses a slot or a place. */
+void bulkhead_set_policy(struct bulkhead *bulkhead, const struct bulkhead_policy *policy);
+
 struct bulkhead_load {
     bool full;
     int64_t queued;

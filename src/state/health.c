@@ -7,35 +7,17 @@
 
 enum { MODEL_FORGOTTEN_AFTER_MS = 60 * 60 * 1000 };
 
-struct health *health_new(const struct config *config)
-{
-    struct health *health = alloc_zeroed(1, sizeof *health);
-    health->count = config->upstream_count;
-    health->upstreams = alloc_zeroed(health->count, sizeof *health->upstreams);
-    for (size_t i = 0; i < health->count; i++) {
-        struct upstream_health *upstream = &health->upstreams[i];
-        const struct policy *policy = &config->upstreams[i].policy;
-        pthread_mutex_init(&upstream->lock, NULL);
-        if (policy->bulkhead.concurrency > 0)
-            upstream->bulkhead = bulkhead_new(&policy->bulkhead);
-        if (policy->throttle.rpm > 0 || policy->throttle.tpm > 0 ||
-            upstream_learns_limits(&config->upstreams[i]))
-            upstream->throttles = throttles_new(&policy->throttle);
-    }
-    return health;
-}
-
 struct bulkhead *health_bulkhead(struct health *health, const struct upstream *upstream)
 {
-    return health->upstreams[upstream->index].bulkhead;
+    return upstream->policy.bulkhead.concurrency > 0 ? health_of(health, upstream)->bulkhead : NULL;
 }
 
 struct throttles *health_throttles(struct health *health, const struct upstream *upstream)
 {
-    return health->upstreams[upstream->index].throttles;
+    return upstream_is_throttled(upstream) ? health_of(health, upstream)->throttles : NULL;
 }
 
-static void remove_model(struct upstream_health *upstream, struct model_health *model)
+void health_remove_model(struct upstream_health *upstream, struct model_health *model)
 {
     size_t index = 0;
     while (upstream->models[index] != model)
@@ -44,21 +26,6 @@ static void remove_model(struct upstream_health *upstream, struct model_health *
     free(model->first_token);
     free(model->response);
     free(model);
-}
-
-void health_free(struct health *health)
-{
-    for (size_t i = 0; i < health->count; i++) {
-        struct upstream_health *upstream = &health->upstreams[i];
-        while (upstream->model_count > 0)
-            remove_model(upstream, upstream->models[0]);
-        holds_free(&upstream->holds);
-        bulkhead_free(upstream->bulkhead);
-        throttles_free(upstream->throttles);
-        pthread_mutex_destroy(&upstream->lock);
-    }
-    free(health->upstreams);
-    free(health);
 }
 
 static struct model_health *find_model(const struct upstream_health *upstream, struct bytes name)
@@ -99,7 +66,7 @@ static struct model_health *add_model(struct upstream_health *upstream, struct b
     struct model_health *spare =
         upstream->model_count >= HEALTH_MAX_MODELS ? find_spare_model(upstream, now_ms) : NULL;
     if (spare)
-        remove_model(upstream, spare);
+        health_remove_model(upstream, spare);
     struct model_health *model = alloc_zeroed(1, sizeof *model);
     bytes_store(model->name, sizeof model->name, name);
     model->name_len = strlen(model->name);
@@ -107,17 +74,12 @@ static struct model_health *add_model(struct upstream_health *upstream, struct b
     return model;
 }
 
-static const struct breaker_policy *breaker_policy_of(const struct destination *destination)
-{
-    return &destination->target->upstream->policy.breaker;
-}
-
 static struct breaker *breaker_of(struct upstream_health *upstream, struct model_health *model,
                                   const struct destination *destination)
 {
     if (destination->lookup)
         return NULL;
-    if (breaker_policy_of(destination)->scope == SCOPE_UPSTREAM)
+    if (upstream->breaker_policy.scope == SCOPE_UPSTREAM)
         return &upstream->breaker;
     return model ? &model->breaker : NULL;
 }
@@ -137,13 +99,13 @@ static struct hold *find_hold(struct upstream_health *upstream,
 void health_view(struct health *health, const struct destination *destination, int64_t now_ms,
                  struct target_view *view)
 {
-    struct upstream_health *upstream = &health->upstreams[destination->target->upstream->index];
+    struct upstream_health *upstream = health_of(health, destination->target->upstream);
     const struct retry_policy *retry = &destination->target->policy.retry;
     pthread_mutex_lock(&upstream->lock);
     struct model_health *model = find_model(upstream, entry_name(upstream, destination, now_ms));
     const struct breaker *breaker = breaker_of(upstream, model, destination);
     view->admission =
-        breaker ? breaker_admission(breaker, breaker_policy_of(destination), now_ms) : ADMIT_FREELY;
+        breaker ? breaker_admission(breaker, &upstream->breaker_policy, now_ms) : ADMIT_FREELY;
     view->trial_at_ms = breaker ? breaker->trial_at_ms : 0;
 
     const struct hold *hold = find_hold(upstream, destination, false, now_ms);
@@ -152,6 +114,11 @@ void health_view(struct health *health, const struct destination *destination, i
     view->hold_cause = held ? hold->cause : CLASS_OK;
     view->benched = find_hold(upstream, destination, true, now_ms) != NULL;
     view->retry_budget_left = retry_budget_allows(&upstream->retry_budget, retry->budget, now_ms);
+    if (upstream->disabled) {
+        view->admission = ADMIT_NONE;
+        view->trial_at_ms = view->hold_until_ms = 0;
+    }
+    view->disabled = upstream->disabled;
     pthread_mutex_unlock(&upstream->lock);
 }
 
@@ -170,10 +137,11 @@ static void after_change(struct transition *transition, const struct breaker *br
 static void take_lease(struct lease *lease, enum lease_purpose purpose, int64_t now_ms)
 {
     struct upstream_health *upstream = lease->upstream;
-    const struct breaker_policy *policy = breaker_policy_of(&lease->destination);
+    const struct breaker_policy *policy = &upstream->breaker_policy;
+    const char *probe = lease->destination.target->upstream->policy.breaker.probe;
     if (lease->breaker) {
         breaker_enter(lease->breaker, policy, &lease->ticket, now_ms);
-        lease->needs_probe = lease->ticket.trial && policy->probe && !lease->breaker->probe_passed;
+        lease->needs_probe = lease->ticket.trial && probe && !lease->breaker->probe_passed;
     }
     struct hold *hold = find_hold(upstream, &lease->destination, false, now_ms);
     if (hold)
@@ -189,16 +157,15 @@ bool health_lease(struct health *health, struct lease *lease, enum lease_purpose
                   int64_t now_ms, struct transition *transition)
 {
     const struct destination *destination = &lease->destination;
-    struct upstream_health *upstream = &health->upstreams[destination->target->upstream->index];
+    struct upstream_health *upstream = health_of(health, destination->target->upstream);
     lease->upstream = upstream;
     pthread_mutex_lock(&upstream->lock);
     struct bytes name = entry_name(upstream, destination, now_ms);
     lease->model = find_model(upstream, name);
     lease->breaker = breaker_of(upstream, lease->model, destination);
     *transition = before_change(lease->breaker);
-    bool admitted =
-        !lease->breaker ||
-        breaker_admission(lease->breaker, breaker_policy_of(destination), now_ms) != ADMIT_NONE;
+    bool admitted = !lease->breaker || breaker_admission(lease->breaker, &upstream->breaker_policy,
+                                                         now_ms) != ADMIT_NONE;
     if (admitted) {
         if (!lease->model)
             lease->model = add_model(upstream, name, now_ms);
@@ -226,8 +193,7 @@ struct transition health_note_content(struct lease *lease, int64_t now_ms)
         return before_change(NULL);
     pthread_mutex_lock(&lease->upstream->lock);
     struct transition transition = before_change(lease->breaker);
-    breaker_note_content(lease->breaker, breaker_policy_of(&lease->destination), &lease->ticket,
-                         now_ms);
+    breaker_note_content(lease->breaker, &lease->upstream->breaker_policy, &lease->ticket, now_ms);
     after_change(&transition, lease->breaker);
     pthread_mutex_unlock(&lease->upstream->lock);
     return transition;
@@ -263,7 +229,7 @@ static void update_holds(const struct lease *lease, const struct step *step, int
     const struct destination *destination = &lease->destination;
     const struct verdict *verdict = &step->verdict;
     enum health_effect effect = class_rule(verdict->class)->health;
-    int64_t cooldown_ms = breaker_policy_of(destination)->cooldown_ms;
+    int64_t cooldown_ms = lease->upstream->breaker_policy.cooldown_ms;
     if (effect == HEALTH_SUCCESS) {
         for (int bench = 0; bench < 2; bench++) {
             /* A key with no money left can still list models. */
@@ -308,13 +274,12 @@ struct transition health_release(struct lease *lease, const struct step *step,
         step ? record_step(lease, step, response_timeout_ms, now_ms) : HEALTH_NONE;
     struct transition transition = before_change(lease->breaker);
     if (lease->breaker) {
-        breaker_settle(lease->breaker, breaker_policy_of(&lease->destination), &lease->ticket,
-                       effect, now_ms);
+        breaker_settle(lease->breaker, &upstream->breaker_policy, &lease->ticket, effect, now_ms);
         after_change(&transition, lease->breaker);
     }
     upstream->in_flight--;
     if (--lease->model->leases == 0 && !lease->model->judged)
-        remove_model(upstream, lease->model);
+        health_remove_model(upstream, lease->model);
     pthread_mutex_unlock(&upstream->lock);
     lease->upstream = NULL;
     return transition;

@@ -10,6 +10,15 @@ enum { HEALTH_MAX_MODELS = 100 };
 struct health *health_new(const struct config *config);
 void health_free(struct health *health);
 
+/* Ties a new config's upstreams to what is known of them, by name. One that now has another url or
+ * API is another server, and starts afresh, though it stays disabled. The rest of this file takes
+ * an upstream of any config that is still alive; limits and breaker settings are the latest. */
+void health_reconfigure(struct health *health, const struct config *config, int64_t now_ms);
+
+/* Takes it out of every plan, or puts it back with its breakers closed and its holds cleared. */
+void health_set_disabled(struct health *health, const struct upstream *upstream, bool disabled,
+                         int64_t now_ms);
+
 /* Each is NULL for an upstream that has no use for it. */
 struct bulkhead *health_bulkhead(struct health *health, const struct upstream *upstream);
 struct throttles *health_throttles(struct health *health, const struct upstream *upstream);
@@ -18,6 +27,12 @@ struct throttles *health_throttles(struct health *health, const struct upstream 
 static inline bool upstream_learns_limits(const struct upstream *upstream)
 {
     return upstream->policy.throttle.learn && !upstream_is_tool(upstream);
+}
+
+static inline bool upstream_is_throttled(const struct upstream *upstream)
+{
+    const struct throttle_policy *policy = &upstream->policy.throttle;
+    return policy->rpm > 0 || policy->tpm > 0 || upstream_learns_limits(upstream);
 }
 
 /* Where a request is going. */

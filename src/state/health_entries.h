@@ -7,6 +7,7 @@
 #include "state/holds.h"
 #include "state/throttles.h"
 
+#include <assert.h>
 #include <pthread.h>
 
 struct model_health {
@@ -23,12 +24,17 @@ struct model_health {
     int64_t response_timeout_ms;
 };
 
+/* It lives as long as a config that is tied to it. */
 struct upstream_health {
+    const struct health *owner;
+    atomic_int configs;
     pthread_mutex_t lock;
-    struct breaker breaker; /* with `scope: upstream` */
+    bool disabled;
+    struct breaker_policy breaker_policy; /* the latest config's, without its probe */
+    struct breaker breaker;               /* with `scope: upstream` */
     struct retry_budget retry_budget;
     struct holds holds;
-    struct bulkhead *bulkhead; /* these two are optional, and have locks of their own */
+    struct bulkhead *bulkhead; /* made once a config needs them; with locks of their own */
     struct throttles *throttles;
     struct model_health *models[HEALTH_MAX_MODELS + 1];
     size_t model_count;
@@ -38,6 +44,14 @@ struct upstream_health {
 };
 
 struct health {
-    struct upstream_health *upstreams;
-    size_t count;
+    const struct config *config; /* the latest; only for the thread that reconfigures */
 };
+
+static inline struct upstream_health *health_of(const struct health *health,
+                                                const struct upstream *upstream)
+{
+    assert(upstream->health->owner == health);
+    return upstream->health;
+}
+
+void health_remove_model(struct upstream_health *upstream, struct model_health *model);

@@ -1,6 +1,8 @@
 #include "state/keyring.h"
 
 #include "base/alloc.h"
+#include "base/digest.h"
+#include "net/process.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -10,25 +12,36 @@
 
 enum { POLL_NS = 200 * 1000 * 1000, SECOND_NS = 1000 * 1000 * 1000 };
 
+/* One upstream's, in one config. */
 struct file_key {
-    char *key; /* NULL until it differs from the config's */
-    atomic_uint_fast64_t version;
+    char *key; /* from its key_file; NULL until that differs from the config's */
     bool unreadable;
+    atomic_uint_fast64_t ids[]; /* one for each key of its pool, and at least one */
 };
 
 struct keyring {
-    const struct config *config;
-    struct file_key *keys; /* one for each upstream */
     pthread_mutex_t lock;
+    const struct config *config; /* the latest */
     pthread_cond_t stop_wanted;
     pthread_t thread;
     bool polling;
     bool stopping;
 };
 
+static uint64_t id_of(const struct upstream *upstream, const char *key)
+{
+    struct buffer text = {0};
+    buffer_append(&text, bytes_of(key));
+    for (size_t i = 0; i < upstream->secrets.count; i++)
+        buffer_printf(&text, "\n%s", upstream->secrets.items[i]);
+    uint64_t id = digest_short(buffer_bytes(&text));
+    buffer_free(&text);
+    return id;
+}
+
 static void reread(struct keyring *keyring, const struct upstream *upstream)
 {
-    struct file_key *known = &keyring->keys[upstream->index];
+    struct file_key *known = upstream->file_key;
     const char *problem = NULL;
     char *key = config_read_key_file(upstream->key_file, &problem);
     if (!key && !known->unreadable)
@@ -39,15 +52,15 @@ static void reread(struct keyring *keyring, const struct upstream *upstream)
         pthread_mutex_lock(&keyring->lock);
         char *old = known->key;
         known->key = key;
+        atomic_store(&known->ids[0], id_of(upstream, key));
         key = old;
         pthread_mutex_unlock(&keyring->lock);
-        atomic_fetch_add(&known->version, 1);
     }
     free(key);
 }
 
-/* Sleeps for one interval; false when it is time to stop. */
-static bool await_next_poll(struct keyring *keyring)
+/* Sleeps for one interval, and retains the config to look at; NULL when it is time to stop. */
+static const struct config *await_next_poll(struct keyring *keyring)
 {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
@@ -57,37 +70,64 @@ static bool await_next_poll(struct keyring *keyring)
     while (!keyring->stopping &&
            pthread_cond_timedwait(&keyring->stop_wanted, &keyring->lock, &until) != ETIMEDOUT)
         ;
-    bool go_on = !keyring->stopping;
+    const struct config *config = keyring->stopping ? NULL : config_retain(keyring->config);
     pthread_mutex_unlock(&keyring->lock);
-    return go_on;
+    return config;
 }
 
 /* Polling sees every way of replacing a file: renames, swapped links, network mounts. */
 static void *poll_files(void *argument)
 {
     struct keyring *keyring = argument;
-    while (await_next_poll(keyring))
-        for (size_t i = 0; i < keyring->config->upstream_count; i++)
-            if (keyring->config->upstreams[i].key_file)
-                reread(keyring, &keyring->config->upstreams[i]);
+    for (const struct config *config; (config = await_next_poll(keyring));) {
+        for (size_t i = 0; i < config->upstream_count; i++)
+            if (config->upstreams[i].key_file)
+                reread(keyring, &config->upstreams[i]);
+        config_release(config);
+    }
     return NULL;
+}
+
+static void free_key_state(void *thing)
+{
+    struct file_key *known = thing;
+    free(known->key);
+    free(known);
+}
+
+void keyring_reconfigure(struct keyring *keyring, const struct config *config)
+{
+    bool has_files = false;
+    for (size_t i = 0; i < config->upstream_count; i++) {
+        struct upstream *upstream = &config->upstreams[i];
+        size_t count = upstream->keys.count > 0 ? upstream->keys.count : 1;
+        struct file_key *known = alloc_zeroed(1, sizeof *known + count * sizeof *known->ids);
+        for (size_t key = 0; key < count; key++)
+            known->ids[key] = id_of(upstream, key > 0 ? upstream->keys.items[key] : upstream->key);
+        upstream->file_key = known;
+        config_attach(config, free_key_state, known);
+        has_files |= upstream->key_file != NULL;
+    }
+    pthread_mutex_lock(&keyring->lock);
+    const struct config *old = keyring->config;
+    keyring->config = config_retain(config);
+    pthread_mutex_unlock(&keyring->lock);
+    config_release(old);
+    if (has_files && !keyring->polling)
+        keyring->thread = process_start_thread("keyring", poll_files, keyring);
+    keyring->polling |= has_files;
 }
 
 struct keyring *keyring_new(const struct config *config)
 {
     struct keyring *keyring = alloc_zeroed(1, sizeof *keyring);
-    keyring->config = config;
-    keyring->keys = alloc_zeroed(config->upstream_count, sizeof *keyring->keys);
     pthread_mutex_init(&keyring->lock, NULL);
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&keyring->stop_wanted, &monotonic);
     pthread_condattr_destroy(&monotonic);
-    for (size_t i = 0; i < config->upstream_count; i++)
-        keyring->polling |= config->upstreams[i].key_file != NULL;
-    if (keyring->polling && pthread_create(&keyring->thread, NULL, poll_files, keyring) != 0)
-        alloc_checked(NULL);
+    keyring_reconfigure(keyring, config);
     return keyring;
 }
 
@@ -100,11 +140,9 @@ void keyring_free(struct keyring *keyring)
         pthread_mutex_unlock(&keyring->lock);
         pthread_join(keyring->thread, NULL);
     }
-    for (size_t i = 0; i < keyring->config->upstream_count; i++)
-        free(keyring->keys[i].key);
+    config_release(keyring->config);
     pthread_cond_destroy(&keyring->stop_wanted);
     pthread_mutex_destroy(&keyring->lock);
-    free(keyring->keys);
     free(keyring);
 }
 
@@ -115,12 +153,12 @@ void keyring_copy(struct keyring *keyring, const struct upstream *upstream, stru
         return;
     }
     pthread_mutex_lock(&keyring->lock);
-    const char *key = keyring->keys[upstream->index].key;
+    const char *key = upstream->file_key->key;
     buffer_append_text(out, key ? key : upstream->key);
     pthread_mutex_unlock(&keyring->lock);
 }
 
-uint64_t keyring_version(struct keyring *keyring, const struct upstream *upstream)
+uint64_t keyring_id(const struct upstream *upstream, int key)
 {
-    return atomic_load(&keyring->keys[upstream->index].version);
+    return atomic_load(&upstream->file_key->ids[key > 0 ? key - 1 : 0]);
 }

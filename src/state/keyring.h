@@ -6,8 +6,12 @@
 struct keyring *keyring_new(const struct config *config);
 void keyring_free(struct keyring *keyring);
 
+/* From now on the files of this config are reread, and those of earlier ones are not. */
+void keyring_reconfigure(struct keyring *keyring, const struct config *config);
+
 /* Appends the key; nothing when the upstream has none. */
 void keyring_copy(struct keyring *keyring, const struct upstream *upstream, struct buffer *out);
 
-/* Changes whenever the key does. */
-uint64_t keyring_version(struct keyring *keyring, const struct upstream *upstream);
+/* A digest of the upstream's own credentials as they are now, so the same in any config or process.
+ * key is its place in the pool, as in a step. */
+uint64_t keyring_id(const struct upstream *upstream, int key);

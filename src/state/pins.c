@@ -11,7 +11,8 @@ enum { WAYS = 8, SETS = PINS_MAX / WAYS };
 /* Hashes, so that an entry is small and names no upstream by a pointer into one config. */
 struct pin {
     uint64_t id;
-    uint64_t upstream; /* plus the key's place */
+    uint32_t upstream;
+    uint32_t key;
 };
 
 struct pins {
@@ -50,10 +51,24 @@ static void put_first(struct pin *set, struct pin pin)
     set[0] = pin;
 }
 
+static uint32_t short_hash(const char *text)
+{
+    return (uint32_t)hash_bytes(0, bytes_of(text));
+}
+
+/* 0 for a lone key, and for one that has left the pool. */
+static int place_in_pool(const struct upstream *upstream, uint32_t key)
+{
+    for (size_t i = 0; upstream->keys.count > 1 && i < upstream->keys.count; i++)
+        if (short_hash(upstream->keys.items[i]) == key)
+            return (int)i + 1;
+    return 0;
+}
+
 void pins_remember(struct pins *pins, struct bytes id, const struct upstream *upstream, int key)
 {
-    struct pin pin = {hash_bytes(pins->seed, id),
-                      hash_bytes(0, bytes_of(upstream->name)) + (uint64_t)key};
+    struct pin pin = {hash_bytes(pins->seed, id), short_hash(upstream->name),
+                      short_hash(key > 0 ? upstream->keys.items[key - 1] : upstream->key)};
     pthread_mutex_lock(&pins->lock);
     put_first(pins->sets[pin.id % SETS], pin);
     pthread_mutex_unlock(&pins->lock);
@@ -72,11 +87,10 @@ const struct upstream *pins_find(struct pins *pins, struct bytes id, const struc
     pthread_mutex_unlock(&pins->lock);
     for (size_t i = 0; pin.id == wanted && i < route->target_count; i++) {
         const struct upstream *upstream = route->targets[i].upstream;
-        uint64_t place = pin.upstream - hash_bytes(0, bytes_of(upstream->name));
-        if (place > upstream->keys.count)
+        if (pin.upstream != short_hash(upstream->name))
             continue;
         if (key)
-            *key = (int)place;
+            *key = place_in_pool(upstream, pin.key);
         return upstream;
     }
     return NULL;

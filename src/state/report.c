@@ -85,15 +85,19 @@ static void report_holds(const struct holds *holds, int64_t now_ms, struct upstr
 struct upstream_report health_report(struct health *health, const struct upstream *upstream,
                                      int64_t now_ms)
 {
-    struct upstream_health *known = &health->upstreams[upstream->index];
+    struct upstream_health *known = health_of(health, upstream);
     pthread_mutex_lock(&known->lock);
-    struct upstream_report report = {
-        .in_flight = known->in_flight, .attempts = known->attempts, .failures = known->failures};
-    report_models(known, &upstream->policy.breaker, now_ms, &report);
+    struct upstream_report report = {.disabled = known->disabled,
+                                     .in_flight = known->in_flight,
+                                     .attempts = known->attempts,
+                                     .failures = known->failures};
+    report_models(known, &known->breaker_policy, now_ms, &report);
     report_holds(&known->holds, now_ms, &report);
+    struct bulkhead *bulkhead = known->bulkhead;
+    struct throttles *throttles = known->throttles;
     pthread_mutex_unlock(&known->lock);
-    report.queued = known->bulkhead ? bulkhead_load(known->bulkhead).queued : 0;
-    report.paced = known->throttles ? throttles_waiting(known->throttles) : 0;
+    report.queued = bulkhead ? bulkhead_load(bulkhead).queued : 0;
+    report.paced = throttles ? throttles_waiting(throttles) : 0;
     return report;
 }
 

@@ -39,6 +39,7 @@ struct hold_report {
 
 struct upstream_report {
     enum breaker_state state; /* the worst of its breakers */
+    bool disabled;
     int64_t in_flight;
     int64_t queued;   /* for a slot in its bulkhead */
     int64_t paced;    /* for a turn in a throttle */

@@ -35,10 +35,10 @@ struct session {
 };
 
 struct sessions {
-    struct budgets budgets;
     uint64_t seed;
 
-    pthread_mutex_t lock;       /* for the rest, and for every session */
+    pthread_mutex_t lock; /* for the rest, and for every session */
+    struct budgets budgets;
     void *by_name;              /* a search tree */
     TAILQ_HEAD(, session) idle; /* all in the tree, the longest unused first */
     int32_t held[TENANT_NUMBERS];
@@ -66,6 +66,13 @@ void sessions_free(struct sessions *sessions)
     tdestroy(sessions->by_name, free);
     pthread_mutex_destroy(&sessions->lock);
     free(sessions);
+}
+
+void sessions_set_budgets(struct sessions *sessions, const struct budgets *budgets)
+{
+    pthread_mutex_lock(&sessions->lock);
+    sessions->budgets = *budgets;
+    pthread_mutex_unlock(&sessions->lock);
 }
 
 static int compare(const void *a, const void *b)

@@ -9,6 +9,9 @@ enum { MAX_SESSIONS = 100000 };
 struct sessions *sessions_new(const struct budgets *budgets, uint64_t seed);
 void sessions_free(struct sessions *sessions);
 
+/* They hold for the open sessions too. */
+void sessions_set_budgets(struct sessions *sessions, const struct budgets *budgets);
+
 /* One call's part in a session. Without a session, the functions on it do nothing. */
 struct visit {
     struct sessions *sessions;

@@ -13,7 +13,6 @@ struct throttle_entry {
     int64_t passes;
     int64_t needed_until_ms;
     struct throttle throttle;
-    struct minute configured[];
 };
 
 struct throttles {
@@ -24,13 +23,27 @@ struct throttles {
     struct throttle_entry *shared; /* keeps the configured limits, and learns nothing */
 };
 
+static void fit_to_policy(struct throttle_entry *entry, const struct throttle_policy *policy)
+{
+    if (!entry->throttle.configured && (policy->rpm > 0 || policy->tpm > 0))
+        entry->throttle.configured = alloc_zeroed(2, sizeof(struct minute));
+    if (!policy->learn)
+        memset(entry->throttle.learned, 0, sizeof entry->throttle.learned);
+}
+
 static struct throttle_entry *entry_new(const struct throttle_policy *policy, uint64_t id)
 {
-    size_t minutes = policy->rpm > 0 || policy->tpm > 0 ? 2 : 0;
-    struct throttle_entry *entry = alloc_zeroed(1, sizeof *entry + minutes * sizeof(struct minute));
+    struct throttle_entry *entry = alloc_zeroed(1, sizeof *entry);
     entry->id = id;
-    entry->throttle.configured = minutes ? entry->configured : NULL;
+    fit_to_policy(entry, policy);
     return entry;
+}
+
+static void entry_free(struct throttle_entry *entry)
+{
+    if (entry)
+        free(entry->throttle.configured);
+    free(entry);
 }
 
 struct throttles *throttles_new(const struct throttle_policy *policy)
@@ -47,10 +60,21 @@ void throttles_free(struct throttles *throttles)
     if (!throttles)
         return;
     for (size_t i = 0; i < THROTTLES_MAX; i++)
-        free(throttles->sets[i / WAYS][i % WAYS]);
-    free(throttles->shared);
+        entry_free(throttles->sets[i / WAYS][i % WAYS]);
+    entry_free(throttles->shared);
     pthread_mutex_destroy(&throttles->lock);
     free(throttles);
+}
+
+void throttles_set_policy(struct throttles *throttles, const struct throttle_policy *policy)
+{
+    pthread_mutex_lock(&throttles->lock);
+    throttles->policy = *policy;
+    fit_to_policy(throttles->shared, policy);
+    for (size_t i = 0; i < THROTTLES_MAX; i++)
+        if (throttles->sets[i / WAYS][i % WAYS])
+            fit_to_policy(throttles->sets[i / WAYS][i % WAYS], policy);
+    pthread_mutex_unlock(&throttles->lock);
 }
 
 /* Threads read their clocks before they get the lock, and a throttle's time must not go back. */
@@ -77,7 +101,7 @@ static struct throttle_entry *entry_for(struct throttles *throttles, const struc
     }
     if (!spare)
         return throttles->shared;
-    free(*spare);
+    entry_free(*spare);
     return *spare = entry_new(&throttles->policy, pass->id);
 }
 

@@ -8,6 +8,9 @@ enum { THROTTLES_MAX = 1024 };
 struct throttles *throttles_new(const struct throttle_policy *policy);
 void throttles_free(struct throttles *throttles);
 
+/* What was sent in the last minute counts against the new limits, if there were any before. */
+void throttles_set_policy(struct throttles *throttles, const struct throttle_policy *policy);
+
 /* A ticket, and the throttle that it is for. Start it with id and ticket.prompt. */
 struct pass {
     uint64_t id; /* a seeded hash of the key and the model */

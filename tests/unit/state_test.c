@@ -2,30 +2,31 @@
 #include "state/health.h"
 #include "state/holds.h"
 #include "state/pins.h"
+#include "support/config_text.h"
 #include "support/unit.h"
 
 #include <stdio.h>
 
-static struct upstream upstreams[] = {
-    {.name = "a", .policy.breaker = {5, 0.5, 60000, 30000, 2, SCOPE_MODEL, NULL}},
-    {.name = "b", .index = 1},
-};
-static struct target targets[] = {{.upstream = &upstreams[0]}, {.upstream = &upstreams[1]}};
-static const struct config config = {.upstreams = upstreams, .upstream_count = 2};
+static const struct config *load(void)
+{
+    return config_text_load(
+        "{upstreams: {openai: {}, groq: {}}, routes: [{path: /v1, to: [openai, groq]}]}", NULL);
+}
 
-static void use_model(struct health *health, int number, struct verdict verdict)
+static void use_model(struct health *health, const struct target *target, int number,
+                      struct verdict verdict)
 {
     char name[16];
     snprintf(name, sizeof name, "model-%d", number);
-    struct lease lease = {.destination = {.target = targets, .model = bytes_of(name)}};
+    struct lease lease = {.destination = {.target = target, .model = bytes_of(name)}};
     struct transition transition;
     assert_true(health_lease(health, &lease, LEASE_FIRST_ATTEMPT, 1000, &transition));
     health_release(&lease, &(struct step){.verdict = verdict, .first_token_ms = -1}, 1, 1000);
 }
 
-static size_t models_known(struct health *health)
+static size_t models_known(struct health *health, const struct upstream *upstream)
 {
-    struct upstream_report report = health_report(health, upstreams, 1000);
+    struct upstream_report report = health_report(health, upstream, 1000);
     size_t count = report.model_count;
     upstream_report_free(&report);
     return count;
@@ -33,14 +34,17 @@ static size_t models_known(struct health *health)
 
 TEST(made_up_models_leave_no_entry_and_real_ones_are_capped)
 {
-    struct health *health = health_new(&config);
+    const struct config *config = load();
+    const struct target *target = config->routes->targets;
+    struct health *health = health_new(config);
     for (int i = 0; i < 1000; i++)
-        use_model(health, i, (struct verdict){.class = CLASS_NOT_FOUND});
-    assert_int_equal(models_known(health), 0);
+        use_model(health, target, i, (struct verdict){.class = CLASS_NOT_FOUND});
+    assert_int_equal(models_known(health, target->upstream), 0);
     for (int i = 0; i < 1000; i++)
-        use_model(health, i, (struct verdict){.class = CLASS_OK});
-    assert_int_equal(models_known(health), HEALTH_MAX_MODELS + 1);
+        use_model(health, target, i, (struct verdict){.class = CLASS_OK});
+    assert_int_equal(models_known(health, target->upstream), HEALTH_MAX_MODELS + 1);
     health_free(health);
+    config_release(config);
 }
 
 TEST(a_full_table_of_holds_gives_up_the_one_that_ends_first)
@@ -58,17 +62,19 @@ TEST(a_full_table_of_holds_gives_up_the_one_that_ends_first)
 
 TEST(a_pin_in_use_outlives_any_number_of_others)
 {
-    const struct route route = {.targets = targets, .target_count = 2};
+    const struct config *config = load();
+    const struct upstream *upstreams = config->upstreams;
     struct pins *pins = pins_new(1);
     pins_remember(pins, BYTES("used"), &upstreams[1], 0);
     pins_remember(pins, BYTES("idle"), &upstreams[1], 0);
     for (int i = 0; i < 4 * PINS_MAX; i++) {
         pins_remember(pins, (struct bytes){(const char *)&i, sizeof i}, upstreams, 0);
         if (i % 1000 == 0)
-            assert_ptr_equal(pins_find(pins, BYTES("used"), &route, NULL), &upstreams[1]);
+            assert_ptr_equal(pins_find(pins, BYTES("used"), config->routes, NULL), &upstreams[1]);
     }
-    assert_null(pins_find(pins, BYTES("idle"), &route, NULL));
+    assert_null(pins_find(pins, BYTES("idle"), config->routes, NULL));
     pins_free(pins);
+    config_release(config);
 }
 
 RUN_TESTS(cmocka_unit_test(made_up_models_leave_no_entry_and_real_ones_are_capped),
