@@ -200,7 +200,7 @@ struct upstream {
     size_t operation_count;
     /* What may outlive this config. Its keepers fill these in before any call can see it. */
     struct upstream_health *health;
-    struct file_key *file_key;
+    struct key_state *key_state;
     struct tls_profile *tls_profile;
 };
 

@@ -13,7 +13,7 @@
 enum { POLL_NS = 200 * 1000 * 1000, SECOND_NS = 1000 * 1000 * 1000 };
 
 /* One upstream's, in one config. */
-struct file_key {
+struct key_state {
     char *key; /* from its key_file; NULL until that differs from the config's */
     bool unreadable;
     atomic_uint_fast64_t ids[]; /* one for each key of its pool, and at least one */
@@ -41,7 +41,7 @@ static uint64_t id_of(const struct upstream *upstream, const char *key)
 
 static void reread(struct keyring *keyring, const struct upstream *upstream)
 {
-    struct file_key *known = upstream->file_key;
+    struct key_state *known = upstream->key_state;
     const char *problem = NULL;
     char *key = config_read_key_file(upstream->key_file, &problem);
     if (!key && !known->unreadable)
@@ -90,7 +90,7 @@ static void *poll_files(void *argument)
 
 static void free_key_state(void *thing)
 {
-    struct file_key *known = thing;
+    struct key_state *known = thing;
     free(known->key);
     free(known);
 }
@@ -101,10 +101,10 @@ void keyring_reconfigure(struct keyring *keyring, const struct config *config)
     for (size_t i = 0; i < config->upstream_count; i++) {
         struct upstream *upstream = &config->upstreams[i];
         size_t count = upstream->keys.count > 0 ? upstream->keys.count : 1;
-        struct file_key *known = alloc_zeroed(1, sizeof *known + count * sizeof *known->ids);
+        struct key_state *known = alloc_zeroed(1, sizeof *known + count * sizeof *known->ids);
         for (size_t key = 0; key < count; key++)
             known->ids[key] = id_of(upstream, key > 0 ? upstream->keys.items[key] : upstream->key);
-        upstream->file_key = known;
+        upstream->key_state = known;
         config_attach(config, free_key_state, known);
         has_files |= upstream->key_file != NULL;
     }
@@ -153,12 +153,12 @@ void keyring_copy(struct keyring *keyring, const struct upstream *upstream, stru
         return;
     }
     pthread_mutex_lock(&keyring->lock);
-    const char *key = upstream->file_key->key;
+    const char *key = upstream->key_state->key;
     buffer_append_text(out, key ? key : upstream->key);
     pthread_mutex_unlock(&keyring->lock);
 }
 
 uint64_t keyring_id(const struct upstream *upstream, int key)
 {
-    return atomic_load(&upstream->file_key->ids[key > 0 ? key - 1 : 0]);
+    return atomic_load(&upstream->key_state->ids[key > 0 ? key - 1 : 0]);
 }
