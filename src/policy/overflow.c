@@ -171,12 +171,17 @@ struct aim overflow_aim(const struct overflow *overflow, const struct refused_pr
     /* With no count to go by, a token is taken for three bytes, as in code and JSON. */
     int64_t counted = overflow->prompt ? overflow->prompt : later(size * 4 / 3, overflow->limit);
     int64_t most = earlier(overflow->prompt ? scale(allowed, size, counted) : allowed, size - 1);
+    /* What is kept may be denser than the whole. */
+    int64_t room = earlier(scale(window, size, counted), most) * 9 / 10;
+    /* The scale wavers from turn to turn, and a cut near a point would waver with it. */
+    int64_t known = refused->compressed ? 0 : refused->known_room;
+    if (known >= room * 4 / 5 && known <= room + room / 32)
+        room = known;
     return (struct aim){
-        /* What is kept may be denser than the whole. */
-        .room = earlier(scale(window, size, counted), most) * 9 / 10,
+        .room = room,
         .most = most,
         .step = step_for(window),
-        .summary = scale(overflow_summary_tokens(window), size, counted),
+        .summary = scale(overflow_summary_tokens(window), room, later(window, 1)),
         .window = window,
     };
 }

@@ -57,7 +57,7 @@ static void take_aim(struct compression *compression, const struct compression_o
             continue;
         const char place[] = {(char)refusal->target, (char)refusal->overflow.in_bytes};
         struct digest name = name_within(opening, (struct bytes){place, sizeof place});
-        refused.known_room = refusal->overflow.limit ? 0 : known_room(order, &name);
+        refused.known_room = known_room(order, &name);
         struct aim aim = overflow_aim(&refusal->overflow, &refused);
         if (compression->aim.step == 0 || aim.room > compression->aim.room) {
             compression->aim = aim;
@@ -213,8 +213,6 @@ bool compression_write(struct compression *compression, struct held *out)
 
 void compression_confirm(const struct compression *compression, struct reasoning_store *store)
 {
-    if (compression->answers.overflow.limit > 0)
-        return;
     struct buffer room = {0};
     buffer_append_int(&room, compression->aim.room);
     store_put(store, digest_bytes(&compression->room_name), buffer_bytes(&room));

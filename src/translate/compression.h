@@ -1,5 +1,5 @@
 /* compression.h: makes a request that was refused for its size fit. It keeps, in a store that calls
- * share, the summaries of what it drops and the room that it had to guess. On any thread. */
+ * share, the summaries of what it drops and the room that it has found. On any thread. */
 #pragma once
 #include "api/outline.h"
 #include "base/digest.h"
@@ -54,7 +54,7 @@ bool compression_take_summary(struct compression *compression,
 
 bool compression_write(struct compression *compression, struct held *out);
 
-/* The request was accepted, so a room that was guessed is known. */
+/* The request was accepted, so the conversation's next turn can aim at the same room. */
 void compression_confirm(const struct compression *compression, struct reasoning_store *store);
 
 /* Frees all but what compression_confirm needs. */
