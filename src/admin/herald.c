@@ -22,7 +22,6 @@ static const struct retry_policy REPOSTING = {
 struct herald {
     const struct admin *admin;
     const struct runtime *runtime;
-    const struct upstream *receiver; /* optional */
     struct random random;
     struct escalation_watch watch;
     bool stopping;
@@ -33,10 +32,17 @@ struct herald {
     struct escalation_search search;
     bool missed_news; /* while looking */
     struct transfer *transfer;
+    const struct config *config; /* of the latest post, whose transfer borrows from it */
     struct buffer body;
     int status;
     struct notice_result result;
 };
+
+/* Optional. */
+static const struct upstream *receiver_of(const struct herald *herald)
+{
+    return herald->admin->config->notify.upstream;
+}
 
 static void wake_in(struct herald *herald, int64_t delay_ms)
 {
@@ -126,7 +132,10 @@ static void add_unless_set(struct headers *headers, const char *name, const char
 static void post(struct herald *herald, const struct escalation_record *record)
 {
     static const struct transfer_listener listener = {on_head, on_data, on_end};
-    const struct upstream *receiver = herald->receiver;
+    const struct upstream *receiver = receiver_of(herald);
+    if (herald->config)
+        config_release(herald->config);
+    herald->config = config_retain(herald->admin->config);
     struct buffer url = {0};
     buffer_printf(&url, "%s%s%s%s", receiver->origin,
                   receiver->base_path[0] ? receiver->base_path : "/", receiver->query[0] ? "?" : "",
@@ -164,7 +173,9 @@ static void on_found(struct store_task *task)
     int64_t delay_ms = LOOK_EVERY_MS;
     if (next)
         delay_ms = earlier(delay_ms, next->notice_due_ms - clock_wall_ms(herald->runtime->clock));
-    if (task->problem)
+    if (!receiver_of(herald))
+        herald->state = HERALD_RESTING;
+    else if (task->problem)
         rest(herald, REPOSTING.base_delay_ms);
     else if (next && delay_ms <= 0 && !herald->stopping)
         post(herald, next);
@@ -200,7 +211,7 @@ static void on_news(struct store_task *task)
     escalation_list_free(changed);
     herald->missed_news = true;
     struct clock *clock = herald->runtime->clock;
-    if (herald->receiver && herald->state == HERALD_RESTING &&
+    if (receiver_of(herald) && herald->state == HERALD_RESTING &&
         herald->timer.due_ms > clock_now_ms(clock) + PAUSE_MS)
         wake_in(herald, 0);
     store_watch(herald->admin->store, &herald->watch);
@@ -212,7 +223,6 @@ struct herald *herald_new(const struct admin *admin, const struct runtime *runti
     *herald = (struct herald){
         .admin = admin,
         .runtime = runtime,
-        .receiver = admin->config->notify.upstream,
         .random = random_from_system(),
         .watch.task = {.home = runtime->offload, .done = on_news},
         .timer.fire = on_timer,
@@ -222,9 +232,14 @@ struct herald *herald_new(const struct admin *admin, const struct runtime *runti
         .result.task = {.home = runtime->offload, .done = on_noted},
     };
     store_watch(admin->store, &herald->watch);
-    if (herald->receiver)
-        rest(herald, 0);
+    herald_reconfigure(herald);
     return herald;
+}
+
+void herald_reconfigure(struct herald *herald)
+{
+    if (receiver_of(herald) && herald->state == HERALD_RESTING)
+        wake_in(herald, 0);
 }
 
 void herald_stop(struct herald *herald)
@@ -240,5 +255,7 @@ void herald_free(struct herald *herald)
 {
     escalation_list_free(&herald->search.found);
     buffer_free(&herald->body);
+    if (herald->config)
+        config_release(herald->config);
     free(herald);
 }

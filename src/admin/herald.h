@@ -6,6 +6,9 @@
 /* Both are borrowed. */
 struct herald *herald_new(const struct admin *admin, const struct runtime *runtime);
 
+/* After admin->config has changed: notify.url may be new. */
+void herald_reconfigure(struct herald *herald);
+
 /* Abandons a post under way. The loop must then turn until the store has handed back all tasks. */
 void herald_stop(struct herald *herald);
 void herald_free(struct herald *herald);

@@ -26,7 +26,7 @@ void stored_answer_free(struct stored_answer *answer)
 const struct stored_answer *answer_to_keep(const struct store *store,
                                            const struct stored_answer *answer)
 {
-    int64_t most = earlier(STORED_ANSWER_MAX, store->config->store.max_size / 2);
+    int64_t most = earlier(STORED_ANSWER_MAX, store->max_size / 2);
     return answer && (int64_t)answer->body.len <= most ? answer : NULL;
 }
 
@@ -109,7 +109,7 @@ static bool make_room(struct store *store)
     enum litter litter = LITTER_EXPIRED_RECORDS;
     for (int step = 0; step < SWEEP_STEP && litter < LITTER_KINDS; step++) {
         store->full = false;
-        if (database_size(store->db) <= store->config->store.max_size)
+        if (database_size(store->db) <= store->max_size)
             return false;
         bool expired = litter == LITTER_EXPIRED_RECORDS;
         if (tables_sweep(store->db, litter, expired ? store->now_ms : NEVER_MS - 1, 1) == 0)
@@ -257,10 +257,12 @@ struct store *store_new(const struct config *config, struct memory_budget *budge
                         struct buffer *warnings)
 {
     struct store *store = alloc_zeroed(1, sizeof *store);
-    store->config = config;
+    store->path = config->store.path ? bytes_copy(bytes_of(config->store.path)) : NULL;
+    store->max_size = config->store.max_size;
+    store_reconfigure(store, config);
     store->budget = budget;
     store->clock = clock_system();
-    store->db = database_new(config->store.path, &STORE_FORMAT);
+    store->db = database_new(store->path, &STORE_FORMAT);
     TAILQ_INIT(&store->queue);
     TAILQ_INIT(&store->waiting);
     TAILQ_INIT(&store->unwritten);
@@ -285,6 +287,11 @@ struct store *store_new(const struct config *config, struct memory_budget *budge
     return store;
 }
 
+void store_reconfigure(struct store *store, const struct config *config)
+{
+    store->notifies = config->notify.upstream != NULL;
+}
+
 void store_free(struct store *store)
 {
     if (!store)
@@ -302,6 +309,7 @@ void store_free(struct store *store)
     clock_free(&store->clock);
     pthread_cond_destroy(&store->wanted);
     pthread_mutex_destroy(&store->lock);
+    free(store->path);
     free(store);
 }
 

@@ -13,6 +13,9 @@ enum { STORED_ANSWER_MAX = 8 * 1024 * 1024, SENT_KEY_SIZE = 1025 };
 struct store *store_new(const struct config *config, struct memory_budget *budget,
                         struct buffer *warnings);
 
+/* Takes up what a reload may change: whether new escalations are to be posted. */
+void store_reconfigure(struct store *store, const struct config *config);
+
 /* Writes what it was given first. No task may be under way. */
 void store_free(struct store *store);
 

@@ -57,7 +57,7 @@ void escalation_open(struct store *store, const struct escalation_record *draft)
     struct escalation_record record = *draft;
     record.opened_ms = store->now_ms;
     record.closed_ms = NEVER_MS;
-    record.notice_due_ms = store->config->notify.upstream ? store->now_ms : NEVER_MS;
+    record.notice_due_ms = store->notifies ? store->now_ms : NEVER_MS;
     escalations_put(store->db, &record);
     escalation_list_add(&store->changed, &record);
     store->report.open_escalations++;

@@ -34,7 +34,9 @@ struct unsaved_daily {
 };
 
 struct store {
-    const struct config *config;
+    char *path; /* optional */
+    int64_t max_size;
+    atomic_bool notifies;
     struct memory_budget *budget;
     pthread_t thread;
 
