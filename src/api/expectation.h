@@ -18,7 +18,7 @@ struct expectation expectation_read(enum dialect dialect, struct bytes body);
 
 static inline bool expectation_is_empty(const struct expectation *expected)
 {
-    return expected->tools.len == 0 && !expected->json;
+    return expected->tools.len == 0 && !expected->json && !expected->stored_tools;
 }
 
 /* The request's last message, if it is the start of an answer that the model is to continue. */

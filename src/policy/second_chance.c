@@ -9,6 +9,7 @@ enum second_chance decide_second_chance(struct chances *chances, const struct ro
         chances->reflections++;
         return CHANCE_REFLECT;
     }
+    chances->reflections = 0;
     chances->spent |= 1U << rejection->target;
     for (size_t i = 0; i < route->target_count; i++)
         if (!(chances->spent & (1U << i)))

@@ -5,7 +5,7 @@
 
 /* Zero it to start. */
 struct chances {
-    int64_t reflections; /* so far, in the whole call */
+    int64_t reflections; /* since the last target was spent */
     unsigned spent;      /* a bit for each target that is not asked again */
 };
 
@@ -22,6 +22,6 @@ enum second_chance {
     CHANCE_TOO_LATE,
 };
 
-/* A call has at most recover.reflections rounds with feedback, and one more for each target. */
+/* A call has at most 1 + recover.reflections rounds for each target. */
 enum second_chance decide_second_chance(struct chances *chances, const struct route *route,
                                         const struct rejection *rejection);

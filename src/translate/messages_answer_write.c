@@ -25,13 +25,6 @@ static bool is_cut_call(const struct block *block)
     return block->kind == BLOCK_CALL && block->cut;
 }
 
-/* The API has no way to give arguments that are not an object, and {} would be a lie. */
-static void refuse_broken_call(struct translation *translation, const struct block *block)
-{
-    if (block->call.broken)
-        translation_break(translation, "tool arguments are not a JSON object");
-}
-
 /* content is a span, or for a call JSON. */
 static void write_block(struct buffer *out, const char *key, const struct block *block,
                         struct bytes content, struct bytes seal)
@@ -77,6 +70,15 @@ static const char *stop_reason(const struct translation *translation)
     if (refused)
         return "refusal";
     return translation->call_count > 0 ? "tool_use" : "end_turn";
+}
+
+/* The API has no way to give arguments that are not an object, and {} would be a lie. Reflection
+ * can use them as they are, unless the answer is one that it leaves alone. */
+static void refuse_broken_call(struct translation *translation, const struct block *block)
+{
+    if (block->call.broken &&
+        !(translation->reviewed && strcmp(stop_reason(translation), "tool_use") == 0))
+        translation_break(translation, "tool arguments are not a JSON object");
 }
 
 /* reason is NULL while there is none. */
@@ -203,6 +205,11 @@ static void write_whole_block(struct translation *translation, const struct bloc
     if (is_cut_call(block) ||
         (block->kind == BLOCK_TEXT && span_is_blank(content) && may_be_padding(translation, block)))
         return;
+    if (block->call.broken) {
+        translation->scratch.len = 0;
+        emit_string(&translation->scratch, NULL, content);
+        content = buffer_bytes(&translation->scratch);
+    }
     write_block(out, NULL, block, call ? bytes_trim(content) : content, held_bytes(&block->seal));
 }
 

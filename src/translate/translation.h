@@ -54,6 +54,7 @@ struct translation {
     const struct codec *target;
     const struct answer_writer *writer;
     bool stream;
+    bool reviewed; /* reflection checks the calls before the client sees them */
     struct wishes wishes;
     struct maker maker;
     enum id_shape id_shape; /* the client's */
