@@ -51,6 +51,8 @@ const struct upstream *page_upstream(const struct admin *admin, const struct pag
 void page_dashboard(struct admin *admin, const struct page_request *request, struct page *page);
 void page_dashboard_file(struct admin *admin, const struct page_request *request,
                          struct page *page);
+void page_disable(struct admin *admin, const struct page_request *request, struct page *page);
+void page_enable(struct admin *admin, const struct page_request *request, struct page *page);
 void page_history(struct admin *admin, const struct page_request *request, struct page *page);
 void page_metrics(struct admin *admin, const struct page_request *request, struct page *page);
 void page_status(struct admin *admin, const struct page_request *request, struct page *page);

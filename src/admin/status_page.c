@@ -137,6 +137,7 @@ static void write_upstream(struct buffer *out, const struct admin *admin,
     emit_open(out, "breaker", '{');
     emit_text(out, "state", breaker_state_name(report->state));
     emit_close(out, '}');
+    emit_bool(out, "disabled", report->disabled);
     emit_int(out, "keys", (int64_t)upstream->keys.count);
     emit_int(out, "in_flight", report->in_flight);
     emit_int(out, "queued", report->queued);

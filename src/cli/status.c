@@ -147,11 +147,18 @@ static void add_upstream(struct sections *sections, const char *name, const json
 {
     struct grid *grid = &sections->upstreams;
     grid_cell(grid, "%s", name);
-    grid_cell(grid, "%s", member_text(json_object_get(upstream, "breaker"), "state"));
+    bool disabled = member_is_true(upstream, "disabled");
+    const char *breaker = member_text(json_object_get(upstream, "breaker"), "state");
+    grid_cell(grid, "%s", disabled ? "disabled" : breaker);
     grid_cell(grid, "%" PRId64, member_int(upstream, "in_flight"));
     grid_cell(grid, "%" PRId64, member_int(upstream, "attempts"));
     grid_cell(grid, "%" PRId64, member_int(upstream, "failures"));
 
+    if (disabled) {
+        say(&sections->trouble, "  %s: taken out; POST /upstreams/%s/enable puts it back.", name,
+            name);
+        say_end(&sections->trouble);
+    }
     const char *model_name = NULL;
     json_t *model = NULL;
     json_t *models = json_object_get(upstream, "models");

@@ -251,6 +251,10 @@ static void write_health(struct writer *writer, const struct scrape *scrape)
     }
     counters_free(&breakers);
 
+    begin(writer, "upstream_disabled", "gauge", "1 while an operator has taken it out.");
+    for (size_t i = 0; i < scrape->config->upstream_count; i++)
+        sample_with(writer, "", "upstream", scrape->config->upstreams[i].name,
+                    scrape->reports[i].disabled);
     begin(writer, "in_flight", "gauge", "Attempts under way.");
     for (size_t i = 0; i < scrape->config->upstream_count; i++)
         sample_with(writer, "", "upstream", scrape->config->upstreams[i].name,

@@ -11,6 +11,8 @@ import { callerFacts, capital, count, duration, joined, phrase, stepResult, targ
 const PAGE = 10;
 const MOST = 1000;
 const REQUEST_ID = /^[0-9a-f]{24}$/i;
+/** Flags of a step that its other words already say. */
+const UNSAID = ['delivered', 'probe'];
 
 /** @type {Map<string, Tone>} */
 const OUTCOME_TONES = new Map([['ok', 'good'], ['rescued', 'saved'], ['failed', 'bad'], ['rejected', 'warn']]);
@@ -37,7 +39,7 @@ function toneOf(step) {
 /** @param {Step} step */
 function stepWords(step) {
   // Any flag is shown by its name, so that new ones need nothing here.
-  const flags = Object.entries(step).filter(([name, value]) => value === true && !['delivered', 'probe'].includes(name));
+  const flags = Object.entries(/** @type {Record<string, unknown>} */ (step)).filter(([name, value]) => value === true && !UNSAID.includes(name));
   return joined([
     stepResult(step),
     step.first_token_ms !== undefined && `first token after ${duration(step.first_token_ms)}`,

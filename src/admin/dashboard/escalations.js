@@ -21,7 +21,8 @@ let limit = PAGE;
 /** @param {Escalation} escalation @param {boolean} readOnly @param {number} nowMs */
 function row(escalation, readOnly, nowMs) {
   const { id, time, summary, options, tried = [] } = escalation;
-  const tries = tried.map((step) => `${step.upstream ?? step.kind}: ${stepResult(step)}`);
+  // The summary tells of a lone attempt.
+  const tries = tried.length > 1 ? tried.map((step) => `${step.upstream ?? step.kind}: ${stepResult(step)}`) : [];
   return html(
     'li',
     { class: 'escalation', 'data-key': id },

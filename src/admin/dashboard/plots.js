@@ -9,6 +9,14 @@ const HEIGHT = 30;
 /** So that one error among thousands of calls can still be seen. */
 const LEAST_BAR = 1.5;
 
+const UNITS = {
+  count: (/** @type {number} */ value) => `${number(value)}/min`,
+  share: (/** @type {number} */ value) => percent(value, 1),
+  ms: duration,
+};
+
+/** @typedef {keyof typeof UNITS} Unit */
+
 /** When the rightmost column began, by the daemon's clock. */
 let lastMinuteMs = 0;
 
@@ -20,7 +28,9 @@ function bars(values, top) {
   const left = MINUTES - values.length;
   const bar = (/** @type {number} */ value, /** @type {number} */ i) =>
     value > 0 ? `M${left + i + 0.1} ${HEIGHT}v-${Math.max(LEAST_BAR, (HEIGHT * value) / top).toFixed(1)}h.8V${HEIGHT}z` : '';
-  return svg('path', { class: 'bars', d: values.map(bar).join('') });
+  const all = values.map(bar);
+  // The minute under way is paler, or it would look like a sudden drop.
+  return svg('g', { class: 'bars' }, svg('path', { d: all.slice(0, -1).join('') }), svg('path', { class: 'partial', d: all.at(-1) }));
 }
 
 /** @param {number[]} values NaN leaves a gap */
@@ -36,11 +46,11 @@ function line(values) {
  * @param {object} plot
  * @param {string} plot.label @param {string} plot.figure the hour in one number
  * @param {string} [plot.aside] @param {string} plot.tone
- * @param {number[]} plot.values @param {'count' | 'ms'} plot.unit
+ * @param {number[]} plot.values @param {Unit} plot.unit
  * @param {number} [plot.top] the value of a full bar, if not the peak
  */
 function plot({ label, figure, aside, tone, values, unit, top = peakOf(values) }) {
-  const peak = unit === 'ms' ? duration(peakOf(values)) : `${number(peakOf(values))}/min`;
+  const peak = UNITS[unit](peakOf(values));
   const attributes = {
     class: `plot ${tone}`,
     viewBox: `0 0 ${MINUTES} ${HEIGHT}`,
@@ -58,13 +68,14 @@ function plot({ label, figure, aside, tone, values, unit, top = peakOf(values) }
   );
 }
 
-/** Errors are drawn to the scale of the attempts. @param {Series} series */
+/** @param {Series} series */
 export function upstreamPlots({ attempts, errors, duration_ms: spent }) {
   const total = sum(attempts);
   const means = attempts.map((made, i) => (made > 0 ? Math.round(spent[i] / made) : NaN));
+  const shares = attempts.map((made, i) => errors[i] / made);
   return [
     plot({ label: 'Attempts', figure: number(total), tone: 'plain', values: attempts, unit: 'count' }),
-    plot({ label: 'Errors', figure: number(sum(errors)), aside: percent(sum(errors), total), tone: 'bad', values: errors, unit: 'count', top: peakOf(attempts) }),
+    plot({ label: 'Errors', figure: number(sum(errors)), aside: percent(sum(errors), total), tone: 'bad', values: shares, unit: 'share', top: 1 }),
     plot({ label: 'Latency', figure: duration(sum(spent) / total), tone: 'plain', values: means, unit: 'ms' }),
   ];
 }
@@ -100,7 +111,7 @@ function showReadout({ target, clientX }) {
   const value = Number(pointed.getAttribute('data-values')?.split(',').at(-1 - minutesAgo));
   if (!Number.isFinite(value)) return;
   const minute = timeOfDay(lastMinuteMs - minutesAgo * 60_000).slice(0, 5);
-  show(readout, `${minute} · ${pointed.getAttribute('data-unit') === 'ms' ? duration(value) : number(value)}`);
+  show(readout, `${minute} · ${UNITS[/** @type {Unit} */ (pointed.getAttribute('data-unit'))](value)}`);
   readout.hidden = false;
   readout.style.left = `${scrollX + Math.max(0, clientX - readout.offsetWidth)}px`;
   readout.style.top = `${scrollY + box.bottom + 4}px`;

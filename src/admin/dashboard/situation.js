@@ -69,7 +69,8 @@ function condition(upstream, series) {
   }
   if (errors > 0 && errors >= FAILING_SHARE * attempts)
     return { state: 'failing', note: `${percent(errors, attempts)} of ${count(attempts, 'recent attempt')} failed`, brokenModels: [] };
-  return { state: series || upstream.in_flight > 0 ? 'healthy' : 'idle', note: '', brokenModels: [] };
+  if (!series && upstream.in_flight === 0) return { state: 'idle', note: '', brokenModels: [] };
+  return { state: 'healthy', note: 'Breaker closed', brokenModels: [] };
 }
 
 /** Every upstream, the worst first. @param {Status} status @param {History} history @returns {Standing[]} */
@@ -163,7 +164,7 @@ export function situationOf(status, history, standings, rescues) {
   const own = ownFindings(status);
   const findings = detours.slice(0, MOST_ROUTES).map(detourFinding);
   if (detours.length > MOST_ROUTES) findings.push({ tone: 'idle', text: `${count(detours.length - MOST_ROUTES, 'more route')} affected.` });
-  if (failed > 0) findings.push({ tone: 'bad', text: `${count(failed, 'call')} failed in the last two minutes.` });
+  if (failed > 0) findings.push({ tone: 'bad', text: `${count(failed, 'call')} failed in the last minute or two.` });
   findings.push(...own);
 
   const tones = [...troubled.map(({ state }) => STATES[state].tone), ...findings.map(({ tone }) => tone)];

@@ -29,7 +29,7 @@ function breakerTable(models) {
   const heads = ['Model', 'Breaker', 'Failed in its window', 'First token, p50 / p95', 'Answer, p50 / p95'];
   const rows = models.map(([model, { breaker, first_token: firstToken, response }]) => {
     const state = phrase(breaker.state) + (breaker.retry_in_ms ? `, ${duration(breaker.retry_in_ms)} to go` : '');
-    const failed = `${number(breaker.window_failures)} of ${number(breaker.window_attempts)}`;
+    const failed = breaker.window_attempts > 0 ? `${number(breaker.window_failures)} of ${number(breaker.window_attempts)}` : '–';
     const cells = [model || '–', state, failed, percentiles(firstToken), percentiles(response)];
     return html('tr', {}, ...cells.map((cell) => html('td', {}, cell)));
   });
