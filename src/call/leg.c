@@ -87,7 +87,7 @@ struct destination destination_of(const struct call *call, const struct target *
     return (struct destination){
         .target = target,
         .model = by_model ? bytes_take(model_for(call, target), MODEL_SIZE - 1) : NO_BYTES,
-        .key_id = credentials_id(call, target) + (uint64_t)key,
+        .key_id = credentials_key_id(call, target, key),
         .own_key = upstream_has_own_key(target->upstream),
         .lookup = lookup,
     };

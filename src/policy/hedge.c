@@ -39,6 +39,8 @@ static bool is_candidate(const struct situation *situation, size_t target, size_
 
 static enum step_reason obstacle_of(const struct target_view *view, int64_t now_ms)
 {
+    if (view->disabled)
+        return REASON_DISABLED;
     /* A breaker's trial is too scarce to go to an attempt that may well be cancelled. */
     if (view->admission != ADMIT_FREELY)
         return REASON_BREAKER_OPEN;

@@ -42,6 +42,9 @@ void describe_obstacle(const struct situation *situation, const char *unable, st
     case REASON_BREAKER_OPEN:
         words = "its breaker is open";
         break;
+    case REASON_DISABLED:
+        words = "an operator has disabled it";
+        break;
     case REASON_BENCHED:
         words = "its key was lately refused or out of quota";
         break;

@@ -185,6 +185,8 @@ static struct candidate assess(const struct situation *situation, size_t target,
         return ruled_out(REASON_UNABLE);
     if (own && own->retry_delay_ms < 0)
         return ruled_out(REASON_NONE);
+    if (view->disabled)
+        return ruled_out(REASON_DISABLED);
     if (view->admission == ADMIT_NONE || history->failed_probe ||
         (view->admission == ADMIT_LAST_RESORT && history->counted > 0))
         return ruled_out(REASON_BREAKER_OPEN);
