@@ -244,6 +244,7 @@ void identity_write_intent(const struct call *call, const struct target *target,
     bytes_store(intent->sent_key, sizeof intent->sent_key, buffer_bytes(&key));
     bytes_store(intent->upstream, sizeof intent->upstream, bytes_of(target->upstream->name));
     intent->place = place_of(call, target);
+    intent->attempt_ms = target->policy.timeouts.connect_ms + response_timeout_ms(target, false);
     intent->evidence = verification_digest_headers(target->operation, &call_request(call)->headers);
     buffer_free(&key);
 }
