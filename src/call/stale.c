@@ -28,7 +28,7 @@ static struct stale *stale_of(struct stage *stage)
 
 static void start(struct stage *stage)
 {
-    stage_start_child(stage, failover_new(stage->call));
+    stage_start_child(stage, recover_new(stage->call));
 }
 
 static void on_head(struct stage *stage, const struct answer_head *head)
@@ -131,7 +131,7 @@ struct stage *stale_new(struct call *call)
     const struct operation *operation = call_operation(call);
     if (!operation || operation->stale_ms == 0 || call->terms->is_mutation ||
         call->mcp.brings_input || !call->desk->commons->store)
-        return failover_new(call);
+        return recover_new(call);
     struct stale *stale = stage_new(sizeof *stale, &ops, call);
     struct digester *digester = digester_new();
     digester_add(digester, digest_bytes(&call->terms->scope));
