@@ -158,7 +158,7 @@ static void on_event(struct stage *stage, const struct answer_event *event)
 
 static enum outcome success_of(const struct ledger *ledger)
 {
-    bool saved = ledger->attempts > 1 || (ledger->degraded && !ledger->replayed);
+    bool saved = ledger_needed_another_attempt(ledger) || (ledger->degraded && !ledger->replayed);
     return saved ? OUTCOME_RESCUED : OUTCOME_OK;
 }
 
