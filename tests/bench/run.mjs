@@ -41,8 +41,8 @@ function report({ name, unit, value, nginx, base, atMost, atLeast, ratioAtMost }
   const amount = (number) => (number === undefined ? '' : `${number.toFixed(number < 10 ? 2 : 1)} ${unit}`);
   const other = base ?? (nginx === undefined ? undefined : { value: nginx, name: 'nginx' });
   const ratio = other ? value / other.value : NaN;
-  const target = (atMost && `≤ ${atMost} ${unit}`) ?? (atLeast && `≥ ${atLeast} ${unit}`) ?? (ratioAtMost && `≤ ${ratioAtMost}×`);
-  const met = value > 0 && value >= (atLeast ?? 0) && value <= (atMost ?? Infinity) && (!ratioAtMost || ratio <= ratioAtMost);
+  const target = (atMost === undefined ? undefined : `≤ ${atMost} ${unit}`) ?? (atLeast && `≥ ${atLeast} ${unit}`) ?? (ratioAtMost && `≤ ${ratioAtMost}×`);
+  const met = (value > 0 || atMost === 0) && value >= (atLeast ?? 0) && value <= (atMost ?? Infinity) && (!ratioAtMost || ratio <= ratioAtMost);
   const verdict = target ? [target, met ? 'met' : 'MISSED'] : [];
   printRow(name, amount(nginx), amount(value), other ? `${ratio.toFixed(2)}× ${other.name}` : '', ...verdict);
   return Boolean(target) && !met;
