@@ -6,15 +6,19 @@
 #include "observe/escalation.h"
 #include "policy/backoff.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
     POST_PATIENCE_MS = 10000,
     /* After any failure, so that a dead receiver costs the store at most two writes a second. */
     PAUSE_MS = 500,
-    LOOK_EVERY_MS = 60000,
+    /* In a fleet, for what a replica that has gone left unposted. */
+    LOOK_EVERY_MS = 5000,
     GIVE_UP_AFTER_MS = 24 * 3600 * 1000,
 };
+
+static_assert((int)POST_PATIENCE_MS < (int)NOTICE_TURN_MS, "or a second replica would post it too");
 
 static const struct retry_policy REPOSTING = {
     .base_delay_ms = 1000, .max_delay_ms = 300000, .multiplier = 2, .jitter = JITTER_EQUAL};
@@ -77,14 +81,15 @@ static void end_post(struct herald *herald, const char *fault)
     const struct escalation_record *record = herald->search.found.items;
     int64_t now_ms = clock_wall_ms(herald->runtime->clock);
     int failures = (int)earlier(record->notices + 1, 32);
-    bool again = !was_accepted(herald) && now_ms - record->opened_ms < GIVE_UP_AFTER_MS;
+    bool again =
+        !was_accepted(herald) && herald->search.now_ms - record->opened_ms < GIVE_UP_AFTER_MS;
     int64_t delay_ms = again ? backoff_ms(&REPOSTING, failures, 0, &herald->random) : -1;
     if (!was_accepted(herald))
         report_failed_notice(
             herald->admin->observer,
             &(struct failed_notice){record, herald->status, fault, delay_ms, now_ms});
     memcpy(herald->result.id, record->id, sizeof record->id);
-    herald->result.next_due_ms = again ? now_ms + delay_ms : NEVER_MS;
+    herald->result.again_in_ms = again ? delay_ms : NEVER_MS;
     herald->state = HERALD_NOTING;
     timer_stop(herald->runtime->clock, &herald->timer);
     store_note_notice(herald->admin->store, &herald->result);
@@ -172,7 +177,7 @@ static void on_found(struct store_task *task)
     const struct escalation_record *next = herald->search.found.items;
     int64_t delay_ms = LOOK_EVERY_MS;
     if (next)
-        delay_ms = earlier(delay_ms, next->notice_due_ms - clock_wall_ms(herald->runtime->clock));
+        delay_ms = earlier(delay_ms, next->notice_due_ms - herald->search.now_ms);
     if (!receiver_of(herald))
         herald->state = HERALD_RESTING;
     else if (task->problem)

@@ -1,5 +1,6 @@
 /* The intend stage. A side effect's record names the target that may have run it, so before the
- * request goes to another, that is made durable. */
+ * request goes to another, that is made durable. In a fleet, no attempt starts either while another
+ * replica may have taken the record over. */
 #include "base/alloc.h"
 #include "call/identity.h"
 #include "call/leg.h"
@@ -11,6 +12,7 @@ struct intend {
     struct leg *leg;
     struct store_task task;
     struct intent before;
+    bool moves;
 };
 
 static void on_written(struct store_task *task)
@@ -23,7 +25,8 @@ static void on_written(struct store_task *task)
     if (task->problem) {
         stage->call->terms->claim->intent = intend->before;
         leg_skip(intend->leg, REASON_UNABLE, "");
-        leg_describe(intend->leg, "the store could not record the move: %s", task->problem);
+        leg_describe(intend->leg, "the store could not %s: %s",
+                     intend->moves ? "record the move" : "confirm the key", task->problem);
         stage_end(stage, END_SKIPPED);
         return;
     }
@@ -36,7 +39,8 @@ static void start(struct stage *stage)
     struct call *call = stage->call;
     struct intent *intent = &call->terms->claim->intent;
     intend->before = *intent;
-    identity_write_intent(call, intend->leg->target, intent);
+    if (intend->moves)
+        identity_write_intent(call, intend->leg->target, intent);
     intend->task = call_store_task(call, on_written);
     store_redirect(call->desk->commons->store, call->terms->claim, &intend->task);
 }
@@ -53,9 +57,11 @@ struct stage *intend_new(struct call *call, struct leg *leg)
 {
     static const struct stage_ops ops = {.start = start, .cancel = cancel};
     const struct claim *claim = call->terms ? call->terms->claim : NULL;
-    if (!claim || identity_is_place(call, leg->target, &claim->intent))
+    bool moves = claim && !identity_is_place(call, leg->target, &claim->intent);
+    if (!claim || (!moves && store_claim_is_sure(claim, call_now_ms(call))))
         return commit_new(call, leg);
     struct intend *intend = stage_new(sizeof *intend, &ops, call);
     intend->leg = leg;
+    intend->moves = moves;
     return &intend->stage;
 }

@@ -14,6 +14,7 @@ struct verify {
     struct answer_head head;
     struct held answer;
     bool answered;
+    bool is_early; /* it was asked while an earlier call's attempt may still have been under way */
     struct buffer id; /* of our own MCP request */
 
     /* Checking what was found touches only these and the answer: the call may end meanwhile. */
@@ -60,6 +61,10 @@ static void start(struct stage *stage)
 {
     struct verify *verify = verify_of(stage);
     verify->leg->step.verified = VERIFIED_CANNOT_TELL;
+    const struct claim *claim = stage->call->terms->claim;
+    verify->is_early = claim && claim->busy_until_ms > 0 &&
+                       call_now_ms(stage->call) <
+                           claim->busy_until_ms + verify->leg->target->operation->verify.settle_ms;
     bool lacks_evidence = stage->call->terms->lacks_evidence;
     if (!lacks_evidence && write_question(verify)) {
         stage_start_child(stage, attempt_new(stage->call, verify->leg));
@@ -156,10 +161,14 @@ static void on_end(struct stage *stage, const struct answer_end *end)
         accept_found(verify);
         return;
     }
-    if (leg->step.verified == VERIFIED_ABSENT)
+    if (leg->step.verified == VERIFIED_ABSENT && verify->is_early) {
+        leg->step.verified = VERIFIED_CANNOT_TELL;
+        leg_describe(leg, "not there yet, but a silent replica's attempt may still be under way");
+    } else if (leg->step.verified == VERIFIED_ABSENT) {
         leg_describe(leg, "it has not happened");
-    else if (end->kind == END_COMPLETE)
+    } else if (end->kind == END_COMPLETE) {
         leg_describe(leg, "an answer that shows neither");
+    }
     stage_end(stage, END_FAILED);
 }
 

@@ -46,8 +46,12 @@ enum escalation_filter {
     FIND_CLOSED,
     FIND_ALL,
     FIND_BY_ID,
-    FIND_UNPOSTED, /* the soonest due first */
+    /* The one that is due first. If it is due already, no other replica finds it so for
+     * NOTICE_TURN_MS. */
+    FIND_UNPOSTED,
 };
+
+enum { NOTICE_TURN_MS = 20000 };
 
 struct escalation_search {
     struct store_task task;
@@ -55,6 +59,7 @@ struct escalation_search {
     char id[ESCALATION_ID_SIZE]; /* with FIND_BY_ID */
     int64_t limit;
     struct escalation_list found; /* the caller frees it, as in those below */
+    int64_t now_ms;               /* by the clock that their times are from */
 };
 
 void store_find_escalations(struct store *store, struct escalation_search *search);
@@ -81,7 +86,7 @@ void store_resolve_escalation(struct store *store, struct resolution *resolution
 struct notice_result {
     struct store_task task;
     char id[ESCALATION_ID_SIZE];
-    int64_t next_due_ms;
+    int64_t again_in_ms; /* or NEVER_MS */
 };
 
 void store_note_notice(struct store *store, struct notice_result *result);

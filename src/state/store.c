@@ -1,4 +1,4 @@
-/* The store's thread: its queue, its rounds, and the upkeep between them. */
+/* The store's thread: its queue and its rounds. */
 #include "base/alloc.h"
 #include "net/process.h"
 #include "state/store_parts.h"
@@ -6,15 +6,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum {
-    ROUND_MAX_ORDERS = 256,
-    SWEEP_STEP = 256,
-    UPKEEP_EVERY_MS = 1000,
-    UPKEEP_BEHIND_MS = 10,
-    KEEP_CLOSED_MS = 7 * 24 * 3600 * 1000,
-};
-
-const char STORE_IS_FULL[] = "it has reached store.max_size";
 const char NO_MEMORY_FOR_ANSWER[] = "limits.memory has no room for the stored answer";
 
 void stored_answer_free(struct stored_answer *answer)
@@ -26,7 +17,7 @@ void stored_answer_free(struct stored_answer *answer)
 const struct stored_answer *answer_to_keep(const struct store *store,
                                            const struct stored_answer *answer)
 {
-    int64_t most = earlier(STORED_ANSWER_MAX, store->max_size / 2);
+    int64_t most = earlier(store->cramped ? SMALL_ANSWER : STORED_ANSWER_MAX, store->max_size / 2);
     return answer && (int64_t)answer->body.len <= most ? answer : NULL;
 }
 
@@ -92,101 +83,6 @@ void store_requeue(struct store *store, struct orders *orders)
     pthread_mutex_unlock(&store->lock);
 }
 
-/* Returns whether more is left. */
-static bool expire_some(struct store *store)
-{
-    int64_t now_ms = store->now_ms;
-    int64_t swept = tables_sweep(store->db, LITTER_EXPIRED_RECORDS, now_ms, SWEEP_STEP);
-    swept += tables_sweep(store->db, LITTER_STALE_ANSWERS, now_ms, SWEEP_STEP);
-    swept +=
-        tables_sweep(store->db, LITTER_CLOSED_ESCALATIONS, now_ms - KEEP_CLOSED_MS, SWEEP_STEP);
-    return swept >= SWEEP_STEP;
-}
-
-/* Row by row, since one may hold megabytes. Returns whether more is left to do. */
-static bool make_room(struct store *store)
-{
-    enum litter litter = LITTER_EXPIRED_RECORDS;
-    for (int step = 0; step < SWEEP_STEP && litter < LITTER_KINDS; step++) {
-        store->full = false;
-        if (database_size(store->db) <= store->max_size)
-            return false;
-        bool expired = litter == LITTER_EXPIRED_RECORDS;
-        if (tables_sweep(store->db, litter, expired ? store->now_ms : NEVER_MS - 1, 1) == 0)
-            litter++;
-        else if (!expired)
-            store->report.evictions++;
-    }
-    store->full = litter == LITTER_KINDS;
-    return !store->full;
-}
-
-static void keep_up(struct store *store)
-{
-    int64_t now_ms = clock_now_ms(&store->clock);
-    bool due = now_ms >= store->upkeep_due_ms;
-    bool behind = due && expire_some(store);
-    behind |= make_room(store);
-    if (due || behind)
-        store->upkeep_due_ms = now_ms + (behind ? UPKEEP_BEHIND_MS : UPKEEP_EVERY_MS);
-}
-
-static void apply_all(struct store *store, struct orders *orders)
-{
-    struct orders applied = TAILQ_HEAD_INITIALIZER(applied);
-    for (struct order *order; (order = TAILQ_FIRST(orders));) {
-        TAILQ_REMOVE(orders, order, link);
-        if (database_problem(store->db) || order->type->apply(store, order))
-            TAILQ_INSERT_TAIL(&applied, order, link);
-    }
-    TAILQ_CONCAT(orders, &applied, link);
-}
-
-/* Returns the problem, if any. */
-static const char *transact(struct store *store, struct orders *orders)
-{
-    struct store_report *report = &store->report;
-    struct store_report before = *report;
-    bool idle = TAILQ_EMPTY(orders);
-    store->needs_recovery |= database_begin(store->db);
-    store->now_ms = clock_wall_ms(&store->clock);
-    if (idle && report->problem && report->problem != STORE_IS_FULL)
-        database_touch(store->db);
-    if (store->needs_recovery)
-        report->open_escalations = escalations_count_open(store->db);
-    unwritten_apply(store);
-    if (store->needs_recovery)
-        escalate_abandoned(store);
-    keep_up(store);
-    apply_all(store, orders);
-    report->size = database_size(store->db);
-
-    bool wrote = database_has_written(store->db);
-    const char *problem = database_commit(store->db);
-    if (problem) {
-        before.waiting = report->waiting;
-        *report = before;
-        escalation_list_free(&store->changed);
-    } else {
-        report->commits += wrote;
-        store->needs_recovery = false;
-        unwritten_forget(store);
-    }
-    report->open = database_is_open(store->db);
-    /* A round that only read has learned nothing about a full disk. */
-    if (problem || wrote || idle || report->problem != DISK_IS_FULL)
-        report->problem = !problem && store->full ? STORE_IS_FULL : problem;
-    return problem;
-}
-
-static bool needs_file(const struct store *store, const struct orders *orders)
-{
-    for (const struct order *order = TAILQ_FIRST(orders); order; order = TAILQ_NEXT(order, link))
-        if (order->type->creates)
-            return true;
-    return store->report.unwritten > 0 || database_exists(store->db);
-}
-
 static void publish(struct store *store)
 {
     pthread_mutex_lock(&store->lock);
@@ -197,11 +93,7 @@ static void publish(struct store *store)
 
 static void run_round(struct store *store, struct orders *orders)
 {
-    const char *problem = NULL;
-    if (needs_file(store, orders))
-        problem = transact(store, orders);
-    else
-        store->upkeep_due_ms = NEVER_MS;
+    const char *problem = store->shared ? shared_round(store, orders) : file_round(store, orders);
     for (struct order *order = TAILQ_FIRST(orders); order; order = TAILQ_NEXT(order, link)) {
         order->problem = problem ? problem : order->problem;
         store->report.failures += order->problem != NULL;
@@ -240,14 +132,14 @@ static void *run(void *context)
         }
         bool withdrawals = store->withdrawals;
         store->withdrawals = false;
-        last = store->stopping && store->queued == 0;
+        last = store->stopping && TAILQ_EMPTY(&orders);
         pthread_mutex_unlock(&store->lock);
 
         if (withdrawals)
             claims_end_withdrawn(store);
         if (store->upkeep_due_ms == NEVER_MS)
             store->upkeep_due_ms = 0;
-        if (!last || !TAILQ_EMPTY(&orders) || store->report.unwritten > 0)
+        if (!last || store->report.unwritten > 0)
             run_round(store, &orders);
     }
     return NULL;
@@ -262,7 +154,6 @@ struct store *store_new(const struct config *config, struct memory_budget *budge
     store_reconfigure(store, config);
     store->budget = budget;
     store->clock = clock_system();
-    store->db = database_new(store->path, &STORE_FORMAT);
     TAILQ_INIT(&store->queue);
     TAILQ_INIT(&store->waiting);
     TAILQ_INIT(&store->unwritten);
@@ -273,16 +164,11 @@ struct store *store_new(const struct config *config, struct memory_budget *budge
     pthread_cond_init(&store->wanted, &monotonic);
     pthread_condattr_destroy(&monotonic);
 
-    if (!database_exists(store->db))
-        store->report.problem = database_foresee_problem(store->db);
-    struct orders none = TAILQ_HEAD_INITIALIZER(none);
-    run_round(store, &none);
-    if (store->report.problem)
-        buffer_printf(warnings,
-                      "breakwater: warning: the store%s%s cannot be used: %s. Side effects that "
-                      "need a record will be refused; other calls are served.\n",
-                      config->store.path ? " " : "", config->store.path ? config->store.path : "",
-                      store->report.problem);
+    if (config->redis.host)
+        shared_open(store, config, warnings);
+    else
+        file_open(store, warnings);
+    publish(store);
     store->thread = process_start_thread("store", run, store);
     return store;
 }
@@ -304,7 +190,10 @@ void store_free(struct store *store)
     pthread_join(store->thread, NULL);
     unwritten_forget(store);
     daily_forget(store);
-    database_free(store->db);
+    if (store->shared)
+        shared_close(store);
+    else
+        database_free(store->db);
     escalation_list_free(&store->news);
     clock_free(&store->clock);
     pthread_cond_destroy(&store->wanted);

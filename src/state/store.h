@@ -9,7 +9,8 @@
 enum { STORED_ANSWER_MAX = 8 * 1024 * 1024, SENT_KEY_SIZE = 1025 };
 
 /* Starts its thread. An existing file is opened now, so that what a crash left is escalated; a new
- * one is made on first use. Appends a line to warnings if it will not be able to write. */
+ * one is made on first use. With config->redis it is shared by a fleet, and opens no file. Appends
+ * a line to warnings if it will not be able to write, or to keep what it writes. */
 struct store *store_new(const struct config *config, struct memory_budget *budget,
                         struct buffer *warnings);
 
@@ -62,6 +63,7 @@ struct intent {
     char sent_key[SENT_KEY_SIZE]; /* may be empty */
     struct digest place;          /* the target, which the upstream's name alone does not settle */
     struct digest evidence;       /* the headers that a verification would look it up by */
+    int64_t attempt_ms;           /* the longest that one attempt there lasts */
 };
 
 enum claim_result {
@@ -91,14 +93,22 @@ struct claim {
     struct stored_answer answer; /* with CLAIM_ANSWERED; the caller frees it */
     int64_t unsettled_ms;        /* with CLAIM_UNSETTLED: how long ago it was first claimed */
     bool other_request;          /* and whether it was for another request, under a derived key */
-    bool waited;                 /* for another call */
-    struct claim_state *state;   /* the store's own */
+    /* And until when (monotonic) its attempt may be under way on a replica that went silent; or 0.
+     */
+    int64_t busy_until_ms;
+    bool waited;               /* for another call */
+    struct claim_state *state; /* the store's own */
 };
 
 void store_claim(struct store *store, struct claim *claim);
 
 /* Stops the wait of a claim whose done has not run yet. It may still come with any result. */
 void store_withdraw(struct store *store, struct claim *claim);
+
+/* Whether a held claim is certain to be its caller's still. In a fleet it is not once its lease has
+ * gone unrenewed: no attempt may then start until store_redirect has succeeded. now_ms is
+ * monotonic. */
+bool store_claim_is_sure(const struct claim *claim, int64_t now_ms);
 
 /* Writes a held claim's changed intent. Uses task, not the claim's own. */
 void store_redirect(struct store *store, struct claim *claim, struct store_task *task);
@@ -151,7 +161,7 @@ struct stale_search {
 
 void store_find_stale(struct store *store, struct stale_search *search);
 
-/* The tokens of tenants that have a daily budget. */
+/* The tokens of tenants that have a daily budget. A shared store keeps none. */
 
 struct daily_tokens {
     char tenant[NAME_SIZE];
@@ -165,10 +175,15 @@ void store_add_daily_tokens(struct store *store, const char *tenant, int64_t day
 /* The one function here that waits for the disk. The caller frees the array. */
 struct daily_tokens *store_read_daily_tokens(struct store *store, int64_t day, size_t *count);
 
+enum { STORE_WARNING_KINDS = 2 };
+
 /* How it is doing, as of its last round of work. */
 struct store_report {
     const char *problem; /* NULL, or as in a task */
     bool open;
+    bool shared; /* it is in Redis, and has no size */
+    /* Each NULL, or static words on a setting of Redis that breaks a promise. */
+    const char *warnings[STORE_WARNING_KINDS];
     int64_t size; /* the bytes in use, which store.max_size limits */
     int64_t open_escalations;
     int64_t opened_escalations; /* since the start, like the next three */

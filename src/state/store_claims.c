@@ -1,5 +1,6 @@
 /* Who may run a request, who gets its stored answer, and who waits. Which call holds a record is
- * known only in memory: the file has one owner, and what a crash leaves running is escalated. */
+ * known in memory: a file has one owner, and what a crash leaves running is escalated. In a fleet
+ * the locks are in Redis too, and a stand-in takes here those that another replica holds. */
 #include "base/alloc.h"
 #include "state/store_parts.h"
 
@@ -14,22 +15,31 @@ static int compare_digests(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct digest));
 }
 
-static struct claim_state *holder_of(struct store *store, const struct digest *id)
+static void add_lock(struct store *store, struct claim_state *state, struct digest id)
 {
-    struct digest **found = (struct digest **)tfind(id, &store->locks, compare_digests);
-    return found ? CONTAINER_OF(*found, struct claim_lock, id)->holder : NULL;
-}
-
-static void lock(struct store *store, struct claim_state *state, struct digest id)
-{
-    if (holder_of(store, &id))
-        return;
     struct claim_lock *taken = &state->locks[state->lock_count++];
     *taken = (struct claim_lock){id, state};
     alloc_checked(tsearch(&taken->id, &store->locks, compare_digests));
 }
 
-static struct digest escalation_lock(const char *escalation)
+static struct claim_state *holder_of(struct store *store, const struct digest *id)
+{
+    struct digest **found = (struct digest **)tfind(id, &store->locks, compare_digests);
+    if (found)
+        return CONTAINER_OF(*found, struct claim_lock, id)->holder;
+    struct claim_state *stand_in = store->shared ? lease_stand_in(store, id) : NULL;
+    if (stand_in)
+        add_lock(store, stand_in, *id);
+    return stand_in;
+}
+
+static void lock(struct store *store, struct claim_state *state, struct digest id)
+{
+    if (!holder_of(store, &id))
+        add_lock(store, state, id);
+}
+
+struct digest escalation_lock(const char *escalation)
 {
     struct digest id = {0};
     bytes_store((char *)id.bytes, sizeof id.bytes, bytes_of(escalation));
@@ -71,6 +81,7 @@ void claims_end_withdrawn(struct store *store)
 
 void claim_let_go(struct store *store, struct claim_state *state)
 {
+    lease_forget(state);
     while (state->lock_count > 0)
         tdelete(&state->locks[--state->lock_count].id, &store->locks, compare_digests);
     if (state->waiter_count > 0)
@@ -81,6 +92,7 @@ void claim_state_free(struct claim_state *state)
 {
     free(state->session);
     buffer_free(&state->caller);
+    buffer_free(&state->lease);
     free(state);
 }
 
@@ -106,9 +118,9 @@ void claim_write(struct store *store, const struct claim_state *state, size_t i,
     answer = answer_to_keep(store, answer);
     /* A step that can be repeated is better run again than refused. */
     if (as == RECORD_DONE && is_checkpoint && !record.side_effect && !answer)
-        records_delete(store->db, &record.name.id);
+        store->tables->records_delete(store->db, &record.name.id);
     else
-        records_put(store->db, &record, answer);
+        store->tables->records_put(store->db, &record, answer);
 }
 
 /* What is stored under a claim's names. */
@@ -137,7 +149,7 @@ static void look_up(struct store *store, const struct claim_state *state, size_t
         findings->holder = holder;
         return;
     }
-    if (!records_get(store->db, name, store->now_ms, record))
+    if (!store->tables->records_get(store->db, name, store->now_ms, record))
         return;
     bool differs = asks_otherwise(state, record);
     if (differs && name->kind == RECORD_DERIVED && record->status / 100 == 4)
@@ -161,7 +173,7 @@ static void replay(struct store *store, struct claim_state *state, const struct 
     for (size_t i = 0; i < state->name_count && answer == ANSWER_ABSENT; i++) {
         if (!findings->found[i])
             continue;
-        answer = records_get_answer(store->db, &state->names[i].id, &claim->answer);
+        answer = store->tables->records_get_answer(store->db, &state->names[i].id, &claim->answer);
         claim->answer.age_ms = later(0, store->now_ms - findings->records[i].changed_ms);
     }
     if (answer == ANSWER_OVER_BUDGET) {
@@ -188,16 +200,23 @@ static void take_over(struct store *store, struct claim_state *state,
     state->record.claimed_ms = first->claimed_ms;
     state->record.expires_ms = first->expires_ms;
     memcpy(state->record.escalation, first->escalation, ESCALATION_ID_SIZE);
+    memcpy(state->earlier_sender, first->sender, ESCALATION_ID_SIZE);
     for (size_t i = 0; i < state->name_count; i++) {
         const struct record *own = findings->found[i] ? &findings->records[i] : first;
         memcpy(state->escalations[i], own->escalation, ESCALATION_ID_SIZE);
         state->record.expires_ms = later(state->record.expires_ms, own->expires_ms);
+        state->record.busy_until_ms = later(state->record.busy_until_ms, own->busy_until_ms);
+        if (strcmp(own->sender, first->sender) != 0)
+            state->earlier_sender[0] = '\0';
         lock(store, state, escalation_lock(own->escalation));
         if (own->name.kind == RECORD_DERIVED && asks_otherwise(state, own)) {
             claim->other_request = true;
             state->sent_fingerprint = own->fingerprint;
         }
     }
+    if (state->record.busy_until_ms > 0)
+        claim->busy_until_ms =
+            later(0, clock_now_ms(&store->clock) + state->record.busy_until_ms - store->now_ms);
 }
 
 static void grant(struct store *store, struct claim_state *state, const struct findings *findings)
@@ -211,6 +230,8 @@ static void grant(struct store *store, struct claim_state *state, const struct f
         if (state->record.side_effect)
             claim_write(store, state, i, as, NULL);
     }
+    if (store->shared)
+        lease_take(store, state);
 }
 
 /* False when too many wait already. */
@@ -245,15 +266,71 @@ static bool apply_claim(struct store *store, struct order *order)
     else if (findings.done)
         replay(store, state, &findings);
     else if (store->full && !findings.unsettled)
-        order->problem = STORE_IS_FULL;
+        order->problem = store->full;
     else
         grant(store, state, &findings);
     return true;
 }
 
+/* Sets all that apply_claim changes, except waited. */
+static void begin(struct claim_state *state)
+{
+    struct claim *claim = state->claim;
+    claim->result = CLAIM_FAILED;
+    claim->intent = state->own_intent;
+    claim->other_request = false;
+    claim->busy_until_ms = 0;
+    state->sent_fingerprint = claim->fingerprint;
+    state->earlier_sender[0] = '\0';
+    memset(state->escalations, 0, sizeof state->escalations);
+    state->record = (struct record){
+        .fingerprint = claim->fingerprint,
+        .side_effect = claim->side_effect,
+        .expires_ms = NEVER_MS,
+        .keep_ms = claim->keep_ms,
+        .intent = claim->intent,
+        .request = state->request,
+        .session = state->session,
+        .caller = buffer_text(&state->caller),
+    };
+    memcpy(state->record.sender, state->token, ESCALATION_ID_SIZE);
+}
+
+static void retract_claim(struct store *store, struct order *order)
+{
+    struct claim_state *state = CONTAINER_OF(order, struct claim_state, order);
+    claim_let_go(store, state);
+    stored_answer_free(&state->claim->answer);
+    buffer_free(&state->lease);
+    begin(state);
+}
+
+/* The state itself is the asking thread's to free. */
+static struct claim_state *copy_for_undoing(struct claim_state *state)
+{
+    struct claim_state *copy = alloc_zeroed(1, sizeof *copy);
+    *copy = (struct claim_state){.name_count = state->name_count,
+                                 .record = state->record,
+                                 .sent_fingerprint = state->sent_fingerprint,
+                                 .session = state->session,
+                                 .caller = state->caller,
+                                 .lease = state->lease};
+    memcpy(copy->names, state->names, sizeof copy->names);
+    memcpy(copy->escalations, state->escalations, sizeof copy->escalations);
+    memcpy(copy->token, state->token, sizeof copy->token);
+    memcpy(copy->earlier_sender, state->earlier_sender, sizeof copy->earlier_sender);
+    copy->record.request = NULL;
+    state->session = NULL;
+    state->caller = state->lease = (struct buffer){0};
+    return copy;
+}
+
 static void finish_claim(struct store *store, struct order *order)
 {
     struct claim_state *state = CONTAINER_OF(order, struct claim_state, order);
+    if (order->in_doubt && state->lease.len > 0)
+        unwritten_add_undoing(store, copy_for_undoing(state),
+                              state->claim->result == CLAIM_UNSETTLED);
     if (order->problem) {
         state->claim->result = CLAIM_FAILED;
         stored_answer_free(&state->claim->answer);
@@ -275,29 +352,22 @@ static void on_claim_back(struct job *job)
 
 void store_claim(struct store *store, struct claim *claim)
 {
-    static const struct order_type type = {true, apply_claim, finish_claim};
+    static const struct order_type type = {true, apply_claim, finish_claim, retract_claim};
     assert(claim->name_count >= 1 && claim->name_count <= CLAIM_MAX_NAMES);
     struct claim_state *state = alloc_zeroed(1, sizeof *state);
-    state->order = (struct order){.type = &type, .task = &claim->task};
+    state->order = (struct order){.type = &type, .task = &claim->task, .subject = state};
     state->claim = claim;
-    state->sent_fingerprint = claim->fingerprint;
+    state->own_intent = claim->intent;
+    state->sure_until_ms = NEVER_MS;
+    escalation_make_id(state->token);
     state->name_count = claim->name_count;
     memcpy(state->names, claim->names, sizeof state->names);
     memcpy(state->request, claim->ledger->request_id, sizeof state->request);
     state->session = bytes_copy(bytes_of(claim->ledger->session));
     write_caller(&state->caller, claim->ledger);
-    state->record = (struct record){
-        .fingerprint = claim->fingerprint,
-        .side_effect = claim->side_effect,
-        .expires_ms = NEVER_MS,
-        .keep_ms = claim->keep_ms,
-        .intent = claim->intent,
-        .request = state->request,
-        .session = state->session,
-        .caller = buffer_text(&state->caller),
-    };
+    begin(state);
     claim->state = state;
-    claim->waited = claim->other_request = false;
+    claim->waited = false;
     claim->answer = (struct stored_answer){.body.budget = store->budget};
     task_expect(&claim->task);
     claim->task.job.done = on_claim_back;
@@ -313,6 +383,11 @@ void store_withdraw(struct store *store, struct claim *claim)
     pthread_mutex_unlock(&store->lock);
 }
 
+bool store_claim_is_sure(const struct claim *claim, int64_t now_ms)
+{
+    return now_ms < claim->state->sure_until_ms;
+}
+
 struct redirection {
     struct order order;
     struct claim_state *state;
@@ -323,8 +398,14 @@ static bool apply_redirection(struct store *store, struct order *order)
 {
     struct redirection *redirection = CONTAINER_OF(order, struct redirection, order);
     struct claim_state *state = redirection->state;
+    if (store->shared && !lease_is_kept(store, state)) {
+        order->problem = "this replica has lost the key's lease";
+        return true;
+    }
+    if (store->shared)
+        lease_extend(store, state);
     for (size_t i = 0; i < state->name_count; i++)
-        records_redirect(store->db, &state->names[i].id, &redirection->intent);
+        store->tables->records_redirect(store->db, &state->names[i].id, &redirection->intent);
     return true;
 }
 
@@ -340,9 +421,11 @@ static void finish_redirection(struct store *store, struct order *order)
 
 void store_redirect(struct store *store, struct claim *claim, struct store_task *task)
 {
-    static const struct order_type type = {true, apply_redirection, finish_redirection};
+    static const struct order_type type = {
+        .creates = true, .apply = apply_redirection, .finish = finish_redirection};
     struct redirection *redirection = alloc_zeroed(1, sizeof *redirection);
-    *redirection = (struct redirection){{.type = &type, .task = task}, claim->state, claim->intent};
+    *redirection = (struct redirection){
+        {.type = &type, .task = task, .subject = claim->state}, claim->state, claim->intent};
     task_expect(task);
     store_enqueue(store, &redirection->order, SIZE_MAX);
 }

@@ -83,7 +83,8 @@ static void finish_saving(struct store *store, struct order *order)
 
 void daily_save(struct store *store)
 {
-    static const struct order_type type = {true, apply_saving, finish_saving};
+    static const struct order_type type = {
+        .creates = true, .apply = apply_saving, .finish = finish_saving};
     pthread_mutex_lock(&store->lock);
     bool needed = store->daily.count > 0 && !store->daily.ordered;
     store->daily.ordered |= needed;
@@ -102,6 +103,8 @@ void daily_forget(struct store *store)
 
 void store_add_daily_tokens(struct store *store, const char *tenant, int64_t day, int64_t tokens)
 {
+    if (store->shared)
+        return;
     struct daily_tokens row = {.day = day, .tokens = tokens};
     bytes_store(row.tenant, sizeof row.tenant, bytes_of(tenant));
     pthread_mutex_lock(&store->lock);
@@ -134,7 +137,10 @@ static void finish_reading(struct store *store, struct order *order)
 
 struct daily_tokens *store_read_daily_tokens(struct store *store, int64_t day, size_t *count)
 {
-    static const struct order_type type = {false, apply_reading, finish_reading};
+    static const struct order_type type = {.apply = apply_reading, .finish = finish_reading};
+    *count = 0;
+    if (store->shared)
+        return NULL;
     struct reading reading = {.order.type = &type, .day = day};
     sem_init(&reading.finished, 0, 0);
     store_enqueue(store, &reading.order, SIZE_MAX);

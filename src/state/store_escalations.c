@@ -54,11 +54,17 @@ void escalation_make_id(char id[ESCALATION_ID_SIZE])
 
 void escalation_open(struct store *store, const struct escalation_record *draft)
 {
+    struct escalation_list known = {0};
+    store->tables->escalations_find(store->db, FIND_BY_ID, draft->id, 1, &known);
+    bool is_taken = known.count > 0;
+    escalation_list_free(&known);
+    if (is_taken)
+        return;
     struct escalation_record record = *draft;
     record.opened_ms = store->now_ms;
     record.closed_ms = NEVER_MS;
     record.notice_due_ms = store->notifies ? store->now_ms : NEVER_MS;
-    escalations_put(store->db, &record);
+    store->tables->escalations_put(store->db, &record);
     escalation_list_add(&store->changed, &record);
     store->report.open_escalations++;
     store->report.opened_escalations++;
@@ -75,21 +81,21 @@ static void close_as(struct store *store, struct escalation_record *record,
     store->report.open_escalations -= record->state == ESCALATION_OPEN;
     record->state = state;
     record->closed_ms = store->now_ms;
-    escalations_put(store->db, record);
+    store->tables->escalations_put(store->db, record);
     escalation_list_add(&store->changed, record);
     if (state == ESCALATION_EXECUTED)
-        records_mark_done(store->db, record->id, store->now_ms, answer);
+        store->tables->records_mark_done(store->db, record->id, store->now_ms, answer);
     else if (state == ESCALATION_NOT_EXECUTED)
-        records_free(store->db, record->id);
+        store->tables->records_free(store->db, record->id);
     else
-        records_start_expiry(store->db, record->id, store->now_ms);
+        store->tables->records_start_expiry(store->db, record->id, store->now_ms);
 }
 
 void escalation_close_verified(struct store *store, const char *id, enum escalation_state state,
                                const struct stored_answer *answer)
 {
     struct escalation_list found = {0};
-    escalations_find(store->db, FIND_BY_ID, id, 1, &found);
+    store->tables->escalations_find(store->db, FIND_BY_ID, id, 1, &found);
     if (found.count > 0 && can_be_resolved(found.items)) {
         found.items->verified = true;
         close_as(store, found.items, state, answer);
@@ -97,54 +103,43 @@ void escalation_close_verified(struct store *store, const char *id, enum escalat
     escalation_list_free(&found);
 }
 
-static void escalate_request(struct store *store, const struct running_record *record, char *id)
+void escalate_interrupted(struct store *store, const char *id, const char *cause,
+                          const char *upstream, const char *caller)
 {
     struct buffer summary = {0};
     buffer_printf(&summary,
-                  "Breakwater stopped while a side effect was under way at %s. Whether it took "
-                  "effect is unknown.",
-                  record->upstream[0] ? record->upstream : "an upstream");
+                  "%s while a side effect was under way at %s. Whether it took effect is unknown.",
+                  cause, upstream[0] ? upstream : "an upstream");
     struct escalation_record draft = {
         .effect_unknown = true,
         .error = error_code_name(ERROR_OUTCOME_UNKNOWN),
         .summary = buffer_text(&summary),
-        .caller = record->caller,
+        .caller = caller,
         .tried = "[]",
     };
-    escalation_make_id(draft.id);
+    bytes_store(draft.id, sizeof draft.id, bytes_of(id));
     escalation_open(store, &draft);
-    memcpy(id, draft.id, sizeof draft.id);
     buffer_free(&summary);
-}
-
-void escalate_abandoned(struct store *store)
-{
-    size_t count = 0;
-    struct running_record *records = records_running(store->db, &count);
-    const char *request = NULL;
-    char id[ESCALATION_ID_SIZE];
-    for (size_t i = 0; i < count; i++) {
-        if (!record_is_held(store, &records[i].id)) {
-            if (!request || strcmp(request, records[i].request) != 0)
-                escalate_request(store, &records[i], id);
-            request = records[i].request;
-            records_mark_unknown(store->db, &records[i].id, id, store->now_ms);
-        }
-        free(records[i].caller);
-    }
-    free(records);
 }
 
 static bool apply_search(struct store *store, struct order *order)
 {
     struct escalation_search *search = CONTAINER_OF(order->task, struct escalation_search, task);
-    escalations_find(store->db, search->filter, search->id, search->limit, &search->found);
+    store->tables->escalations_find(store->db, search->filter, search->id, search->limit,
+                                    &search->found);
+    search->now_ms = store->now_ms;
     return true;
+}
+
+static void retract_search(struct store *store, struct order *order)
+{
+    (void)store;
+    escalation_list_free(&CONTAINER_OF(order->task, struct escalation_search, task)->found);
 }
 
 void store_find_escalations(struct store *store, struct escalation_search *search)
 {
-    static const struct order_type type = {.apply = apply_search};
+    static const struct order_type type = {.apply = apply_search, .retract = retract_search};
     search->found = (struct escalation_list){0};
     store_ask(store, &type, &search->task);
 }
@@ -167,15 +162,24 @@ static enum resolution_result resolve(struct store *store, struct escalation_rec
 static bool apply_resolution(struct store *store, struct order *order)
 {
     struct resolution *resolution = CONTAINER_OF(order->task, struct resolution, task);
-    escalations_find(store->db, FIND_BY_ID, resolution->id, 1, &resolution->found);
+    store->tables->escalations_find(store->db, FIND_BY_ID, resolution->id, 1, &resolution->found);
     if (resolution->found.count > 0)
         resolution->result = resolve(store, resolution->found.items, resolution->state);
     return true;
 }
 
+static void retract_resolution(struct store *store, struct order *order)
+{
+    (void)store;
+    struct resolution *resolution = CONTAINER_OF(order->task, struct resolution, task);
+    resolution->result = RESOLUTION_NOT_FOUND;
+    escalation_list_free(&resolution->found);
+}
+
 void store_resolve_escalation(struct store *store, struct resolution *resolution)
 {
-    static const struct order_type type = {.apply = apply_resolution};
+    static const struct order_type type = {.apply = apply_resolution,
+                                           .retract = retract_resolution};
     resolution->result = RESOLUTION_NOT_FOUND;
     resolution->found = (struct escalation_list){0};
     store_ask(store, &type, &resolution->task);
@@ -184,7 +188,9 @@ void store_resolve_escalation(struct store *store, struct resolution *resolution
 static bool apply_notice(struct store *store, struct order *order)
 {
     const struct notice_result *result = CONTAINER_OF(order->task, struct notice_result, task);
-    escalations_note_notice(store->db, result->id, result->next_due_ms);
+    bool again = result->again_in_ms != NEVER_MS;
+    store->tables->escalations_note_notice(store->db, result->id,
+                                           again ? store->now_ms + result->again_in_ms : NEVER_MS);
     return true;
 }
 
@@ -234,14 +240,24 @@ static bool apply_session(struct store *store, struct order *order)
 {
     struct session_search *search = CONTAINER_OF(order->task, struct session_search, task);
     if (search->forget)
-        search->forgotten = checkpoints_forget(store->db, search->session);
-    checkpoints_find(store->db, store->now_ms, search);
+        search->forgotten += store->tables->checkpoints_forget(store->db, search->session);
+    store->tables->checkpoints_find(store->db, store->now_ms, search);
     return true;
+}
+
+static void retract_session(struct store *store, struct order *order)
+{
+    (void)store;
+    struct session_search *search = CONTAINER_OF(order->task, struct session_search, task);
+    session_search_free(search);
+    search->checkpoints = NULL;
+    search->count = 0;
 }
 
 void store_find_session(struct store *store, struct session_search *search)
 {
-    static const struct order_type type = {.apply = apply_session};
+    static const struct order_type type = {.apply = apply_session, .retract = retract_session};
+    search->forgotten = 0;
     store_ask(store, &type, &search->task);
 }
 

@@ -1,5 +1,6 @@
 /* store_parts.h: what the files behind store.h share. The store's thread works in rounds: it takes
- * the orders that have queued up, applies them in one transaction, and then finishes each. */
+ * the orders that have queued up, applies them in one transaction, and then finishes each. The
+ * orders decide, and are the same for a file (store_file.c) and for Redis (shared.h). */
 #pragma once
 #include "state/tables.h"
 
@@ -15,12 +16,16 @@ struct order_type {
     /* Optional. After the transaction, or instead of it; sees to the order's memory and its task.
      * By default the order is freed and the task handed back. */
     void (*finish)(struct store *store, struct order *order);
+    /* Optional. Another replica changed what it read: undoes apply, which will run again. */
+    void (*retract)(struct store *store, struct order *order);
 };
 
 struct order {
     const struct order_type *type;
-    struct store_task *task; /* optional */
-    const char *problem;     /* its own, or else the round's */
+    struct store_task *task;           /* optional */
+    const char *problem;               /* its own, or else the round's */
+    bool in_doubt;                     /* it failed, but Redis may have applied it */
+    const struct claim_state *subject; /* optional: the claim whose records it will read */
     TAILQ_ENTRY(order) link;
 };
 
@@ -53,11 +58,15 @@ struct store {
     struct unsaved_daily daily;
 
     /* The rest is the store's thread's alone. */
-    struct database *db;
+    const struct tables *tables;
+    void *db;              /* theirs */
+    struct shared *shared; /* NULL with a file */
     struct clock clock;
     int64_t now_ms;        /* the round's wall time */
     int64_t upkeep_due_ms; /* monotonic */
-    bool full;
+    const char *full;      /* NULL, or why no new claim is granted */
+    atomic_bool cramped;   /* only small answers are kept */
+    bool sparing;          /* no stale answers are */
     bool needs_recovery;
     struct store_report report;
     struct escalation_list changed; /* in this round */
@@ -66,7 +75,20 @@ struct store {
     struct orders unwritten;        /* settlements */
 };
 
-enum { QUEUE_MAX = 16384 };
+enum {
+    QUEUE_MAX = 16384,
+    ROUND_MAX_ORDERS = 256,
+    SMALL_ANSWER = 16 * 1024,
+    KEEP_CLOSED_MS = 7 * 24 * 3600 * 1000,
+};
+
+/* store_file.c and store_shared.c. A round returns its problem, if any, and leaves in orders those
+ * that are to be finished. */
+void file_open(struct store *store, struct buffer *warnings);
+const char *file_round(struct store *store, struct orders *orders);
+void shared_open(struct store *store, const struct config *config, struct buffer *warnings);
+const char *shared_round(struct store *store, struct orders *orders);
+void shared_close(struct store *store);
 
 /* On the asking thread. With limit orders queued already it is finished at once, as failed. */
 void store_enqueue(struct store *store, struct order *order, size_t limit);
@@ -81,7 +103,6 @@ void store_requeue(struct store *store, struct orders *orders);
 void task_expect(struct store_task *task);
 void task_hand_back(struct store_task *task, const char *problem);
 
-extern const char STORE_IS_FULL[];
 extern const char NO_MEMORY_FOR_ANSWER[];
 
 /* NULL for one that is too large to keep. */
@@ -116,7 +137,19 @@ struct claim_state {
     char request[REQUEST_ID_SIZE];
     char *session;
     struct buffer caller;
+    struct intent own_intent; /* as it was asked for */
+    /* Names the claim, and the escalation that it opens: whichever replica does that. */
+    char token[ESCALATION_ID_SIZE];
+    char earlier_sender[ESCALATION_ID_SIZE]; /* if all the records that it took over had the same */
+
+    /* In a fleet. */
+    struct buffer lease;
+    _Atomic int64_t sure_until_ms; /* monotonic */
+    struct claim_states *list;     /* optional */
+    TAILQ_ENTRY(claim_state) link;
 };
+
+struct digest escalation_lock(const char *escalation);
 
 bool record_is_held(struct store *store, const struct digest *id);
 bool escalation_is_held(struct store *store, const char *id);
@@ -134,6 +167,36 @@ void claims_end_withdrawn(struct store *store);
 void unwritten_apply(struct store *store);
 void unwritten_forget(struct store *store);
 
+/* Frees one that has been taken off the list. */
+void unwritten_drop(struct store *store, struct order *order);
+
+/* Keeps one that takes back a claim which failed, and which Redis may have granted all the same. */
+void unwritten_add_undoing(struct store *store, struct claim_state *state, bool took_over);
+
+/* shared_leases.c: for a fleet's store only. */
+
+/* A new state that stands for the replica which holds id, for the caller to lock; NULL if none. */
+struct claim_state *lease_stand_in(struct store *store, const struct digest *id);
+
+/* For the locks that the claim has taken. It is renewed until lease_forget. */
+void lease_take(struct store *store, struct claim_state *state);
+void lease_forget(struct claim_state *state);
+bool lease_is_kept(struct store *store, const struct claim_state *state);
+void lease_extend(struct store *store, const struct claim_state *state);
+
+/* Returns whether it was still kept. */
+bool lease_give_up(struct store *store, const struct claim_state *state);
+
+/* shared_late.c: for a side effect whose lease was not kept. */
+void late_settle(struct store *store, const struct claim_state *state, enum settled_as as,
+                 const struct stored_answer *answer);
+
+/* Whether no other call has written or holds its records. */
+bool late_records_are_vacant(struct store *store, const struct claim_state *state);
+
+/* Its attempt is over, though its effect stays unknown. */
+void late_note_end(struct store *store, const struct claim_state *state);
+
 /* store_daily.c: the tokens that have not been written. */
 void daily_save(struct store *store);
 void daily_forget(struct store *store);
@@ -141,15 +204,16 @@ void daily_forget(struct store *store);
 /* store_escalations.c */
 void escalation_make_id(char id[ESCALATION_ID_SIZE]);
 
-/* Takes the id, effect_unknown and the texts from draft. */
+/* Takes the id, effect_unknown and the texts from draft. Does nothing if that id is taken. */
 void escalation_open(struct store *store, const struct escalation_record *draft);
 
 /* Closes it as a later call has found out, and settles its records. answer is optional. */
 void escalation_close_verified(struct store *store, const char *id, enum escalation_state state,
                                const struct stored_answer *answer);
 
-/* Escalates the side effects that are stored as running, and that no call holds. */
-void escalate_abandoned(struct store *store);
+/* For a side effect whose call never ended. cause begins the summary. */
+void escalate_interrupted(struct store *store, const char *id, const char *cause,
+                          const char *upstream, const char *caller);
 
 /* Tells the watch of this round's changes. The store is locked. */
 void escalations_publish(struct store *store);

@@ -32,8 +32,9 @@ static void name_variant(struct stale_name *name, const struct headers *request)
 static bool apply_keeping(struct store *store, struct order *order)
 {
     struct keeping *keeping = CONTAINER_OF(order, struct keeping, order);
-    if (!store->full)
-        stale_put(store->db, &keeping->name, &keeping->answer, store->now_ms, keeping->keep_ms);
+    if (!store->full && !store->sparing)
+        store->tables->stale_put(store->db, &keeping->name, &keeping->answer, store->now_ms,
+                                 keeping->keep_ms);
     return true;
 }
 
@@ -49,7 +50,8 @@ static void finish_keeping(struct store *store, struct order *order)
 void store_keep_stale(struct store *store, const struct digest *id, const struct headers *request,
                       struct stored_answer *answer, int64_t keep_ms)
 {
-    static const struct order_type type = {true, apply_keeping, finish_keeping};
+    static const struct order_type type = {
+        .creates = true, .apply = apply_keeping, .finish = finish_keeping};
     if (!answer_to_keep(store, answer) ||
         headers_have_token(&answer->headers, "Vary", BYTES("*"))) {
         stored_answer_free(answer);
@@ -71,10 +73,10 @@ static bool apply_search(struct store *store, struct order *order)
 {
     struct stale_search *search = CONTAINER_OF(order->task, struct stale_search, task);
     struct stale_name name = {.id = search->id};
-    stale_get_vary(store->db, &name);
+    store->tables->stale_get_vary(store->db, &name);
     name_variant(&name, &search->request);
-    enum answer_found found =
-        stale_get(store->db, &name, store->now_ms, search->max_age_ms, &search->answer);
+    enum answer_found found = store->tables->stale_get(store->db, &name, store->now_ms,
+                                                       search->max_age_ms, &search->answer);
     search->found = found == ANSWER_READ;
     if (found == ANSWER_OVER_BUDGET)
         order->problem = NO_MEMORY_FOR_ANSWER;
@@ -82,9 +84,15 @@ static bool apply_search(struct store *store, struct order *order)
     return true;
 }
 
+static void retract_search(struct store *store, struct order *order)
+{
+    (void)store;
+    stored_answer_free(&CONTAINER_OF(order->task, struct stale_search, task)->answer);
+}
+
 void store_find_stale(struct store *store, struct stale_search *search)
 {
-    static const struct order_type type = {.apply = apply_search};
+    static const struct order_type type = {.apply = apply_search, .retract = retract_search};
     search->found = false;
     search->answer = (struct stored_answer){.body.budget = store->budget};
     store_ask(store, &type, &search->task);

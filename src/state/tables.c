@@ -90,8 +90,8 @@ static enum answer_found read_answer(struct rows *rows, struct stored_answer *an
     return held_append(&answer->body, rows_bytes(rows)) ? ANSWER_READ : ANSWER_OVER_BUDGET;
 }
 
-bool records_get(struct database *db, const struct record_name *name, int64_t now_ms,
-                 struct record *record)
+static bool records_get(void *db, const struct record_name *name, int64_t now_ms,
+                        struct record *record)
 {
     struct rows *rows = database_query(
         db,
@@ -118,8 +118,12 @@ bool records_get(struct database *db, const struct record_name *name, int64_t no
     return found;
 }
 
-void records_put(struct database *db, const struct record *record,
-                 const struct stored_answer *answer)
+static void records_delete(void *db, const struct digest *id)
+{
+    database_run(db, "DELETE FROM records WHERE id = ?", VALUES(DIGEST(id)));
+}
+
+static void records_put(void *db, const struct record *record, const struct stored_answer *answer)
 {
     size_t open_len = record->state == RECORD_DONE ? 0 : sizeof(struct digest);
     struct bytes place = bytes_take(digest_bytes(&record->intent.place), open_len);
@@ -141,12 +145,7 @@ void records_put(struct database *db, const struct record *record,
     buffer_free(&lines);
 }
 
-void records_delete(struct database *db, const struct digest *id)
-{
-    database_run(db, "DELETE FROM records WHERE id = ?", VALUES(DIGEST(id)));
-}
-
-void records_redirect(struct database *db, const struct digest *id, const struct intent *intent)
+static void records_redirect(void *db, const struct digest *id, const struct intent *intent)
 {
     database_run(db,
                  "UPDATE records SET upstream = ?, sent_key = ?, place = ?, evidence = ?"
@@ -155,8 +154,8 @@ void records_redirect(struct database *db, const struct digest *id, const struct
                         DIGEST(&intent->evidence), DIGEST(id)));
 }
 
-enum answer_found records_get_answer(struct database *db, const struct digest *id,
-                                     struct stored_answer *answer)
+static enum answer_found records_get_answer(void *db, const struct digest *id,
+                                            struct stored_answer *answer)
 {
     struct rows *rows = database_query(db,
                                        "SELECT " ANSWER_COLUMNS " FROM answers"
@@ -168,8 +167,8 @@ enum answer_found records_get_answer(struct database *db, const struct digest *i
     return found;
 }
 
-void records_mark_done(struct database *db, const char *escalation, int64_t now_ms,
-                       const struct stored_answer *answer)
+static void records_mark_done(void *db, const char *escalation, int64_t now_ms,
+                              const struct stored_answer *answer)
 {
     if (answer) {
         struct buffer lines = header_lines(&answer->headers);
@@ -185,12 +184,12 @@ void records_mark_done(struct database *db, const char *escalation, int64_t now_
                  VALUES(NUMBER(now_ms), NUMBER(answer ? answer->status : 0), TEXT(escalation)));
 }
 
-void records_free(struct database *db, const char *escalation)
+static void records_free(void *db, const char *escalation)
 {
     database_run(db, "DELETE FROM records WHERE escalation = ?", VALUES(TEXT(escalation)));
 }
 
-void records_start_expiry(struct database *db, const char *escalation, int64_t now_ms)
+static void records_start_expiry(void *db, const char *escalation, int64_t now_ms)
 {
     database_run(db, "UPDATE records SET expires_ms = ? + keep_ms WHERE escalation = ?",
                  VALUES(NUMBER(now_ms), TEXT(escalation)));
@@ -224,12 +223,12 @@ void records_mark_unknown(struct database *db, const struct digest *id, const ch
 
 #define OF_SESSION " FROM records WHERE " IS_CHECKPOINT " AND session = ?"
 
-int64_t checkpoints_forget(struct database *db, const char *session)
+static int64_t checkpoints_forget(void *db, const char *session)
 {
     return database_run(db, "DELETE" OF_SESSION " AND state = " DONE, VALUES(TEXT(session)));
 }
 
-void checkpoints_find(struct database *db, int64_t now_ms, struct session_search *search)
+static void checkpoints_find(void *db, int64_t now_ms, struct session_search *search)
 {
     search->total = database_number(db, "SELECT count(*)" OF_SESSION " AND expires_ms > ?",
                                     VALUES(TEXT(search->session), NUMBER(now_ms)));
@@ -253,7 +252,7 @@ void checkpoints_find(struct database *db, int64_t now_ms, struct session_search
     }
 }
 
-void escalations_put(struct database *db, const struct escalation_record *record)
+static void escalations_put(void *db, const struct escalation_record *record)
 {
     database_run(db,
                  "INSERT INTO escalations VALUES (NULL, ?,?,?,?,?,?,?,?,?,?,?,?)"
@@ -267,8 +266,8 @@ void escalations_put(struct database *db, const struct escalation_record *record
 
 #define ESCALATIONS(which) "SELECT * FROM escalations " which " LIMIT ?2"
 
-void escalations_find(struct database *db, enum escalation_filter filter, const char *id,
-                      int64_t limit, struct escalation_list *found)
+static void escalations_find(void *db, enum escalation_filter filter, const char *id, int64_t limit,
+                             struct escalation_list *found)
 {
     static const char *const queries[] = {
         [FIND_OPEN] = ESCALATIONS("WHERE closed_ms = " NEVER " ORDER BY number DESC"),
@@ -297,7 +296,7 @@ void escalations_find(struct database *db, enum escalation_filter filter, const 
     }
 }
 
-void escalations_note_notice(struct database *db, const char *id, int64_t next_due_ms)
+static void escalations_note_notice(void *db, const char *id, int64_t next_due_ms)
 {
     database_run(db, "UPDATE escalations SET notices = notices + 1, notice_due_ms = ? WHERE id = ?",
                  VALUES(NUMBER(next_due_ms), TEXT(id)));
@@ -308,8 +307,8 @@ int64_t escalations_count_open(struct database *db)
     return database_number(db, "SELECT count(*) FROM escalations WHERE closed_ms = " NEVER, NULL);
 }
 
-void stale_put(struct database *db, const struct stale_name *name,
-               const struct stored_answer *answer, int64_t now_ms, int64_t keep_ms)
+static void stale_put(void *db, const struct stale_name *name, const struct stored_answer *answer,
+                      int64_t now_ms, int64_t keep_ms)
 {
     struct buffer lines = header_lines(&answer->headers);
     database_run(db, "REPLACE INTO stale VALUES (NULL, ?,?,?,?,?, ?,?,?,?,?,?,?)",
@@ -318,7 +317,7 @@ void stale_put(struct database *db, const struct stale_name *name,
     buffer_free(&lines);
 }
 
-void stale_get_vary(struct database *db, struct stale_name *name)
+static void stale_get_vary(void *db, struct stale_name *name)
 {
     struct rows *rows =
         database_query(db, "SELECT vary FROM stale WHERE id = ? ORDER BY number DESC LIMIT 1",
@@ -327,8 +326,8 @@ void stale_get_vary(struct database *db, struct stale_name *name)
         buffer_append(&name->vary, rows_bytes(rows));
 }
 
-enum answer_found stale_get(struct database *db, const struct stale_name *name, int64_t now_ms,
-                            int64_t max_age_ms, struct stored_answer *answer)
+static enum answer_found stale_get(void *db, const struct stale_name *name, int64_t now_ms,
+                                   int64_t max_age_ms, struct stored_answer *answer)
 {
     struct rows *rows =
         database_query(db,
@@ -342,6 +341,25 @@ enum answer_found stale_get(struct database *db, const struct stale_name *name, 
     }
     return found;
 }
+
+const struct tables FILE_TABLES = {
+    .records_get = records_get,
+    .records_put = records_put,
+    .records_delete = records_delete,
+    .records_redirect = records_redirect,
+    .records_get_answer = records_get_answer,
+    .records_mark_done = records_mark_done,
+    .records_free = records_free,
+    .records_start_expiry = records_start_expiry,
+    .checkpoints_forget = checkpoints_forget,
+    .checkpoints_find = checkpoints_find,
+    .escalations_put = escalations_put,
+    .escalations_find = escalations_find,
+    .escalations_note_notice = escalations_note_notice,
+    .stale_put = stale_put,
+    .stale_get_vary = stale_get_vary,
+    .stale_get = stale_get,
+};
 
 void daily_prepare(struct database *db, int64_t today)
 {

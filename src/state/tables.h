@@ -3,8 +3,6 @@
 #include "state/database.h"
 #include "state/escalations.h"
 
-extern const struct database_format STORE_FORMAT;
-
 /* These numbers are stored. */
 enum record_state { RECORD_RUNNING, RECORD_UNKNOWN, RECORD_DONE };
 
@@ -20,33 +18,64 @@ struct record {
     int64_t keep_ms;
     char escalation[ESCALATION_ID_SIZE];
     struct intent intent;
-    /* These three are borrowed, and only written. */
+    /* Only Redis keeps these two: the token of the last claim that may have sent the request, and
+     * until when an attempt of one that lost its lease may be under way. */
+    char sender[ESCALATION_ID_SIZE];
+    int64_t busy_until_ms;
+    /* These three are borrowed, and records_get may leave them out. */
     const char *request;
     const char *session;
     const char *caller;
 };
 
-/* An expired one is not found. */
-bool records_get(struct database *db, const struct record_name *name, int64_t now_ms,
-                 struct record *record);
-
-/* Replaces the record and its answer, which is optional. */
-void records_put(struct database *db, const struct record *record,
-                 const struct stored_answer *answer);
-void records_delete(struct database *db, const struct digest *id);
-void records_redirect(struct database *db, const struct digest *id, const struct intent *intent);
-
 enum answer_found { ANSWER_ABSENT, ANSWER_READ, ANSWER_OVER_BUDGET };
 
-/* answer starts empty, with the budget of its body set. */
-enum answer_found records_get_answer(struct database *db, const struct digest *id,
-                                     struct stored_answer *answer);
+struct stale_name {
+    struct digest id;
+    struct digest variant; /* of the id, vary, and the request's values for it */
+    struct buffer vary;
+};
 
-/* These three act on all the records of one escalation. */
-void records_mark_done(struct database *db, const char *escalation, int64_t now_ms,
-                       const struct stored_answer *answer);
-void records_free(struct database *db, const char *escalation);
-void records_start_expiry(struct database *db, const char *escalation, int64_t now_ms);
+/* What the file and Redis both keep. db is a database or a batch. */
+struct tables {
+    /* An expired one is not found. */
+    bool (*records_get)(void *db, const struct record_name *name, int64_t now_ms,
+                        struct record *record);
+    /* Replaces the record and its answer, which is optional. */
+    void (*records_put)(void *db, const struct record *record, const struct stored_answer *answer);
+    void (*records_delete)(void *db, const struct digest *id);
+    void (*records_redirect)(void *db, const struct digest *id, const struct intent *intent);
+    /* answer starts empty, with the budget of its body set. */
+    enum answer_found (*records_get_answer)(void *db, const struct digest *id,
+                                            struct stored_answer *answer);
+
+    /* These three act on all the records of one escalation. */
+    void (*records_mark_done)(void *db, const char *escalation, int64_t now_ms,
+                              const struct stored_answer *answer);
+    void (*records_free)(void *db, const char *escalation);
+    void (*records_start_expiry)(void *db, const char *escalation, int64_t now_ms);
+
+    int64_t (*checkpoints_forget)(void *db, const char *session);
+    void (*checkpoints_find)(void *db, int64_t now_ms, struct session_search *search);
+
+    /* Of one that exists, only the state is changed. */
+    void (*escalations_put)(void *db, const struct escalation_record *record);
+    void (*escalations_find)(void *db, enum escalation_filter filter, const char *id, int64_t limit,
+                             struct escalation_list *found);
+    void (*escalations_note_notice)(void *db, const char *id, int64_t next_due_ms);
+
+    void (*stale_put)(void *db, const struct stale_name *name, const struct stored_answer *answer,
+                      int64_t now_ms, int64_t keep_ms);
+    /* Sets vary to that of the id's newest answer. */
+    void (*stale_get_vary)(void *db, struct stale_name *name);
+    enum answer_found (*stale_get)(void *db, const struct stale_name *name, int64_t now_ms,
+                                   int64_t max_age_ms, struct stored_answer *answer);
+};
+
+/* The rest is the file's alone. */
+
+extern const struct database_format STORE_FORMAT;
+extern const struct tables FILE_TABLES;
 
 struct running_record {
     struct digest id;
@@ -59,30 +88,7 @@ struct running_record {
 struct running_record *records_running(struct database *db, size_t *count);
 void records_mark_unknown(struct database *db, const struct digest *id, const char *escalation,
                           int64_t now_ms);
-
-int64_t checkpoints_forget(struct database *db, const char *session);
-void checkpoints_find(struct database *db, int64_t now_ms, struct session_search *search);
-
-/* Of one that exists, only the state is changed. */
-void escalations_put(struct database *db, const struct escalation_record *record);
-void escalations_find(struct database *db, enum escalation_filter filter, const char *id,
-                      int64_t limit, struct escalation_list *found);
-void escalations_note_notice(struct database *db, const char *id, int64_t next_due_ms);
 int64_t escalations_count_open(struct database *db);
-
-struct stale_name {
-    struct digest id;
-    struct digest variant; /* of the id, vary, and the request's values for it */
-    struct buffer vary;
-};
-
-void stale_put(struct database *db, const struct stale_name *name,
-               const struct stored_answer *answer, int64_t now_ms, int64_t keep_ms);
-
-/* Sets vary to that of the id's newest answer. */
-void stale_get_vary(struct database *db, struct stale_name *name);
-enum answer_found stale_get(struct database *db, const struct stale_name *name, int64_t now_ms,
-                            int64_t max_age_ms, struct stored_answer *answer);
 
 /* Before the other two: makes their table if the file has none, and drops the days before today. */
 void daily_prepare(struct database *db, int64_t today);
