@@ -95,5 +95,5 @@ static void release(struct stage *stage)
 struct stage *screen_new(struct call *call)
 {
     static const struct stage_ops ops = {.start = start, .release = release};
-    return call->terms ? stage_new(sizeof(struct screen), &ops, call) : failover_new(call);
+    return call->terms ? stage_new(sizeof(struct screen), &ops, call) : recover_new(call);
 }
