@@ -13,6 +13,7 @@ static const char usage[] =
     "  breakwater check [-c FILE]        validate a config, and show each route's policy\n"
     "  breakwater check --live -c FILE   also prove every target with one tiny request\n"
     "  breakwater status [--json]        breakers, holds and traffic of a running daemon\n"
+    "  breakwater reload                 have a running daemon read its config again\n"
     "  breakwater why REQUEST_ID         one call's attempts and waits, in plain words\n"
     "  breakwater escalations [--json]   what waits for a person\n"
     "  breakwater escalations resolve ID executed|not_executed|dismissed\n"
@@ -34,6 +35,7 @@ static const struct command {
     {"", command_serve, "c", NULL},
     {"check", command_check, "cl", NULL},
     {"status", command_status, "caj", NULL},
+    {"reload", command_reload, "caj", NULL},
     {"why", command_why, "caj", "a request id, from the Breakwater-Request-Id header or the log"},
     {"escalations", command_escalations, "caj", NULL},
 };

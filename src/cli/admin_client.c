@@ -12,7 +12,8 @@
 #define DEFAULT_PORT "8401"
 #define TOKEN_VARIABLE "BREAKWATER_ADMIN_TOKEN"
 
-enum { PATIENCE_MS = 5000, MAX_ANSWER = 64 * 1024 * 1024 };
+/* What a POST asks for is done whether or not we wait, so giving up early would mislead. */
+enum { PATIENCE_MS = 5000, POST_PATIENCE_MS = 60000, MAX_ANSWER = 64 * 1024 * 1024 };
 
 struct daemon {
     struct buffer url; /* with no trailing slash */
@@ -183,7 +184,8 @@ static void run_fetch(struct lone_runtime *lone, struct daemon *daemon, const ch
     const struct runtime *runtime = lone_runtime_get(lone);
     *fetch = (struct fetch){.runtime = runtime, .timeout = {.fire = on_timeout}};
     fetch->transfer = runtime->transport->start(runtime->transport, &request, &listener, fetch);
-    timer_set(runtime->clock, &fetch->timeout, clock_now_ms(runtime->clock) + PATIENCE_MS);
+    timer_set(runtime->clock, &fetch->timeout,
+              clock_now_ms(runtime->clock) + (json ? POST_PATIENCE_MS : PATIENCE_MS));
     lone_runtime_run_until(lone, &fetch->done);
     timer_stop(runtime->clock, &fetch->timeout);
     headers_free(&headers);
@@ -210,22 +212,37 @@ static int explain_failure(struct daemon *daemon, const struct fetch *fetch, con
     if (fetch->status == 401)
         return complain(EXIT_FAILED, "%s %s. Give admin.token with -c FILE or " TOKEN_VARIABLE ".",
                         url, daemon->token.len > 0 ? "refused the token" : "needs a token");
+    const json_t *problems = json_object_get(error, "errors");
+    for (size_t i = 0; i < json_array_size(problems); i++) {
+        const char *problem = json_string_value(json_array_get(problems, i));
+        complain(EXIT_USAGE, "%s", problem ? problem : "");
+    }
+    if (problems)
+        return complain(EXIT_USAGE, "Not reloaded; the config before it is still in force.");
     return complain(EXIT_FAILED, "%s", member_text(error, "message"));
 }
 
-static int ask(struct daemon *daemon, const char *path, const char *json, const char *expected,
-               json_t **answer)
+/* False, having said why, when it cannot even be tried. */
+static bool fetch_once(struct daemon *daemon, const char *path, const char *json,
+                       struct fetch *fetch)
 {
     struct buffer errors = {0};
     struct lone_runtime *lone = lone_runtime_new(NULL, &errors);
     fputs(lone ? "" : buffer_text(&errors), stderr);
     buffer_free(&errors);
     if (!lone)
-        return EXIT_FAILED;
-    struct fetch fetch;
-    run_fetch(lone, daemon, path, json, &fetch);
+        return false;
+    run_fetch(lone, daemon, path, json, fetch);
     lone_runtime_free(lone);
+    return true;
+}
 
+static int ask(struct daemon *daemon, const char *path, const char *json, const char *expected,
+               json_t **answer)
+{
+    struct fetch fetch;
+    if (!fetch_once(daemon, path, json, &fetch))
+        return EXIT_FAILED;
     *answer = json_loadb(buffer_text(&fetch.body), fetch.body.len, 0, NULL);
     buffer_free(&fetch.body);
     if (!fetch.problem && fetch.status == 200 && json_object_get(*answer, expected))
@@ -251,6 +268,23 @@ int admin_get(const struct options *options, const char *path, const char *expec
               json_t **answer)
 {
     return admin_post(options, path, NULL, expected, answer);
+}
+
+bool admin_refuses_token(const struct options *options)
+{
+    struct daemon daemon = {0};
+    struct fetch fetch = {0};
+    struct buffer errors = {0};
+    struct config *readable =
+        options->config_file ? config_load_admin(options->config_file, environ, &errors) : NULL;
+    if (readable && find_daemon(options, &daemon) == EXIT_FINE)
+        fetch_once(&daemon, "/help", NULL, &fetch);
+    config_release(readable);
+    buffer_free(&errors);
+    buffer_free(&fetch.body);
+    buffer_free(&daemon.url);
+    buffer_free(&daemon.token);
+    return fetch.status == 401;
 }
 
 int admin_print(const struct options *options, json_t *answer, struct buffer *text)

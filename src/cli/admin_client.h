@@ -15,6 +15,9 @@ int admin_get(const struct options *options, const char *path, const char *expec
 int admin_post(const struct options *options, const char *path, const char *json,
                const char *expected, json_t **answer);
 
+/* Whether the daemon answers the token in options' file with a 401. Says nothing of it. */
+bool admin_refuses_token(const struct options *options);
+
 /* Prints text, or the answer as JSON when options ask for that, and frees both. Returns the exit
  * status. */
 int admin_print(const struct options *options, json_t *answer, struct buffer *text);

@@ -16,5 +16,6 @@ struct options {
 int command_serve(const struct options *options);
 int command_check(const struct options *options);
 int command_status(const struct options *options);
+int command_reload(const struct options *options);
 int command_why(const struct options *options);
 int command_escalations(const struct options *options);

@@ -1,10 +1,12 @@
 /* `breakwater`: puts the daemon's parts together and runs it. */
 #include "admin/admin.h"
 #include "admin/herald.h"
+#include "admin/reloader.h"
 #include "base/alloc.h"
 #include "base/version.h"
 #include "call/gate.h"
 #include "cli/commands.h"
+#include "net/service.h"
 #include "state/accounts.h"
 
 #include <stdio.h>
@@ -13,9 +15,14 @@
 
 struct daemon {
     struct commons *commons;
+    struct network *network;
+    struct inherited_sockets inherited;
+    struct clock clock;
     struct observer *observer;
     struct admin admin;
     struct herald *herald;
+    struct reloader *reloader;
+    const struct network_setup *prepared; /* between a reload's two steps */
 };
 
 static struct request_handler on_worker_started(void *context, size_t index,
@@ -28,6 +35,11 @@ static struct request_handler on_worker_started(void *context, size_t index,
     desk->reporter = observer_reporter(daemon->observer, index);
     desk->random = random_from_system();
     return gate_handler(desk);
+}
+
+static void on_worker_configured(void *desk, const struct config *config)
+{
+    ((struct desk *)desk)->config = config;
 }
 
 static void on_worker_must_stop(void *desk)
@@ -58,33 +70,42 @@ static void on_draining(void *context)
 
 static void on_hangup(void *context)
 {
-    (void)context;
-    fputs("breakwater: SIGHUP is ignored; restart to apply a changed config\n", stderr);
+    struct daemon *daemon = context;
+    reloader_request(daemon->reloader, NULL);
 }
 
-static void run(const struct config *config, struct commons *commons, struct network *network)
+static bool prepare_reload(void *context, const struct config *config, struct buffer *errors)
 {
-    struct buffer warnings = {0};
-    commons->store = store_new(config, &commons->budget, &warnings);
-    fputs(buffer_text(&warnings), stderr);
-    buffer_free(&warnings);
-
+    struct daemon *daemon = context;
+    daemon->prepared = network_prepare(daemon->network, config, errors);
+    if (!daemon->prepared)
+        return false;
     struct clock clock = clock_system();
-    accounts_attach(commons->accounts, config, commons->store, &clock);
-    struct daemon daemon = {
-        .commons = commons,
-        .observer = observer_new(network_worker_count(network), config->log_level, STDOUT_FILENO),
-    };
-    daemon.admin = (struct admin){
-        .config = config,
-        .health = commons->health,
-        .observer = daemon.observer,
-        .budget = &commons->budget,
-        .store = commons->store,
-        .sessions = commons->sessions,
-        .clock = &clock,
-        .started_ms = clock_now_ms(&clock),
-    };
+    accounts_attach(daemon->commons->accounts, config, daemon->commons->store, &clock);
+    clock_free(&clock);
+    return true;
+}
+
+/* Workers come last: until then, no other thread may see config. */
+static void apply_reload(void *context, const struct config *config)
+{
+    struct daemon *daemon = context;
+    commons_reconfigure(daemon->commons, config, clock_now_ms(&daemon->clock));
+    store_reconfigure(daemon->commons->store, config);
+    observer_set_level(daemon->observer, config->log_level);
+    daemon->admin.config = config;
+    herald_reconfigure(daemon->herald);
+    network_reconfigure(daemon->network, daemon->prepared);
+}
+
+static void on_reconfigured(void *context)
+{
+    struct daemon *daemon = context;
+    reloader_applied(daemon->reloader);
+}
+
+static void announce(const struct config *config, const struct network *network)
+{
     const char *scheme = config->tls.cert ? "https" : "http";
     fprintf(stderr, "breakwater %s listening on %s://%s (admin http://%s)\n", BREAKWATER_VERSION,
             scheme, network_proxy_address(network), network_admin_address(network));
@@ -94,39 +115,79 @@ static void run(const struct config *config, struct commons *commons, struct net
             fprintf(stderr, "  %s://%s/%s\n", scheme, network_proxy_address(network),
                     config->upstreams[i].name);
     }
-    network_run(network, &(struct network_hooks){
-                             .context = &daemon,
-                             .worker_started = on_worker_started,
-                             .worker_must_stop = on_worker_must_stop,
-                             .worker_stopped = free,
-                             .admin = admin_handler(&daemon.admin),
-                             .admin_started = on_admin_started,
-                             .admin_must_stop = on_admin_must_stop,
-                             .on_draining = on_draining,
-                             .on_hangup = on_hangup,
-                         });
-    admin_stop(&daemon.admin);
-    herald_free(daemon.herald);
-    store_free(commons->store);
-    observer_free(daemon.observer);
-    clock_free(&clock);
+    service_ready(BYTES("Serving"));
+}
+
+static void set_up(struct daemon *daemon)
+{
+    struct commons *commons = daemon->commons;
+    const struct config *config = commons->config;
+    struct buffer warnings = {0};
+    commons->store = store_new(config, &commons->budget, &warnings);
+    fputs(buffer_text(&warnings), stderr);
+    buffer_free(&warnings);
+
+    daemon->clock = clock_system();
+    accounts_attach(commons->accounts, config, commons->store, &daemon->clock);
+    daemon->observer =
+        observer_new(network_worker_count(daemon->network), config->log_level, STDOUT_FILENO);
+    daemon->admin = (struct admin){
+        .config = config,
+        .health = commons->health,
+        .observer = daemon->observer,
+        .budget = &commons->budget,
+        .store = commons->store,
+        .sessions = commons->sessions,
+        .clock = &daemon->clock,
+        .started_ms = clock_now_ms(&daemon->clock),
+    };
+    daemon->reloader = reloader_new(&daemon->admin, service_addresses(&daemon->inherited),
+                                    (struct reload_hooks){daemon, prepare_reload, apply_reload});
+}
+
+static void run(struct daemon *daemon)
+{
+    set_up(daemon);
+    announce(daemon->commons->config, daemon->network);
+    network_run(daemon->network, &(struct network_hooks){
+                                     .context = daemon,
+                                     .worker_started = on_worker_started,
+                                     .worker_configured = on_worker_configured,
+                                     .worker_must_stop = on_worker_must_stop,
+                                     .worker_stopped = free,
+                                     .admin = admin_handler(&daemon->admin),
+                                     .admin_started = on_admin_started,
+                                     .admin_must_stop = on_admin_must_stop,
+                                     .on_draining = on_draining,
+                                     .on_hangup = on_hangup,
+                                     .on_reconfigured = on_reconfigured,
+                                 });
+    admin_stop(&daemon->admin);
+    reloader_free(daemon->reloader);
+    herald_free(daemon->herald);
+    store_free(daemon->commons->store);
+    observer_free(daemon->observer);
+    clock_free(&daemon->clock);
 }
 
 int command_serve(const struct options *options)
 {
+    struct daemon daemon = {0};
     struct buffer errors = {0};
     int status = EXIT_USAGE;
-    const struct config *config = config_load(options->config_file, environ, &errors);
+    const struct config *config = NULL;
+    if (service_inherit(&daemon.inherited, &errors))
+        config = config_load_inheriting(options->config_file, environ,
+                                        service_addresses(&daemon.inherited), &errors);
     if (config) {
-        struct commons *commons = commons_new(config, random_from_system().state);
-        struct network *network = network_new(config, &commons->budget, &errors);
-        status = network ? EXIT_FINE : EXIT_FAILED;
-        if (network) {
-            run(config, commons, network);
-            network_free(network);
-        }
-        commons_free(commons);
-        config_release(config);
+        daemon.commons = commons_new(config, random_from_system().state);
+        daemon.network = network_new(config, &daemon.inherited, &daemon.commons->budget, &errors);
+        config_release(config); /* or it would outlive a reload */
+        status = daemon.network ? EXIT_FINE : EXIT_FAILED;
+        if (daemon.network)
+            run(&daemon);
+        network_free(daemon.network);
+        commons_free(daemon.commons);
     }
     fputs(buffer_text(&errors), stderr);
     buffer_free(&errors);

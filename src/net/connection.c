@@ -20,7 +20,7 @@ static int64_t now_ms(const struct connection *connection)
 
 static int64_t client_timeout_ms(const struct connection *connection)
 {
-    return connection->server->rules->client_timeout_ms;
+    return connection->server->rules.client_timeout_ms;
 }
 
 void connection_set_deadline(struct connection *connection, int64_t from_now_ms)
@@ -89,7 +89,7 @@ static void release_socket(struct connection *connection)
     output_clear(&connection->output);
     held_free(&connection->read_ahead);
     if (!connection->no_room)
-        atomic_fetch_sub(&server->rules->admitted, 1);
+        atomic_fetch_sub(server->rules.admitted, 1);
     atomic_fetch_sub(&server->open, 1);
     if (server->on_descriptor_freed)
         server->on_descriptor_freed(server);
@@ -310,7 +310,7 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
 
 void connection_start(struct server *server, int fd, const char *no_room)
 {
-    const struct port_rules *rules = server->rules;
+    const struct port_rules *rules = &server->rules;
     struct connection *connection = alloc_zeroed(1, sizeof *connection);
     connection->exchange.ops = &connection_exchange_ops;
     connection->server = server;

@@ -67,7 +67,7 @@ static struct bytes feed(struct connection *connection, struct bytes input)
 static void move_deadline(struct connection *connection, enum parser_phase before, size_t gained)
 {
     struct loop *loop = connection->server->loop;
-    int64_t timeout_ms = connection->server->rules->client_timeout_ms;
+    int64_t timeout_ms = connection->server->rules.client_timeout_ms;
     if (connection->no_room)
         return;
     if (connection->parser.phase != before) {

@@ -46,6 +46,21 @@ static void on_retry(struct timer *timer)
         retry_later(listener);
 }
 
+static void set_option(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof value);
+}
+
+/* Accepted sockets inherit these. */
+static void set_client_options(int fd)
+{
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 60);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 15);
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES);
+}
+
 /* Whether to try for another. */
 static bool accept_one(struct listener *listener)
 {
@@ -62,6 +77,8 @@ static bool accept_one(struct listener *listener)
         fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     }
     if (fd >= 0) {
+        if (listener->has_early_clients)
+            set_client_options(fd);
         listener->on_accepted(listener, fd, starved);
         return true;
     }
@@ -69,6 +86,8 @@ static bool accept_one(struct listener *listener)
         return true;
     if (errno != EAGAIN)
         rest(listener);
+    else
+        listener->has_early_clients = false;
     listener_refill(listener);
     return false;
 }
@@ -86,34 +105,16 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
     accept_some(context, ACCEPTS_PER_TURN);
 }
 
-static void set_option(int fd, int level, int name, int value)
-{
-    setsockopt(fd, level, name, &value, sizeof value);
-}
-
-/* Accepted sockets inherit these. */
-static void set_options(int fd, const struct address *address)
-{
-    set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, 60);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, 15);
-    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES);
-    if (address->socket.ss_family == AF_INET6)
-        set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-}
-
-static void name_address(struct listener *listener)
+void listener_name_socket(int fd, char address[LISTENER_ADDRESS_SIZE])
 {
     struct sockaddr_storage bound = {0};
     socklen_t len = sizeof bound;
     char host[INET6_ADDRSTRLEN] = "";
     char port[sizeof "65535"] = "";
-    getsockname(listener->fd, (struct sockaddr *)&bound, &len);
+    getsockname(fd, (struct sockaddr *)&bound, &len);
     getnameinfo((struct sockaddr *)&bound, len, host, sizeof host, port, sizeof port,
                 NI_NUMERICHOST | NI_NUMERICSERV);
-    (void)snprintf(listener->address, sizeof listener->address,
+    (void)snprintf(address, LISTENER_ADDRESS_SIZE,
                    bound.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
 }
 
@@ -132,12 +133,35 @@ static const char *likely_fix(int error)
     }
 }
 
+static void start(struct listener *listener, struct loop *loop, int fd)
+{
+    listener->loop = loop;
+    listener->fd = fd;
+    listener->retry.fire = on_retry;
+    listener_name_socket(fd, listener->address);
+    listener_refill(listener);
+    event_assign(&listener->ready, loop->base, fd, EV_READ | EV_PERSIST, on_ready, listener);
+    event_add(&listener->ready, NULL);
+}
+
+void listener_inherit(struct listener *listener, struct loop *loop, int fd)
+{
+    evutil_make_socket_nonblocking(fd);
+    set_client_options(fd);
+    listener->inherited = listener->has_early_clients = true;
+    start(listener, loop, fd);
+}
+
 bool listener_open(struct listener *listener, struct loop *loop, const struct address *address,
                    const char *setting, struct buffer *errors)
 {
     int fd = socket(address->socket.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd >= 0)
-        set_options(fd, address);
+    if (fd >= 0) {
+        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+        set_client_options(fd);
+        if (address->socket.ss_family == AF_INET6)
+            set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    }
     if (fd < 0 || bind(fd, (const struct sockaddr *)&address->socket, address->socket_len) != 0 ||
         listen(fd, BACKLOG) != 0) {
         int error = errno;
@@ -147,13 +171,7 @@ bool listener_open(struct listener *listener, struct loop *loop, const struct ad
             close(fd);
         return false;
     }
-    listener->loop = loop;
-    listener->fd = fd;
-    listener->retry.fire = on_retry;
-    name_address(listener);
-    listener_refill(listener);
-    event_assign(&listener->ready, loop->base, fd, EV_READ | EV_PERSIST, on_ready, listener);
-    event_add(&listener->ready, NULL);
+    start(listener, loop, fd);
     return true;
 }
 
@@ -171,6 +189,7 @@ void listener_close(struct listener *listener)
 
 void listener_finish(struct listener *listener)
 {
-    accept_some(listener, BACKLOG);
+    if (!listener->inherited)
+        accept_some(listener, BACKLOG);
     listener_close(listener);
 }

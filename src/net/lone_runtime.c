@@ -22,7 +22,7 @@ struct lone_runtime *lone_runtime_new(const struct config *config, struct buffer
     process_prepare();
     struct lone_runtime *lone = alloc_zeroed(1, sizeof *lone);
     lone->pool = offload_pool_new(1);
-    lone->profiles = tls_profiles_new(config, errors);
+    lone->profiles = tls_profiles_new(config, NULL, errors);
     if (lone->profiles && station_init(&lone->station, lone->profiles, lone->pool, errors))
         return lone;
     free_shared(lone);

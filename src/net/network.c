@@ -1,10 +1,12 @@
 #include "net/network.h"
 
 #include "base/alloc.h"
-#include "net/listener.h"
+#include "net/curl_transport.h"
 #include "net/process.h"
+#include "net/service.h"
 #include "net/worker.h"
 
+#include <assert.h>
 #include <signal.h>
 #include <stdlib.h>
 
@@ -32,29 +34,34 @@ enum network_state {
 struct crew_member {
     struct worker worker;
     struct network *network;
+    bool finished;
 };
 
 struct network {
     const struct config *config;
+    const struct network_setup *setup;
     const struct network_hooks *hooks;
-    struct tls_profiles *profiles;
     struct offload_pool *pool;
     struct station station;
     bool has_station;
     struct event signals[COUNT_OF(SIGNALS)];
     struct job preload;
+    const struct network_setup *preloading; /* its config is retained meanwhile */
+    struct watchdog watchdog;
     struct timer state_over;
     enum network_state state;
 
     struct listener proxy;
     struct port_rules proxy_rules;
+    atomic_size_t proxy_admitted;
     struct crew_member *crew;
     size_t worker_count;
     size_t running;
+    size_t reconfiguring;
     size_t last_chosen;
 
     struct listener admin;
-    struct port_rules admin_rules;
+    atomic_size_t admin_admitted;
     struct memory_budget admin_budget;
     struct server admin_server;
 };
@@ -129,6 +136,7 @@ static void enter_state(struct network *network, enum network_state state, int64
 static void start_leaving(struct network *network)
 {
     enter_state(network, NETWORK_LEAVING, network->config->drain_delay_ms);
+    service_stopping();
     if (network->hooks->on_draining)
         network->hooks->on_draining(network->hooks->context);
 }
@@ -178,17 +186,35 @@ static void on_worker_finished(struct letter *letter)
 {
     struct crew_member *member = CONTAINER_OF(letter, struct crew_member, worker.finished);
     worker_join(&member->worker);
+    member->finished = true;
     member->network->running--;
+}
+
+static void on_worker_reconfigured(struct letter *letter)
+{
+    struct network *network =
+        CONTAINER_OF(letter, struct crew_member, worker.reconfigured)->network;
+    if (--network->reconfiguring == 0)
+        network->hooks->on_reconfigured(network->hooks->context);
+}
+
+static bool every_worker_answers(struct watchdog *watchdog)
+{
+    struct network *network = CONTAINER_OF(watchdog, struct network, watchdog);
+    bool all = true;
+    for (size_t i = 0; i < network->worker_count; i++)
+        all &= network->crew[i].finished || worker_answers(&network->crew[i].worker);
+    return all;
 }
 
 static void preload_authorities(struct job *job)
 {
-    tls_profiles_preload(CONTAINER_OF(job, struct network, preload)->profiles);
+    tls_profiles_preload(CONTAINER_OF(job, struct network, preload)->preloading->profiles);
 }
 
 static void after_preload(struct job *job)
 {
-    (void)job;
+    config_release(CONTAINER_OF(job, struct network, preload)->preloading->config);
 }
 
 /* A call takes two descriptors, and pooled upstream connections outlive their calls. */
@@ -210,23 +236,16 @@ static void set_rules(struct network *network, struct memory_budget *budget, siz
     network->proxy_rules = (struct port_rules){
         .limits = {(size_t)limits->headers, (size_t)limits->body, budget},
         .client_timeout_ms = limits->client_timeout_ms,
+        .tls = network->setup->server_tls,
         .max_connections = connection_limit(network->config, descriptors, workers),
+        .admitted = &network->proxy_admitted,
     };
-    network->admin_budget.limit = ADMIN_MEMORY;
-    network->admin_rules = (struct port_rules){
+    network->admin_server.rules = (struct port_rules){
         .limits = {ADMIN_HEADERS, ADMIN_BODY, &network->admin_budget},
         .client_timeout_ms = earlier(limits->client_timeout_ms, ADMIN_TIMEOUT_MS),
         .max_connections = ADMIN_CONNECTIONS,
+        .admitted = &network->admin_admitted,
     };
-}
-
-static bool load_tls(struct network *network, struct buffer *errors)
-{
-    const struct tls_files *files = &network->config->tls;
-    network->profiles = tls_profiles_new(network->config, errors);
-    if (files->cert)
-        network->proxy_rules.tls = tls_server_context(files, errors);
-    return network->profiles && (!files->cert || network->proxy_rules.tls);
 }
 
 /* Signals are caught from here on, so one that comes before network_run is not fatal. */
@@ -234,10 +253,10 @@ static bool make_station(struct network *network, struct buffer *errors)
 {
     struct loop *loop = &network->station.loop;
     network->has_station =
-        station_init(&network->station, network->profiles, network->pool, errors);
+        station_init(&network->station, network->setup->profiles, network->pool, errors);
     if (!network->has_station)
         return false;
-    server_init(&network->admin_server, loop, &network->admin_rules);
+    server_init(&network->admin_server, loop);
     network->admin_server.on_descriptor_freed = on_admin_descriptor_freed;
     for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
         evsignal_assign(&network->signals[i], loop->base, SIGNALS[i], on_signal, network);
@@ -246,7 +265,8 @@ static bool make_station(struct network *network, struct buffer *errors)
     return true;
 }
 
-static bool open_ports(struct network *network, struct buffer *errors)
+static bool open_ports(struct network *network, const struct inherited_sockets *inherited,
+                       struct buffer *errors)
 {
     struct loop *loop = &network->station.loop;
     const struct config *config = network->config;
@@ -254,9 +274,14 @@ static bool open_ports(struct network *network, struct buffer *errors)
         (struct listener){.has_room = proxy_has_room, .on_accepted = on_proxy_accepted};
     network->admin =
         (struct listener){.has_room = admin_has_room, .on_accepted = on_admin_accepted};
-    bool proxy = listener_open(&network->proxy, loop, &config->listen, "listen", errors);
-    bool admin =
-        listener_open(&network->admin, loop, &config->admin.listen, "admin.listen", errors);
+    if (inherited->proxy.fd)
+        listener_inherit(&network->proxy, loop, inherited->proxy.fd);
+    if (inherited->admin.fd)
+        listener_inherit(&network->admin, loop, inherited->admin.fd);
+    bool proxy = inherited->proxy.fd ||
+                 listener_open(&network->proxy, loop, &config->listen, "listen", errors);
+    bool admin = inherited->admin.fd || listener_open(&network->admin, loop, &config->admin.listen,
+                                                      "admin.listen", errors);
     return proxy && admin;
 }
 
@@ -269,28 +294,34 @@ static bool make_workers(struct network *network, size_t count, struct buffer *e
         member->worker.index = network->worker_count;
         member->worker.supervisor = &network->station.mailbox;
         member->worker.finished.deliver = on_worker_finished;
-        if (!worker_init(&member->worker, &network->proxy_rules, network->profiles, network->pool,
+        member->worker.reconfigured.deliver = on_worker_reconfigured;
+        if (!worker_init(&member->worker, network->setup, &network->proxy_rules, network->pool,
                          errors))
             return false;
     }
     return true;
 }
 
-struct network *network_new(const struct config *config, struct memory_budget *budget,
-                            struct buffer *errors)
+struct network *network_new(const struct config *config, const struct inherited_sockets *inherited,
+                            struct memory_budget *budget, struct buffer *errors)
 {
     process_prepare();
     int64_t cores = (int64_t)process_usable_cores();
     size_t workers = (size_t)(config->workers ? config->workers : earlier(cores, MAX_WORKERS));
     struct network *network = alloc_zeroed(1, sizeof *network);
-    network->config = config;
+    network->config = config_retain(config);
     network->pool = offload_pool_new((size_t)earlier(cores, MAX_OFFLOAD_THREADS));
     network->preload = (struct job){.work = preload_authorities, .done = after_preload};
     network->state_over.fire = on_state_over;
-    set_rules(network, budget, workers);
-    if (load_tls(network, errors) && make_station(network, errors) && open_ports(network, errors) &&
-        make_workers(network, workers, errors))
-        return network;
+    network->watchdog.is_alive = every_worker_answers;
+    network->admin_budget.limit = ADMIN_MEMORY;
+    network->setup = network_setup_load(config, NULL, errors);
+    process_raise_descriptor_limit();
+    if (network->setup && make_station(network, errors) && open_ports(network, inherited, errors)) {
+        set_rules(network, budget, workers);
+        if (make_workers(network, workers, errors))
+            return network;
+    }
     network_free(network);
     return NULL;
 }
@@ -310,8 +341,7 @@ void network_free(struct network *network)
         server_free(&network->admin_server);
         station_free(&network->station);
     }
-    SSL_CTX_free(network->proxy_rules.tls);
-    tls_profiles_free(network->profiles);
+    config_release(network->config);
     free(network->crew);
     free(network);
 }
@@ -331,12 +361,37 @@ const char *network_admin_address(const struct network *network)
     return network->admin.address;
 }
 
+const struct network_setup *network_prepare(const struct network *network,
+                                            const struct config *config, struct buffer *errors)
+{
+    const struct network_setup *setup = network_setup_load(config, network->setup, errors);
+    if (setup)
+        tls_profiles_preload(setup->profiles);
+    return setup;
+}
+
+void network_reconfigure(struct network *network, const struct network_setup *setup)
+{
+    assert(network->state == NETWORK_SERVING && network->reconfiguring == 0);
+    const struct config *old = network->config;
+    network->config = config_retain(setup->config);
+    network->setup = setup;
+    set_rules(network, network->proxy_rules.limits.budget, network->worker_count);
+    curl_transport_set_profiles(network->station.runtime.transport, setup->profiles);
+    config_release(old);
+    for (; network->reconfiguring < network->worker_count; network->reconfiguring++)
+        worker_reconfigure(&network->crew[network->reconfiguring].worker, setup,
+                           &network->proxy_rules);
+}
+
 void network_run(struct network *network, const struct network_hooks *hooks)
 {
     struct loop *loop = &network->station.loop;
     struct offload *offload = network->station.runtime.offload;
     network->hooks = hooks;
     network->admin_server.handler = hooks->admin;
+    network->preloading = network->setup;
+    config_retain(network->config);
     offload->submit(offload, &network->preload);
     if (hooks->admin_started)
         hooks->admin_started(hooks->context, &network->station.runtime);
@@ -344,10 +399,12 @@ void network_run(struct network *network, const struct network_hooks *hooks)
         network->crew[network->running].worker.hooks = hooks;
         worker_start(&network->crew[network->running].worker);
     }
+    watchdog_start(&network->watchdog, &loop->clock);
     while (network->running > 0)
         loop_turn(loop);
     timer_stop(&loop->clock, &network->state_over);
     if (hooks->admin_must_stop)
         hooks->admin_must_stop(hooks->context);
     station_settle(&network->station);
+    watchdog_stop(&network->watchdog);
 }

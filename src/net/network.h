@@ -19,6 +19,8 @@ struct network_hooks {
     /* On each worker's thread, before its first request and after its last. */
     struct request_handler (*worker_started)(void *context, size_t index,
                                              const struct runtime *runtime);
+    /* After that, and after each reload: config is for new calls, and lasts until the next. */
+    void (*worker_configured)(void *handler_context, const struct config *config);
     /* The drain is over: the handler must end every exchange that it still has, now. */
     void (*worker_must_stop)(void *handler_context);
     void (*worker_stopped)(void *handler_context);
@@ -30,12 +32,15 @@ struct network_hooks {
     void (*admin_must_stop)(void *context);
     void (*on_draining)(void *context); /* at the first signal */
     void (*on_hangup)(void *context);
+    void (*on_reconfigured)(void *context); /* every worker has taken up network_reconfigure */
 };
 
-/* Loads TLS files, raises the limit on descriptors and binds both ports. Starts no thread and
- * contacts nobody. On failure returns NULL and appends the cause and the likely fix to errors. */
-struct network *network_new(const struct config *config, struct memory_budget *budget,
-                            struct buffer *errors);
+/* Loads TLS files, raises the limit on descriptors and binds the ports that are not inherited.
+ * Starts no thread and contacts nobody. On failure returns NULL and appends the cause and the
+ * likely fix to errors. */
+struct inherited_sockets;
+struct network *network_new(const struct config *config, const struct inherited_sockets *inherited,
+                            struct memory_budget *budget, struct buffer *errors);
 void network_free(struct network *network);
 
 /* With `auto` and port 0 resolved. */
@@ -47,6 +52,15 @@ const char *network_admin_address(const struct network *network);
  * connections, and lets calls finish for up to `drain`, while the admin port goes on. A second
  * signal ends both waits. */
 void network_run(struct network *network, const struct network_hooks *hooks);
+
+/* Reads a new config's TLS files, so it is not for a loop. The result belongs to config. NULL, with
+ * the causes appended to errors, when one will not do. */
+const struct network_setup *network_prepare(const struct network *network,
+                                            const struct config *config, struct buffer *errors);
+
+/* Puts it in force. Only before the first signal to stop; and neither function may be called again
+ * until on_reconfigured. */
+void network_reconfigure(struct network *network, const struct network_setup *setup);
 
 /* For commands: a runtime on the calling thread, with no ports. config may be NULL where no
  * upstream has TLS files. */

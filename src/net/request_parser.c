@@ -16,8 +16,10 @@ static size_t smaller(size_t a, size_t b)
 void request_parser_init(struct request_parser *parser, const struct request_limits *limits,
                          struct http_request *request)
 {
-    *parser = (struct request_parser){
-        .limits = limits, .request = request, .head.budget = limits->budget};
+    *parser = (struct request_parser){.port_limits = limits,
+                                      .limits = *limits,
+                                      .request = request,
+                                      .head.budget = limits->budget};
     *request = (struct http_request){.body.budget = limits->budget};
 }
 
@@ -26,7 +28,7 @@ void request_parser_reset(struct request_parser *parser)
     held_free(&parser->head);
     held_free(&parser->request->body);
     headers_free(&parser->request->headers);
-    request_parser_init(parser, parser->limits, parser->request);
+    request_parser_init(parser, parser->port_limits, parser->request);
 }
 
 void request_parser_refuse(struct request_parser *parser, int status, const char *why)
@@ -42,8 +44,8 @@ void request_parser_refuse(struct request_parser *parser, int status, const char
 static bool allow_growth(struct request_parser *parser, uint64_t more)
 {
     size_t len = parser->request->body.len;
-    struct memory_budget unused = {.limit = parser->limits->budget->limit};
-    if (more > parser->limits->body - len)
+    struct memory_budget unused = {.limit = parser->limits.budget->limit};
+    if (more > parser->limits.body - len)
         request_parser_refuse(parser, 413, "The request body is larger than limits.body.");
     else if (!memory_take(&unused, len + more, len + more))
         request_parser_refuse(parser, 413, "The request body is too large for limits.memory.");
@@ -99,7 +101,7 @@ static int on_chunk_data(llhttp_t *http, const char *at, size_t len)
     parser->chunk.data_left -= len;
     parser->chunk.after_data = parser->chunk.data_left == 0;
     parser->chunk.allowance =
-        smaller(parser->chunk.allowance + len * FRAMING_PER_BODY_BYTE, parser->limits->headers);
+        smaller(parser->chunk.allowance + len * FRAMING_PER_BODY_BYTE, parser->limits.headers);
     return 0;
 }
 
@@ -149,7 +151,7 @@ static void end_head(struct request_parser *parser)
     } else if (parser->terms.chunked) {
         parser->http.settings = (void *)&chunk_settings;
         parser->http.data = parser;
-        parser->chunk.allowance = parser->limits->headers;
+        parser->chunk.allowance = parser->limits.headers;
     } else if (parser->terms.length == 0) {
         parser->phase = PARSER_DONE;
     } else {
@@ -194,14 +196,14 @@ static struct head_scan scan_head(struct request_parser *parser, struct bytes in
 static size_t feed_head(struct request_parser *parser, struct bytes input)
 {
     struct head_scan scan =
-        scan_head(parser, bytes_take(input, parser->limits->headers - parser->head.len));
+        scan_head(parser, bytes_take(input, parser->limits.headers - parser->head.len));
     if (!held_append(&parser->head, bytes_take(input, scan.used)))
         request_parser_refuse(parser, 503, NO_MEMORY);
     else if (scan.problem)
         request_parser_refuse(parser, 400, scan.problem);
     else if (scan.whole)
         end_head(parser);
-    else if (parser->head.len == parser->limits->headers)
+    else if (parser->head.len == parser->limits.headers)
         request_parser_refuse(parser, 431, "The request head is larger than limits.headers.");
     return scan.used;
 }
@@ -212,6 +214,7 @@ static size_t feed_start(struct request_parser *parser, struct bytes input)
     if ((input.data[0] == '\r' || input.data[0] == '\n') && parser->line_len++ < 8)
         return 1;
     parser->phase = PARSER_IN_HEAD;
+    parser->limits = *parser->port_limits;
     parser->line_len = 0;
     if (header_name_is_valid(bytes_take(input, 1)))
         return feed_head(parser, input);

@@ -16,7 +16,8 @@ struct request_parser {
     struct refusal refusal;     /* in PARSER_REFUSED */
 
     /* The rest is the parser's own. */
-    const struct request_limits *limits;
+    const struct request_limits *port_limits; /* a reload may change them */
+    struct request_limits limits;             /* as they were when this request began */
     struct http_request *request;
     struct held head;
     size_t line_len;

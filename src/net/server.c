@@ -5,10 +5,9 @@
 
 #include <stdlib.h>
 
-void server_init(struct server *server, struct loop *loop, struct port_rules *rules)
+void server_init(struct server *server, struct loop *loop)
 {
-    *server = (struct server){
-        .loop = loop, .rules = rules, .scratch = alloc_resize(NULL, SERVER_SCRATCH_SIZE, 1)};
+    *server = (struct server){.loop = loop, .scratch = alloc_resize(NULL, SERVER_SCRATCH_SIZE, 1)};
     TAILQ_INIT(&server->all);
     TAILQ_INIT(&server->idle);
 }
@@ -39,11 +38,11 @@ static bool admit(struct server *server, bool starved)
             return false;
         server_give_up_idle(server);
     }
-    struct port_rules *rules = server->rules;
-    if (atomic_fetch_add(&rules->admitted, 1) < rules->max_connections ||
+    const struct port_rules *rules = &server->rules;
+    if (atomic_fetch_add(rules->admitted, 1) < rules->max_connections ||
         server_give_up_idle(server))
         return true;
-    atomic_fetch_sub(&rules->admitted, 1);
+    atomic_fetch_sub(rules->admitted, 1);
     return false;
 }
 

@@ -6,13 +6,13 @@
 #include <openssl/types.h>
 #include <sys/queue.h>
 
-/* What all the servers of one port share. */
+/* The same for all the servers of one port. Each has a copy, which its own thread may change. */
 struct port_rules {
     struct request_limits limits;
     int64_t client_timeout_ms;
     SSL_CTX *tls; /* optional */
     size_t max_connections;
-    atomic_size_t admitted;
+    atomic_size_t *admitted; /* by all of them */
 };
 
 enum { SERVER_SCRATCH_SIZE = 64 * 1024 };
@@ -21,7 +21,7 @@ TAILQ_HEAD(connections, connection);
 
 struct server {
     struct loop *loop;
-    struct port_rules *rules;
+    struct port_rules rules;
     struct request_handler handler;
     void (*on_descriptor_freed)(struct server *server); /* optional */
     struct connections all;
@@ -34,8 +34,8 @@ struct server {
     atomic_size_t idle_count;
 };
 
-/* Set handler before the first connection. */
-void server_init(struct server *server, struct loop *loop, struct port_rules *rules);
+/* Set handler and rules before the first connection. */
+void server_init(struct server *server, struct loop *loop);
 
 /* Breaks the connections that remain. The handler must have ended its exchanges. */
 void server_free(struct server *server);

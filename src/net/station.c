@@ -3,8 +3,8 @@
 #include "net/curl_transport.h"
 #include "net/process.h"
 
-bool station_init(struct station *station, struct tls_profiles *profiles, struct offload_pool *pool,
-                  struct buffer *errors)
+bool station_init(struct station *station, const struct tls_profiles *profiles,
+                  struct offload_pool *pool, struct buffer *errors)
 {
     /* Checked first, because libevent ends the process when it finds none. */
     if (!process_is_short_of_descriptors()) {

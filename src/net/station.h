@@ -12,8 +12,8 @@ struct station {
 };
 
 /* False, with the cause appended to errors and nothing to free, when descriptors are short. */
-bool station_init(struct station *station, struct tls_profiles *profiles, struct offload_pool *pool,
-                  struct buffer *errors);
+bool station_init(struct station *station, const struct tls_profiles *profiles,
+                  struct offload_pool *pool, struct buffer *errors);
 
 /* Turns the loop until no timer is due and no job is away. */
 void station_settle(struct station *station);

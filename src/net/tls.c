@@ -1,23 +1,31 @@
 #include "net/tls.h"
 
 #include "base/alloc.h"
+#include "config/files.h"
 
 #include <openssl/err.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
-struct profile {
-    struct tls_files files;
-    X509_STORE *authorities; /* NULL: the system's */
-    SSL_CTX *identity;       /* only holds the certificate, its chain and its key; optional */
+enum { PEM_MAX = 16 * 1024 * 1024 };
+
+struct tls_profile {
+    atomic_int references;
+    struct digest contents;     /* of its files, and of the system's */
+    struct tls_profile *system; /* NULL in the system's own */
+    SSL_CTX *identity;          /* only holds the certificate, its chain and its key; optional */
+    pthread_mutex_t lock;       /* for the system's authorities, which are read on first use */
+    X509_STORE *authorities;    /* NULL: the system's */
 };
 
 struct tls_profiles {
-    struct profile *items;
-    size_t count;
     bool needs_system;
-    pthread_mutex_t lock;
-    X509_STORE *system;
+    size_t count;
+    struct profile_use {
+        struct tls_files files; /* the config's */
+        struct tls_profile *profile;
+    } items[]; /* the system's first */
 };
 
 static void report(struct buffer *errors, const char *what, const char *path, const char *fix)
@@ -82,18 +90,94 @@ static X509_STORE *new_store(void)
     return store;
 }
 
-static bool load_profile(struct profile *profile, struct buffer *errors)
+struct tls_profile *tls_profile_retain(struct tls_profile *profile)
 {
-    if (profile->files.ca) {
+    atomic_fetch_add(&profile->references, 1);
+    return profile;
+}
+
+void tls_profile_release(struct tls_profile *profile)
+{
+    while (profile && atomic_fetch_sub(&profile->references, 1) == 1) {
+        struct tls_profile *system = profile->system;
+        X509_STORE_free(profile->authorities);
+        SSL_CTX_free(profile->identity);
+        pthread_mutex_destroy(&profile->lock);
+        free(profile);
+        profile = system;
+    }
+}
+
+static bool load_files(struct tls_profile *profile, const struct tls_files *files,
+                       struct buffer *errors)
+{
+    if (files->ca) {
         profile->authorities = new_store();
-        if (!X509_STORE_load_file(profile->authorities, profile->files.ca)) {
-            report(errors, "tls.ca", profile->files.ca, "It must hold PEM certificates.");
+        if (!X509_STORE_load_file(profile->authorities, files->ca)) {
+            report(errors, "tls.ca", files->ca, "It must hold PEM certificates.");
             return false;
         }
     }
-    if (profile->files.cert)
-        profile->identity = load_identity(TLS_client_method(), &profile->files, errors);
-    return !profile->files.cert || profile->identity;
+    if (files->cert)
+        profile->identity = load_identity(TLS_client_method(), files, errors);
+    return !files->cert || profile->identity;
+}
+
+/* A file that cannot be read is reported when it is loaded. */
+static void add_file(struct digester *digester, const char *path)
+{
+    struct buffer text = {0};
+    if (path)
+        file_read(path, PEM_MAX, &text);
+    digester_add(digester, bytes_of(path));
+    digester_add(digester, buffer_bytes(&text));
+    buffer_free(&text);
+}
+
+static const char *variable_or(const char *name, const char *fallback)
+{
+    const char *value = getenv(name);
+    return value ? value : fallback;
+}
+
+static struct digest digest_of(const struct tls_files *files, const struct tls_profile *system)
+{
+    struct digester *digester = digester_new();
+    if (system) {
+        digester_add(digester, digest_bytes(&system->contents));
+        add_file(digester, files->ca);
+        add_file(digester, files->cert);
+        add_file(digester, files->key);
+    } else {
+        struct stat folder = {0};
+        stat(variable_or(X509_get_default_cert_dir_env(), X509_get_default_cert_dir()), &folder);
+        digester_add(digester,
+                     (struct bytes){(const char *)&folder.st_mtim, sizeof folder.st_mtim});
+        add_file(digester,
+                 variable_or(X509_get_default_cert_file_env(), X509_get_default_cert_file()));
+    }
+    return digester_finish(digester);
+}
+
+/* The digest is taken first, so a file that changes in between is read again by the next reload. */
+static bool add_profile(struct tls_profiles *profiles, const struct tls_files *files,
+                        const struct tls_profiles *earlier, struct buffer *errors)
+{
+    struct tls_profile *system = profiles->count > 0 ? tls_profiles_system(profiles) : NULL;
+    struct digest contents = digest_of(files, system);
+    struct profile_use *use = &profiles->items[profiles->count++];
+    use->files = *files;
+    for (size_t i = 0; earlier && i < earlier->count; i++) {
+        if (digest_equal(&contents, &earlier->items[i].profile->contents)) {
+            use->profile = tls_profile_retain(earlier->items[i].profile);
+            return true;
+        }
+    }
+    use->profile = tls_profile_retain(alloc_zeroed(1, sizeof *use->profile));
+    use->profile->contents = contents;
+    use->profile->system = system ? tls_profile_retain(system) : NULL;
+    pthread_mutex_init(&use->profile->lock, NULL);
+    return load_files(use->profile, files, errors);
 }
 
 static bool same_path(const char *a, const char *b)
@@ -101,37 +185,42 @@ static bool same_path(const char *a, const char *b)
     return a == b || (a && b && strcmp(a, b) == 0);
 }
 
-size_t tls_profile_of(const struct tls_profiles *profiles, const struct upstream *upstream)
+/* The count when there is none. */
+static size_t place_of(const struct tls_profiles *profiles, const struct tls_files *wanted)
 {
     size_t index = 0;
     for (; index < profiles->count; index++) {
         const struct tls_files *files = &profiles->items[index].files;
-        if (same_path(files->ca, upstream->tls.ca) && same_path(files->cert, upstream->tls.cert) &&
-            same_path(files->key, upstream->tls.key))
+        if (same_path(files->ca, wanted->ca) && same_path(files->cert, wanted->cert) &&
+            same_path(files->key, wanted->key))
             break;
     }
     return index;
 }
 
-struct tls_profiles *tls_profiles_new(const struct config *config, struct buffer *errors)
+static bool needs_system(const struct upstream *upstream)
+{
+    return upstream &&
+           ((!upstream->tls.ca && bytes_starts_with(bytes_of(upstream->origin), "https:")) ||
+            bytes_starts_with_caseless(bytes_of(upstream->proxy), "https:"));
+}
+
+struct tls_profiles *tls_profiles_new(const struct config *config,
+                                      const struct tls_profiles *earlier, struct buffer *errors)
 {
     size_t upstream_count = config ? config->upstream_count : 0;
-    struct tls_profiles *profiles = alloc_zeroed(1, sizeof *profiles);
-    pthread_mutex_init(&profiles->lock, NULL);
-    profiles->items = alloc_zeroed(upstream_count + 1, sizeof *profiles->items);
-    profiles->count = 1;
-
-    bool loaded = true;
+    struct tls_profiles *profiles =
+        alloc_zeroed(1, sizeof *profiles + (upstream_count + 1) * sizeof *profiles->items);
+    profiles->needs_system =
+        config && (needs_system(config->notify.upstream) || needs_system(config->otlp.upstream));
+    bool loaded = add_profile(profiles, &(struct tls_files){0}, earlier, errors);
     for (size_t i = 0; i < upstream_count; i++) {
-        const struct upstream *upstream = &config->upstreams[i];
-        if ((!upstream->tls.ca && bytes_starts_with(bytes_of(upstream->origin), "https:")) ||
-            bytes_starts_with_caseless(bytes_of(upstream->proxy), "https:"))
-            profiles->needs_system = true;
-        if (tls_profile_of(profiles, upstream) == profiles->count) {
-            struct profile *profile = &profiles->items[profiles->count++];
-            profile->files = upstream->tls;
-            loaded = load_profile(profile, errors) && loaded;
-        }
+        struct upstream *upstream = &config->upstreams[i];
+        profiles->needs_system |= needs_system(upstream);
+        size_t place = place_of(profiles, &upstream->tls);
+        if (place == profiles->count)
+            loaded &= add_profile(profiles, &upstream->tls, earlier, errors);
+        upstream->tls_profile = profiles->items[place].profile;
     }
     if (loaded)
         return profiles;
@@ -141,45 +230,48 @@ struct tls_profiles *tls_profiles_new(const struct config *config, struct buffer
 
 void tls_profiles_free(struct tls_profiles *profiles)
 {
-    if (!profiles)
-        return;
-    for (size_t i = 0; i < profiles->count; i++) {
-        X509_STORE_free(profiles->items[i].authorities);
-        SSL_CTX_free(profiles->items[i].identity);
-    }
-    X509_STORE_free(profiles->system);
-    pthread_mutex_destroy(&profiles->lock);
-    free(profiles->items);
+    for (size_t i = 0; profiles && i < profiles->count; i++)
+        tls_profile_release(profiles->items[i].profile);
     free(profiles);
 }
 
-size_t tls_profile_count(const struct tls_profiles *profiles)
+struct tls_profile *tls_profiles_system(const struct tls_profiles *profiles)
 {
-    return profiles->count;
+    return profiles->items[0].profile;
 }
 
-static X509_STORE *system_authorities(struct tls_profiles *profiles)
+bool tls_profiles_include(const struct tls_profiles *profiles, const struct tls_profile *profile)
 {
-    pthread_mutex_lock(&profiles->lock);
-    if (!profiles->system) {
-        profiles->system = new_store();
-        X509_STORE_set_default_paths(profiles->system);
+    for (size_t i = 0; i < profiles->count; i++)
+        if (profiles->items[i].profile == profile)
+            return true;
+    return false;
+}
+
+static X509_STORE *system_authorities(struct tls_profile *system)
+{
+    pthread_mutex_lock(&system->lock);
+    if (!system->authorities) {
+        system->authorities = new_store();
+        X509_STORE_set_default_paths(system->authorities);
     }
-    pthread_mutex_unlock(&profiles->lock);
-    return profiles->system;
+    pthread_mutex_unlock(&system->lock);
+    return system->authorities;
 }
 
-void tls_profiles_preload(struct tls_profiles *profiles)
+void tls_profiles_preload(const struct tls_profiles *profiles)
 {
     if (profiles->needs_system)
-        system_authorities(profiles);
+        system_authorities(tls_profiles_system(profiles));
 }
 
-bool tls_profile_apply(struct tls_profiles *profiles, size_t profile, SSL_CTX *context)
+bool tls_profile_apply(struct tls_profile *profile, bool to_proxy, SSL_CTX *context)
 {
-    const struct profile *chosen = &profiles->items[profile];
+    struct tls_profile *system = profile->system ? profile->system : profile;
+    const struct tls_profile *chosen = to_proxy ? system : profile;
     /* Not the context's main store, which libcurl goes on to change or replace. */
-    X509_STORE *store = chosen->authorities ? chosen->authorities : system_authorities(profiles);
+    X509_STORE *store =
+        chosen != system && chosen->authorities ? chosen->authorities : system_authorities(system);
     if (!SSL_CTX_set1_verify_cert_store(context, store))
         return false;
     if (!chosen->identity)

@@ -110,9 +110,9 @@ static CURLcode on_tls_context(CURL *easy, void *tls_context, void *context)
 {
     (void)easy;
     struct transfer *transfer = context;
-    size_t profile = transfer->now.proxy_tls_due ? TLS_SYSTEM_PROFILE : transfer->pool->profile;
+    bool to_proxy = transfer->now.proxy_tls_due;
     transfer->now.proxy_tls_due = false;
-    return tls_profile_apply(transfer->pool->profiles, profile, tls_context)
+    return tls_profile_apply(transfer->pool->profile, to_proxy, tls_context)
                ? CURLE_OK
                : CURLE_SSL_CERTPROBLEM;
 }
@@ -472,11 +472,10 @@ void transfer_cancel(struct transfer *transfer)
 }
 
 void transfer_pool_init(struct transfer_pool *pool, struct loop *loop,
-                        struct socket_watches *watches, struct tls_profiles *profiles,
-                        size_t profile)
+                        struct socket_watches *watches, struct tls_profile *profile)
 {
-    *pool = (struct transfer_pool){
-        .shards = {.loop = loop, .watches = watches}, .profiles = profiles, .profile = profile};
+    *pool = (struct transfer_pool){.shards = {.loop = loop, .watches = watches},
+                                   .profile = tls_profile_retain(profile)};
 }
 
 static void destroy_all(struct transfers *list)
@@ -493,4 +492,5 @@ void transfer_pool_free(struct transfer_pool *pool)
     destroy_all(&pool->spare);
     shards_free(&pool->shards);
     headers_free(&pool->fields);
+    tls_profile_release(pool->profile);
 }

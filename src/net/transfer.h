@@ -13,8 +13,7 @@
 /* One thread's transfers under one TLS profile. Connections and TLS sessions stay within it. */
 struct transfer_pool {
     struct shards shards;
-    struct tls_profiles *profiles;
-    size_t profile;
+    struct tls_profile *profile;
     LIST_HEAD(transfers, transfer) active;
     struct transfers spare;
     size_t spare_count;
@@ -22,8 +21,7 @@ struct transfer_pool {
 };
 
 void transfer_pool_init(struct transfer_pool *pool, struct loop *loop,
-                        struct socket_watches *watches, struct tls_profiles *profiles,
-                        size_t profile);
+                        struct socket_watches *watches, struct tls_profile *profile);
 
 /* Drops unfinished transfers without a callback. */
 void transfer_pool_free(struct transfer_pool *pool);
