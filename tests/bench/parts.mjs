@@ -1,9 +1,13 @@
 // @ts-check
 // What is measured, and the target for each figure. docs/performance.md gives the method.
+import { compression } from './compression.mjs';
 import { smallCall, streamedCall, translatedCall, translatedStream } from './exchanges.mjs';
 import { keyed, keyedMillion } from './keyed.mjs';
 import { median, medians } from './medians.mjs';
+import { mixed } from './mixed.mjs';
+import { OVERLOAD_PARTS } from './overload.mjs';
 import { openFileLimit } from './processes.mjs';
+import { tasks } from './tasks.mjs';
 
 /**
  * @typedef {import('./rig.mjs').Rig} Rig
@@ -214,6 +218,10 @@ export const PARTS = {
   'translated-requests': translatedRequests,
   'translated-events': translatedEvents,
   stall,
+  compression,
   keyed,
   'keyed-million': keyedMillion,
+  ...OVERLOAD_PARTS,
+  tasks,
+  mixed: mixed(100_000),
 };
