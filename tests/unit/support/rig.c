@@ -115,6 +115,13 @@ static void hand_back(struct job *job)
     timer_soon(&rig->time.clock, &receipt->timer);
 }
 
+static void submit(struct offload *offload, struct job *job)
+{
+    expect(offload, job);
+    job->work(job);
+    hand_back(job);
+}
+
 static const struct config *load(const char *yaml)
 {
     char path[] = "/tmp/breakwater-rig-XXXXXX";
@@ -135,7 +142,7 @@ struct rig *rig_new(const char *yaml)
     rig->time = virtual_clock();
     rig->transport =
         (struct transport){start, pause_transfer, schedule, request_sent, release_body, cancel};
-    rig->offload = (struct offload){.expect = expect, .hand_back = hand_back};
+    rig->offload = (struct offload){.submit = submit, .expect = expect, .hand_back = hand_back};
     rig->log_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
     rig->observer = observer_new(1, LOG_INFO, rig->log_fd);
     rig->desk = (struct desk){

@@ -21,7 +21,7 @@ struct play {
 struct rig {
     struct virtual_clock time;
     struct transport transport;
-    struct offload offload; /* only hands back */
+    struct offload offload; /* works at once, and hands back from a timer */
     struct desk desk;
     struct observer *observer;
     int log_fd;
