@@ -181,6 +181,8 @@ static void write_route(struct buffer *out, const struct route *route, const str
         emit_open(out, NULL, '{');
         emit_text(out, "upstream", route->targets[i].upstream->name);
         emit_optional(out, "model", route->targets[i].model);
+        if (route->targets[i].weight > 0)
+            emit_int(out, "weight", route->targets[i].weight);
         emit_close(out, '}');
     }
     emit_close(out, ']');

@@ -30,7 +30,7 @@
  * @typedef {{samples: number, p50_ms?: number, p95_ms?: number}} Latency
  * @typedef {{breaker: Breaker, first_token: Latency, response: Latency}} Model
  * @typedef {{kind: string, model?: string, key: string, class: string, remaining_ms: number}} Hold
- * @typedef {{upstream: string, model?: string}} Target
+ * @typedef {{upstream: string, model?: string, weight?: number}} Target
  *
  * @typedef {object} Upstream
  * @property {string} kind

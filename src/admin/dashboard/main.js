@@ -55,6 +55,7 @@ function showFailure(error) {
   const text = `${/** @type {Error} */ (error).message}${since} Trying again.`;
   showSituation({ tone: 'bad', verdict, rescued: '', findings: [{ tone: 'idle', text }] });
   byId('board').classList.add('stale');
+  show(byId('daemon'));
   show(byId('freshness'), mark('bad'), 'Not live');
 }
 

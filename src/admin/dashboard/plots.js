@@ -37,9 +37,12 @@ function bars(values, top) {
 function line(values) {
   const left = MINUTES - values.length;
   const top = peakOf(values) || 1;
-  const point = (/** @type {number} */ value, /** @type {number} */ i) =>
-    `${Number.isFinite(values[i - 1]) ? 'L' : 'M'}${left + i + 0.5} ${(HEIGHT - ((HEIGHT - 2) * value) / top).toFixed(1)}h0`;
-  return svg('path', { class: 'line', d: values.map((value, i) => (Number.isFinite(value) ? point(value, i) : '')).join('') });
+  const has = (/** @type {number} */ i) => Number.isFinite(values[i]);
+  const point = (/** @type {number} */ i) =>
+    `${has(i - 1) ? 'L' : 'M'}${left + i + 0.5} ${(HEIGHT - ((HEIGHT - 2) * values[i]) / top).toFixed(1)}h0`;
+  const known = [...values.keys()].filter(has);
+  const lone = known.filter((i) => !has(i - 1) && !has(i + 1));
+  return svg('g', {}, svg('path', { class: 'line', d: known.map(point).join('') }), svg('path', { class: 'line dots', d: lone.map(point).join('') }));
 }
 
 /**

@@ -36,6 +36,9 @@ const LATELY_MS = 120_000;
 const FAILING_SHARE = 0.2;
 const MOST_ROUTES = 5;
 
+/** @param {Series | undefined} series */
+const lately = (series) => ({ attempts: sum(series?.attempts.slice(LATELY) ?? []), errors: sum(series?.errors.slice(LATELY) ?? []) });
+
 /** @param {Upstream} upstream @returns {Pick<Standing, 'state' | 'note' | 'brokenModels'> | undefined} */
 function breakerTrouble({ models }) {
   const all = Object.entries(models);
@@ -61,7 +64,7 @@ function condition(upstream, series) {
   const trouble = breakerTrouble(upstream);
   if (trouble) return trouble;
 
-  const [attempts, errors] = [series?.attempts, series?.errors].map((values = []) => sum(values.slice(LATELY)));
+  const { attempts, errors } = lately(series);
   const hold = benches[0] ?? holds[0];
   if (hold) {
     const what = hold.kind === 'bench' ? `${benches.length} of ${upstream.keys} keys benched` : `${duration(hold.remaining_ms)} to go`;
@@ -92,17 +95,23 @@ export function isOut(standing, model) {
 }
 
 /**
- * Each route whose first target is out. A rescued call proves who serves; the order of the route only
- * says who should, since that one may be unable to take the requests.
+ * Each route whose first target is out. The order of the route only says who should serve, since that
+ * one may be unable to take the requests. A rescued call proves it, and so does any answer of a
+ * weighted peer, which is no rescue.
  * @param {Status} status @param {Standing[]} standings @param {Call[]} rescues recent ones, newest first
  */
 function detoursOf(status, standings, rescues) {
   const byName = new Map(standings.map((standing) => [standing.name, standing]));
   const works = (/** @type {Partial<Target>} */ { upstream = '', model }) => !isOut(byName.get(upstream), model);
+  const answers = (/** @type {Target} */ { upstream }) => {
+    const { attempts, errors } = lately(byName.get(upstream)?.series);
+    return attempts > errors;
+  };
   return Object.entries(status.routes).flatMap(([route, { to }]) => {
     if (to.length === 0 || works(to[0])) return [];
     const own = rescues.filter((call) => call.route === route);
-    const proof = own.find((call) => call.degraded?.includes('fallback') && !call.degraded.includes('stale') && works(call));
+    const rescue = own.find((call) => call.degraded?.includes('fallback') && !call.degraded.includes('stale') && works(call));
+    const proof = rescue ?? to.find((target) => to[0].weight && target.weight && works(target) && answers(target));
     const spare = proof ?? to.find(works);
     const partly = to[0].model === undefined && byName.get(to[0].upstream)?.state === 'partly';
     const scope = partly ? ` for ${list(byName.get(to[0].upstream)?.brokenModels ?? [])}` : '';
@@ -156,7 +165,8 @@ export function situationOf(status, history, standings, rescues) {
   const detours = detoursOf(status, standings, recent).sort((a, b) => Number(Boolean(a.spare)) - Number(Boolean(b.spare)));
   const troubled = standings.filter(({ state }) => STATES[state].said);
   // Beside an outage, lesser trouble is left to the rows below.
-  const out = troubled.filter((standing) => isOut(standing));
+  const affected = new Set(detours.flatMap(({ route }) => status.routes[route].to.map(({ upstream }) => upstream)));
+  const out = troubled.filter((standing) => isOut(standing) && (standing.state !== 'disabled' || affected.has(standing.name)));
   const named = out.some(({ state }) => state !== 'disabled') ? out : troubled;
   const states = WORST_FIRST.map((state) => are(named.filter((each) => each.state === state).map(({ name }) => name), STATES[state].said));
 

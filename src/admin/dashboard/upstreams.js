@@ -55,6 +55,7 @@ function details({ name, upstream, state }) {
     'div',
     { class: 'details' },
     facts([
+      ['Origin', upstream.origin],
       ['API', upstream.api],
       ['Routes', list(routesOf(name).map(([route]) => route))],
       ['In flight', number(upstream.in_flight)],
@@ -92,7 +93,7 @@ function row(standing) {
       'div',
       { class: 'upstream' },
       button('open-upstream', name, { class: 'opener', 'aria-expanded': String(opened.has(name)) },
-        html('span', {}, html('strong', {}, name), ' ', html('small', {}, upstream.origin.replace(/^https:\/\//, '')))),
+        html('span', {}, html('strong', {}, name), ' ', html('small', {}, upstream.origin.replace(/^https?:\/\//, '')))),
       html('div', { class: 'standing' }, badge(tone, label), html('small', {}, remark)),
       html('div', { class: 'plots' }, ...(series ? upstreamPlots(series) : [html('small', {}, 'No attempts in the last hour')])),
       button(action, name, { class: 'switch', 'aria-label': `${verb} ${name}`, ...steering(latest.status.read_only) }, verb),
@@ -117,7 +118,9 @@ function draw(standings = inOrder()) {
   const sections = GROUPS.map(({ kind, title, most }) => {
     const members = matches.filter(({ upstream }) => upstream.kind === kind);
     if (members.length === 0) return false;
-    const shown = members.filter(({ name }, place) => place < most || opened.has(name));
+    // While the order is held, new trouble is added at the end.
+    const urgent = new Set(latest.standings.filter(({ upstream, state }) => upstream.kind === kind && STATES[state].said).slice(0, most));
+    const shown = members.filter((member, place) => place < most || urgent.has(member) || opened.has(member.name));
     const rest = members.length - shown.length;
     const census = Object.entries(STATES).map(([state, { label }]) => {
       const total = members.filter((member) => member.state === state).length;
