@@ -187,7 +187,7 @@ void lease_extend(struct store *store, const struct claim_state *state);
 /* Returns whether it was still kept. */
 bool lease_give_up(struct store *store, const struct claim_state *state);
 
-/* shared_late.c: for a side effect whose lease was not kept. */
+/* shared_late.c: for a claim whose lease was not kept. */
 void late_settle(struct store *store, const struct claim_state *state, enum settled_as as,
                  const struct stored_answer *answer);
 

@@ -100,7 +100,7 @@ static bool apply_settling(struct store *store, struct order *order)
     }
     if (on_time)
         end_records(store, settling);
-    else if (state && state->record.side_effect)
+    else if (state)
         late_settle(store, state, settling->as, settling->answer);
     if (settling->escalation.count == 0)
         return true;

@@ -1,6 +1,7 @@
 #include "support/store_rig.h"
 #include "support/unit.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 enum { ROOMY = 64 * 1024 * 1024 };
@@ -216,12 +217,164 @@ TEST(the_last_good_answer_is_kept_for_each_variant)
     rig_stop();
 }
 
-RUN_TESTS(cmocka_unit_test(a_key_runs_once_and_is_replayed_after_a_restart),
-          cmocka_unit_test(a_derived_key_lets_only_a_refused_request_be_corrected),
-          cmocka_unit_test(an_unsettled_derived_key_remembers_the_request_that_left),
-          cmocka_unit_test(either_of_two_names_answers_and_lends_the_answer_to_a_new_one),
-          cmocka_unit_test(duplicates_wait_in_order_and_may_withdraw),
-          cmocka_unit_test(an_unknown_effect_keeps_its_intent_and_escalation_until_it_is_verified),
-          cmocka_unit_test(each_resolution_settles_all_records),
-          cmocka_unit_test(an_unknown_effect_expires_only_once_it_is_dismissed),
-          cmocka_unit_test(the_last_good_answer_is_kept_for_each_variant))
+static struct session_search find_session(bool forget)
+{
+    struct session_search search = {.task = rig_task(), .session = "task", .forget = forget};
+    store_find_session(rig.store, &search);
+    rig_await(&search.task);
+    assert_null(search.task.problem);
+    return search;
+}
+
+TEST(a_session_lists_its_checkpoints_and_forgets_the_settled)
+{
+    enum { STEPS = SESSION_MAX_SHOWN + 10 };
+    static struct claim steps[STEPS];
+    static struct settlement settlements[STEPS];
+    rig_start(ROOMY);
+    rig_run(step_alone("doubtful"), SETTLED_UNKNOWN, NULL);
+    rig_run(only(brief("expired"), RECORD_CHECKPOINT), SETTLED_DONE, "gone");
+    for (size_t i = 0; i < STEPS; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "%zu", i);
+        steps[i] = step_alone(name);
+        store_claim(rig.store, &steps[i]);
+    }
+    for (size_t i = 0; i < STEPS; i++) {
+        rig_await(&steps[i].task);
+        settlements[i] =
+            (struct settlement){.task = rig_task(), .claim = &steps[i], .as = SETTLED_DONE};
+        store_settle(rig.store, &settlements[i]);
+    }
+    for (size_t i = 0; i < STEPS; i++)
+        rig_await(&settlements[i].task);
+
+    struct session_search all = find_session(false);
+    assert_int_equal(all.total, STEPS + 1);
+    assert_int_equal(all.count, SESSION_MAX_SHOWN);
+    assert_string_equal(all.checkpoints[0].escalation, rig_escalation);
+    assert_true(all.checkpoints[1].settled);
+    session_search_free(&all);
+    struct session_search left = find_session(true);
+    assert_in_range(left.forgotten, STEPS, STEPS + 1);
+    assert_int_equal(left.total, 1);
+    session_search_free(&left);
+    rig_run(step_alone("1000"), SETTLED_FREE, NULL);
+    rig_stop();
+}
+
+/* The rest has two stores on one Redis. Each takes its turn as rig.store. */
+
+static struct store *other_store(void)
+{
+    struct store *first = rig.store;
+    rig.store = NULL;
+    rig_reopen();
+    return first;
+}
+
+static bool one_waits(const struct store_report *report)
+{
+    return report->waiting == 1;
+}
+
+TEST(a_replica_waits_for_the_holder_on_another_and_cannot_resolve_under_it)
+{
+    rig_start(ROOMY);
+    struct store *holder = other_store();
+    struct store *other = rig.store;
+    rig_run(both("k", "s"), SETTLED_UNKNOWN, NULL);
+    struct claim verifier = keyed("k", "pay");
+    rig.store = holder;
+    assert_int_equal(rig_claim(&verifier), CLAIM_UNSETTLED);
+
+    rig.store = other;
+    assert_int_equal(rig_resolve(rig_escalation, ESCALATION_NOT_EXECUTED), RESOLUTION_IN_USE);
+    assert_int_equal(rig_try(keyed("k", "other"), NULL), CLAIM_MISMATCH);
+    struct claim leaver = keyed("k", "pay");
+    store_claim(other, &leaver);
+    rig_await_report(one_waits);
+    store_withdraw(other, &leaver);
+    rig_await(&leaver.task);
+    assert_int_equal(leaver.result, CLAIM_WITHDRAWN);
+    struct claim sibling = step_alone("s");
+    store_claim(other, &sibling);
+    rig_await_report(one_waits);
+
+    rig.store = holder;
+    rig_settle(&verifier, SETTLED_DONE, 200, BYTES("found"));
+    rig_await(&sibling.task);
+    assert_bytes(held_bytes(&sibling.answer.body), "found");
+    stored_answer_free(&sibling.answer);
+    store_free(other);
+    rig_stop();
+}
+
+TEST(of_two_replicas_that_race_for_a_key_one_is_granted_it)
+{
+    enum { KEYS = 300 };
+    static struct claim claims[KEYS][2];
+    rig_start(ROOMY);
+    struct store *stores[2] = {other_store()};
+    stores[1] = rig.store;
+    for (size_t i = 0; i < KEYS; i++)
+        for (size_t side = 0; side < 2; side++) {
+            char key[16];
+            snprintf(key, sizeof key, "%zu", i);
+            claims[i][side] = keyed(key, "pay");
+            store_claim(stores[side], &claims[i][side]);
+        }
+    for (size_t i = 0; i < KEYS; i++) {
+        while (claims[i][0].task.done && claims[i][1].task.done)
+            rig_await_any();
+        size_t first = claims[i][0].task.done != NULL;
+        assert_int_equal(claims[i][first].result, CLAIM_GRANTED);
+        rig.store = stores[first];
+        assert_null(rig_settle(&claims[i][first], SETTLED_DONE, 200, BYTES("paid")));
+    }
+    size_t answers = 0;
+    for (size_t i = 0; i < KEYS; i++)
+        for (size_t side = 0; side < 2; side++) {
+            rig_await(&claims[i][side].task);
+            answers += bytes_is(held_bytes(&claims[i][side].answer.body), "paid");
+            stored_answer_free(&claims[i][side].answer);
+        }
+    assert_int_equal(answers, KEYS);
+    store_free(stores[0]);
+    rig.store = stores[1];
+    rig_stop();
+}
+
+TEST(large_answers_cross_to_another_replica_whole)
+{
+    static char body[STORED_ANSWER_MAX + 1];
+    memset(body, 'x', STORED_ANSWER_MAX);
+    rig_start(ROOMY);
+    rig_run(both("k", "s"), SETTLED_DONE, body);
+    rig_reopen();
+    assert_int_equal(rig_try(step_alone("s"), body), CLAIM_ANSWERED);
+    rig_stop();
+}
+
+int main(void)
+{
+    const struct CMUnitTest either[] = {
+        cmocka_unit_test(a_key_runs_once_and_is_replayed_after_a_restart),
+        cmocka_unit_test(a_derived_key_lets_only_a_refused_request_be_corrected),
+        cmocka_unit_test(an_unsettled_derived_key_remembers_the_request_that_left),
+        cmocka_unit_test(either_of_two_names_answers_and_lends_the_answer_to_a_new_one),
+        cmocka_unit_test(duplicates_wait_in_order_and_may_withdraw),
+        cmocka_unit_test(an_unknown_effect_keeps_its_intent_and_escalation_until_it_is_verified),
+        cmocka_unit_test(each_resolution_settles_all_records),
+        cmocka_unit_test(an_unknown_effect_expires_only_once_it_is_dismissed),
+        cmocka_unit_test(the_last_good_answer_is_kept_for_each_variant),
+        cmocka_unit_test(a_session_lists_its_checkpoints_and_forgets_the_settled)};
+    const struct CMUnitTest fleet[] = {
+        cmocka_unit_test(a_replica_waits_for_the_holder_on_another_and_cannot_resolve_under_it),
+        cmocka_unit_test(of_two_replicas_that_race_for_a_key_one_is_granted_it),
+        cmocka_unit_test(large_answers_cross_to_another_replica_whole),
+    };
+    return cmocka_run_group_tests_name("file", either, NULL, NULL) +
+           cmocka_run_group_tests_name("redis", either, rig_start_redis, rig_stop_redis) +
+           cmocka_run_group_tests_name("fleet", fleet, rig_start_redis, rig_stop_redis);
+}

@@ -3,6 +3,11 @@
 #include "config_text.h"
 #include "unit.h"
 
+#include <arpa/inet.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 struct store_rig rig;
@@ -11,6 +16,60 @@ char rig_escalation[ESCALATION_ID_SIZE];
 static bool something_came;
 static struct ledger ledger = {.request_id = "req_1", .route = "main", .session = "task"};
 
+static pid_t redis_pid;
+static struct sockaddr_in redis_address;
+
+int rig_start_redis(void **state)
+{
+    (void)state;
+    struct sockaddr *address = (struct sockaddr *)&redis_address;
+    socklen_t size = sizeof redis_address;
+    redis_address =
+        (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    /* Bound, but not listening: Redis may share the port, and nobody is given it meanwhile. */
+    int keeper = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    setsockopt(keeper, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (bind(keeper, address, size) != 0 || getsockname(keeper, address, &size) != 0)
+        return -1;
+    char port[8];
+    snprintf(port, sizeof port, "%d", ntohs(redis_address.sin_port));
+    const char *folder = config_text_folder();
+    redis_pid = fork();
+    if (redis_pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        execlp("redis-server", "redis-server", "--bind", "127.0.0.1", "--port", port, "--dir",
+               folder, "--save", "", "--logfile", "/dev/null", NULL);
+        perror("redis-server");
+        _exit(1);
+    }
+    bool is_up = false;
+    while (!is_up && redis_pid > 0 && waitpid(redis_pid, NULL, WNOHANG) == 0) {
+        int probe = socket(AF_INET, SOCK_STREAM, 0);
+        is_up = connect(probe, address, size) == 0;
+        close(probe);
+        usleep(2000);
+    }
+    close(keeper);
+    redis_pid = is_up ? redis_pid : 0;
+    return is_up ? 0 : -1;
+}
+
+int rig_stop_redis(void **state)
+{
+    (void)state;
+    if (redis_pid > 0) {
+        kill(redis_pid, SIGKILL);
+        waitpid(redis_pid, NULL, 0);
+    }
+    redis_pid = 0;
+    return 0;
+}
+
+static bool is_linked(const struct store_report *report)
+{
+    return !report->problem;
+}
+
 void rig_start(int64_t max_size)
 {
     static int count;
@@ -18,6 +77,13 @@ void rig_start(int64_t max_size)
     buffer_printf(&rig.path, "%s/store-%d.db", config_text_folder(), ++count);
     rig.config.store.path = buffer_text(&rig.path);
     rig.config.store.max_size = max_size;
+    if (redis_pid) {
+        snprintf(rig.prefix, sizeof rig.prefix, "test%d", count);
+        rig.config.redis.host = "127.0.0.1";
+        rig.config.redis.port = ntohs(redis_address.sin_port);
+        rig.config.redis.prefix = rig.prefix;
+        rig.config.redis.lease_ms = HOUR_MS;
+    }
     rig.lone = lone_runtime_new(NULL, &rig.warnings);
     rig_reopen();
 }
@@ -34,6 +100,8 @@ void rig_reopen(void)
     rig_close();
     rig.warnings.len = 0;
     rig.store = store_new(&rig.config, &rig.budget, &rig.warnings);
+    if (redis_pid)
+        rig_await_report(is_linked);
 }
 
 void rig_stop(void)
@@ -56,12 +124,16 @@ struct store_task rig_task(void)
     return (struct store_task){.home = lone_runtime_get(rig.lone)->offload, .done = on_done};
 }
 
+void rig_await_any(void)
+{
+    something_came = false;
+    lone_runtime_run_until(rig.lone, &something_came);
+}
+
 void rig_await(const struct store_task *task)
 {
-    while (task->done) {
-        something_came = false;
-        lone_runtime_run_until(rig.lone, &something_came);
-    }
+    while (task->done)
+        rig_await_any();
 }
 
 void rig_await_report(bool (*holds)(const struct store_report *report))

@@ -1,4 +1,5 @@
-/* store_rig.h: a real store in a file of its own, asked through a lone runtime. */
+/* store_rig.h: a real store in a file or under a Redis prefix of its own, asked through a lone
+ * runtime. */
 #pragma once
 #include "state/escalations.h"
 
@@ -12,7 +13,12 @@ extern struct store_rig {
     struct store *store;
     struct buffer path;
     struct buffer warnings;
+    char prefix[16];
 } rig;
+
+/* cmocka's setup and teardown for a group. Between them stores are in a redis-server. */
+int rig_start_redis(void **state);
+int rig_stop_redis(void **state);
 
 void rig_start(int64_t max_size);
 
@@ -22,6 +28,7 @@ void rig_reopen(void);
 void rig_stop(void);
 
 struct store_task rig_task(void);
+void rig_await_any(void);
 void rig_await(const struct store_task *task);
 void rig_await_report(bool (*holds)(const struct store_report *report));
 
