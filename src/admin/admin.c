@@ -119,6 +119,8 @@ static const struct admin_route {
     {"/readyz", page_ready, false, "200, or 503 while draining.", READ_ONLY},
     {"/metrics", page_metrics, true, "Prometheus text.", READ_ONLY},
     {"/status", page_status, true, "Breakers, holds, latency and traffic.", READ_ONLY},
+    {"/config", page_config, true, "The config in force, with its secrets masked.", READ_ONLY},
+    {"/reload", page_reload, true, "POST reads the config file again.", "POST"},
     {"/history", page_history, true, "The last hour, minute by minute.", READ_ONLY},
     {"/upstreams/NAME/disable", page_disable, true, "POST takes an upstream out.", "POST"},
     {"/upstreams/NAME/enable", page_enable, true,
@@ -237,21 +239,27 @@ void page_send(const struct admin *admin, struct exchange *exchange, struct page
     buffer_free(&page->body);
 }
 
-/* The store always answers soon, so a client that has left changes nothing. */
+/* The answer always comes soon, so a client that has left changes nothing. */
 static void ignore(void *owner)
 {
     (void)owner;
+}
+
+struct deferred_page page_defer_answer(struct admin *admin, const struct page_request *request,
+                                       struct page *page)
+{
+    static const struct exchange_listener listener = {ignore, ignore};
+    request->exchange->listener = &listener;
+    page->deferred = true;
+    return (struct deferred_page){admin, request->exchange};
 }
 
 struct deferred_page page_defer(struct admin *admin, const struct page_request *request,
                                 struct page *page, struct store_task *task,
                                 void (*done)(struct store_task *task))
 {
-    static const struct exchange_listener listener = {ignore, ignore};
-    request->exchange->listener = &listener;
-    page->deferred = true;
     *task = (struct store_task){.home = admin->offload, .done = done};
-    return (struct deferred_page){admin, request->exchange};
+    return page_defer_answer(admin, request, page);
 }
 
 void page_send_deferred(const struct deferred_page *deferred, const struct store_task *task,

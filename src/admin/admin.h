@@ -16,6 +16,7 @@ struct admin {
     struct sessions *sessions;
     struct offload *offload;
     struct clock *clock;
+    struct reloader *reloader;
     int64_t started_ms; /* monotonic */
     bool draining;
     struct sampler *sampler; /* from admin_start on */

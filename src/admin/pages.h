@@ -31,6 +31,10 @@ struct deferred_page {
     struct exchange *exchange;
 };
 
+/* The caller answers later, with page_send. */
+struct deferred_page page_defer_answer(struct admin *admin, const struct page_request *request,
+                                       struct page *page);
+
 /* Also readies task, which the caller then gives to the store. */
 struct deferred_page page_defer(struct admin *admin, const struct page_request *request,
                                 struct page *page, struct store_task *task,
@@ -48,6 +52,11 @@ void page_fail(struct page *page, int status, const char *format, ...)
 const struct upstream *page_upstream(const struct admin *admin, const struct page_request *request,
                                      struct page *page);
 
+/* A query, or a body other than {}. */
+bool page_has_arguments(const struct page_request *request);
+
+void page_config(struct admin *admin, const struct page_request *request, struct page *page);
+void page_reload(struct admin *admin, const struct page_request *request, struct page *page);
 void page_dashboard(struct admin *admin, const struct page_request *request, struct page *page);
 void page_dashboard_file(struct admin *admin, const struct page_request *request,
                          struct page *page);

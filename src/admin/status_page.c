@@ -1,4 +1,5 @@
 #include "admin/pages.h"
+#include "admin/reloader.h"
 #include "base/alloc.h"
 #include "base/emit.h"
 #include "base/version.h"
@@ -208,12 +209,31 @@ static void write_store(struct buffer *out, const struct admin *admin)
     emit_open(out, "store", '{');
     emit_text(out, "state", report.problem ? "failing" : report.open ? "ok" : "unused");
     emit_optional(out, "problem", report.problem);
-    emit_optional(out, "path", admin->config->store.path);
-    emit_int(out, "size", report.size);
-    emit_int(out, "max_size", admin->config->store.max_size);
+    emit_text(out, "kind", report.shared ? "redis" : "file");
+    if (!report.shared) {
+        emit_optional(out, "path", admin->config->store.path);
+        emit_int(out, "size", report.size);
+        emit_int(out, "max_size", admin->config->store.max_size);
+    }
+    emit_open(out, "warnings", '[');
+    for (size_t i = 0; i < STORE_WARNING_KINDS; i++)
+        if (report.warnings[i])
+            emit_text(out, NULL, report.warnings[i]);
+    emit_close(out, ']');
     emit_int(out, "open_escalations", report.open_escalations);
     emit_int(out, "waiting_duplicates", report.waiting);
     emit_int(out, "unwritten_settlements", report.unwritten);
+    emit_close(out, '}');
+}
+
+static void write_reloads(struct buffer *out, const struct admin *admin)
+{
+    struct reload_report report = reloader_report(admin->reloader);
+    emit_open(out, "reload", '{');
+    emit_int(out, "applied", report.applied);
+    emit_int(out, "refused", report.refused);
+    if (report.errors.len > 0)
+        emit_string(out, "problem", bytes_trim(report.errors));
     emit_close(out, '}');
 }
 
@@ -232,6 +252,7 @@ void page_status(struct admin *admin, const struct page_request *request, struct
     emit_int(out, "limit", (int64_t)admin->budget->limit);
     emit_close(out, '}');
     emit_int(out, "dropped_log_lines", observer_dropped_log_lines(admin->observer));
+    write_reloads(out, admin);
     write_store(out, admin);
     struct last_failure *failures = find_last_failures(admin);
     emit_open(out, "upstreams", '{');

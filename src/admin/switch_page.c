@@ -5,7 +5,7 @@
 #include "state/health.h"
 
 /* Whoever sends {"for": "5m"} must not be left believing that it was heeded. */
-static bool has_arguments(const struct page_request *request)
+bool page_has_arguments(const struct page_request *request)
 {
     struct bytes body = bytes_trim(held_bytes(&request->exchange->request.body));
     struct bytes value;
@@ -20,7 +20,7 @@ static void set_disabled(struct admin *admin, const struct page_request *request
     const struct upstream *upstream = page_upstream(admin, request, page);
     if (!upstream)
         return;
-    if (has_arguments(request)) {
+    if (page_has_arguments(request)) {
         page_fail(page, 400, "This takes no query, and no body but {}. Nothing was changed.");
         return;
     }

@@ -148,6 +148,7 @@ static void set_up(struct daemon *daemon)
 static void run(struct daemon *daemon)
 {
     set_up(daemon);
+    daemon->admin.reloader = daemon->reloader;
     announce(daemon->commons->config, daemon->network);
     network_run(daemon->network, &(struct network_hooks){
                                      .context = daemon,

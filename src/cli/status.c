@@ -221,6 +221,14 @@ static void say_daemon(struct buffer *out, const json_t *status)
         (double)member_int(memory, "used") / mebibyte,
         (double)member_int(memory, "limit") / mebibyte);
     say_end(out);
+    struct bytes problem = bytes_of(member_text(json_object_get(status, "reload"), "problem"));
+    if (problem.len > 0)
+        buffer_append_text(out, "The last reload was refused, so the old config serves:\n");
+    while (problem.len > 0) {
+        struct bytes line = bytes_split(&problem, '\n');
+        say(out, "  %.*s", BYTES_ARG(line));
+        say_end(out);
+    }
     if (member_int(status, "dropped_log_lines") > 0) {
         say(out, "%" PRId64 " log lines were dropped: standard output was full or failed.",
             member_int(status, "dropped_log_lines"));
@@ -234,6 +242,8 @@ static void say_store(struct buffer *out, const json_t *store)
     if (member_is(store, "state", "failing"))
         say(out, "The store cannot be used: %s. Side effects that need a record are refused.",
             member_text(store, "problem"));
+    else if (member_is(store, "kind", "redis"))
+        say(out, "The store is in Redis.");
     else if (member_is(store, "state", "ok"))
         say(out, "The store holds %.1f of %.0f MiB.", (double)member_int(store, "size") / mebibyte,
             (double)member_int(store, "max_size") / mebibyte);
@@ -242,6 +252,10 @@ static void say_store(struct buffer *out, const json_t *store)
     if (member_int(store, "open_escalations") > 0)
         say(out, " Open escalations: %" PRId64 "; see `breakwater escalations`.",
             member_int(store, "open_escalations"));
+    const json_t *warnings = json_object_get(store, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        if (json_is_string(json_array_get(warnings, i)))
+            say(out, " %s.", json_string_value(json_array_get(warnings, i)));
     say_end(out);
 }
 

@@ -265,6 +265,19 @@ static void write_health(struct writer *writer, const struct scrape *scrape)
                     (double)(scrape->reports[i].queued + scrape->reports[i].paced));
 }
 
+static void write_reloads(struct writer *writer, const struct reload_report *reloads)
+{
+    begin(writer, "reloads_total", "counter", "Times that the config was read again.");
+    sample_with(writer, "", "result", "applied", (double)reloads->applied);
+    sample_with(writer, "", "result", "refused", (double)reloads->refused);
+    begin(writer, "last_reload_refused", "gauge", "1 from a refused reload until one is applied.");
+    sample(writer, "", reloads->errors.len > 0);
+    begin(writer, "config_loaded_timestamp_seconds", "gauge", "When the config came into force.");
+    sample(writer, "", (double)reloads->loaded_wall_ms / 1000);
+    begin(writer, "configs_in_use", "gauge", "The one in force, and those that calls finish on.");
+    sample(writer, "", (double)reloads->configs);
+}
+
 static void write_process(struct writer *writer, const struct scrape *scrape)
 {
     begin(writer, "memory_used_bytes", "gauge", "Bodies, events and output held for calls.");
@@ -274,6 +287,7 @@ static void write_process(struct writer *writer, const struct scrape *scrape)
     begin(writer, "log_dropped_lines_total", "counter",
           "Log lines lost because standard output was full or failed.");
     sample(writer, "", (double)scrape->dropped_log_lines);
+    write_reloads(writer, &scrape->reloads);
     begin(writer, "build_info", "gauge", "Always 1.");
     sample_with(writer, "", "version", BREAKWATER_VERSION, 1);
 }

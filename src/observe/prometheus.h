@@ -1,6 +1,7 @@
 /* prometheus.h: the metrics in Prometheus's text format. */
 #pragma once
 #include "observe/metrics.h"
+#include "observe/reload_report.h"
 #include "state/report.h"
 #include "state/sessions.h"
 #include "state/store.h"
@@ -11,6 +12,7 @@ struct scrape {
     const struct upstream_report *reports; /* one for each of config's upstreams */
     struct store_report store;
     struct sessions_report sessions;
+    struct reload_report reloads;
     size_t memory_used;
     int64_t dropped_log_lines;
 };

@@ -15,7 +15,8 @@ function situation(upstreams, { rescues = [], series = {}, failed = 0, ...fields
   const status = {
     uptime_ms: 7_200_000,
     memory: { used: 0, limit: 100 },
-    store: { open_escalations: 0 },
+    store: { warnings: [], open_escalations: 0 },
+    reload: {},
     dropped_log_lines: 0,
     upstreams: Object.fromEntries(Object.entries(upstreams).map(([name, own]) => [name, { ...usual, ...own }])),
     routes: { chat: { to: Object.keys(upstreams).map((upstream) => ({ upstream })) } },
@@ -60,9 +61,10 @@ test("stale answers and the daemon's own trouble are said below it", () => {
   const { findings } = situation({ a: OPEN }, {
     rescues: [rescue('a', { degraded: ['stale'] })],
     draining: true,
-    store: { state: 'failing', problem: 'the disk is full', open_escalations: 0 },
+    store: { state: 'failing', problem: 'the disk is full', warnings: ['Redis may evict keys'], open_escalations: 0 },
+    reload: { problem: 'a.yaml:3: no such key\na.yaml:9: nor this' },
   });
-  assert.match(findings.map(({ text }) => text).join('\n'), /stale answers are being served.\n.* is stopping.*\n.*the disk is full/);
+  assert.match(findings.map(({ text }) => text).join('\n'), /stale answers are being served.\n.* is stopping.*\n.*the disk is full.*\nRedis may evict keys.\n.*refused.* no such key$/);
 });
 
 test('rounding hides no error, and makes no odd unit', () => {

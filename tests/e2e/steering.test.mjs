@@ -93,4 +93,8 @@ test('the history, and what was taken out, outlive a reload', async (t) => {
   const sum = (values) => values.reduce((a, b) => a + b);
   const totals = Object.entries(upstreams).map(([name, { attempts, errors }]) => [name, sum(attempts), sum(errors)]);
   assert.deepEqual([sum(calls.rescued), totals], [2, [['a', 1, 1], ['b', 2, 0]]]);
+
+  writeFileSync(proxy.configFile, JSON.stringify({ ...config, colour: 'red' }));
+  await proxy.admin('/reload', POST);
+  assert.match((await proxy.cli('status')).stdout, /^The last reload was refused.*\n {2}.*colour/m);
 });

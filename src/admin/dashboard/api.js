@@ -53,7 +53,8 @@
  * @property {boolean} read_only
  * @property {number} dropped_log_lines
  * @property {{used: number, limit: number}} memory
- * @property {{state: string, problem?: string, open_escalations: number}} store
+ * @property {{state: string, problem?: string, warnings: string[], open_escalations: number}} store
+ * @property {{problem?: string}} reload
  * @property {Record<string, Upstream>} upstreams
  * @property {Record<string, {to: Target[]}>} routes
  *
