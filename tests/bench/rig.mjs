@@ -191,6 +191,27 @@ export class Rig {
   }
 
   /**
+   * Starts Breakwater with a config of the part's own, and discards its log.
+   * @param {object} settings
+   * @returns {Promise<Proxy & {adminPort: number}>}
+   */
+  async startWith(settings) {
+    const [port, adminPort] = await Promise.all([freePort(), freePort()]);
+    const config = this.#write(`config-${port}`, JSON.stringify({
+      listen: `127.0.0.1:${port}`,
+      admin: { listen: `127.0.0.1:${adminPort}` },
+      store: { path: join(this.storeFolder, `store-${port}.db`) },
+      ...settings,
+    }));
+    const log = openSync('/dev/null', 'w');
+    const program = this.#run(CORE.proxy, [BREAKWATER, '-c', config], log);
+    closeSync(log);
+    const proxy = { program, port, adminPort, url: `http://127.0.0.1:${port}` };
+    await listening(proxy);
+    return proxy;
+  }
+
+  /**
    * Writes an exchange's files. more holds other headers, such as those that steer the mock.
    * @param {Exchange} exchange
    * @param {Record<string, string | number>} [more]
