@@ -34,6 +34,9 @@ struct request_facts {
     char state_id[STATE_ID_SIZE];
     bool streams_stored_response; /* GET .../responses/ID?stream=true */
     bool continues_thread; /* that state is an Anthropic thread, which its client can replay */
+    /* See expectation.h. request_read leaves these to the routes that have a use for them. */
+    bool expects_form;
+    bool expects_json;
 };
 
 /* path may be the whole request path: endpoints are known by how it ends. Returns NULL, or static

@@ -118,8 +118,7 @@ static struct finding parse_arguments(struct reviewer *reviewer, const struct ou
     bool wants_string = reviewer->expected->dialect != DIALECT_MESSAGES;
     if (finding.quality == QUALITY_GOOD &&
         wants_string != (scan_kind(call->arguments) == SCAN_STRING))
-        return (struct finding){QUALITY_MENDED,
-                                "gave arguments the form that the API has for them"};
+        return (struct finding){QUALITY_MENDED, "put arguments in the API's own form"};
     return finding;
 }
 

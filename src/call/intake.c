@@ -1,5 +1,6 @@
 #include "call/intake.h"
 
+#include "api/expectation.h"
 #include "base/alloc.h"
 #include "base/scan.h"
 #include "call/reply.h"
@@ -53,10 +54,25 @@ static void set_route(struct call *call, const struct route *route)
         call->subpath = bytes_skip(call_request(call)->path, strlen(route->path));
 }
 
+static void read_expectation(struct call *call)
+{
+    const struct route *route = call->route;
+    bool wanted = route->recover.reflections > 0;
+    for (size_t i = 0; call_wants_stream(call) && i < route->target_count; i++)
+        wanted |= route->targets[i].policy.stream.on_cut == ON_CUT_RESUME;
+    if (!wanted || !call->facts.json)
+        return;
+    struct expectation expected = expectation_read(call->facts.dialect, held_bytes(&call->body));
+    call->facts.expects_form = !expectation_is_empty(&expected);
+    call->facts.expects_json = expected.json;
+}
+
 /* problem is what a model's API would have against the request. */
 static const char *read_by_route(struct call *call, const struct route *route, const char *problem)
 {
     set_route(call, route);
+    if (route && !route->is_tool)
+        read_expectation(call);
     if (!route || !route->is_tool)
         return problem;
     read_as_tool(call);

@@ -4,19 +4,10 @@
 #include "api/turns.h"
 #include "call/leg.h"
 
-#include <stdio.h>
-
 bool reflection_applies(const struct call *call)
 {
-    const struct request_facts *facts = &call->facts;
-    if (call->route->recover.reflections == 0 || call->route->is_tool || !facts->json ||
-        facts->endpoint != ENDPOINT_CONVERSATION || facts->repeat != REPEAT_SAFE)
-        return false;
-    /* A larger body is read away from the loop, with its answer. */
-    if (call->body.len > SCAN_INLINE_MAX && !call_wants_stream(call))
-        return true;
-    struct expectation expected = expectation_read(facts->dialect, held_bytes(&call->body));
-    return !expectation_is_empty(&expected);
+    return call->route->recover.reflections > 0 && call->facts.expects_form &&
+           call->facts.repeat == REPEAT_SAFE;
 }
 
 void reflection_review(struct reflection *reflection, const struct call *call, struct bytes answer)
@@ -36,29 +27,24 @@ void reflection_review(struct reflection *reflection, const struct call *call, s
     held_free(&question);
 }
 
-static void note_repair(struct call *call, size_t target, const char *finding, const char *action)
+static void note_repair(struct call *call, size_t target, const char *words)
 {
     struct step step = step_at(call, target, STEP_REPAIR);
-    snprintf(step.detail, sizeof step.detail, "%s: %s", finding, action);
+    bytes_store(step.detail, sizeof step.detail, bytes_of(words));
     ledger_add(call->ledger, &step);
 }
 
 static enum reflection_result give_another_chance(struct reflection *reflection, struct call *call,
-                                                  const char *finding, bool can_be_shown)
+                                                  bool can_be_shown)
 {
-    static const char *const actions[] = {
-        [CHANCE_REFLECT] = "asking again, with feedback",
-        [CHANCE_NEXT_TARGET] = "on to the next target",
-        [CHANCE_NONE] = "no reflection or target is left",
-        [CHANCE_TOO_LATE] = "no time is left",
-    };
     struct rejection rejection = {
         .target = reflection->target,
         .can_be_shown = can_be_shown,
         .remaining_ms = call->ledger->deadline_ms - call_now_ms(call),
     };
     reflection->chance = decide_second_chance(&reflection->chances, call->route, &rejection);
-    note_repair(call, reflection->target, finding, actions[reflection->chance]);
+    if (reflection->chance == CHANCE_REFLECT)
+        note_repair(call, reflection->target, "asked again, with feedback");
     bool again = reflection->chance == CHANCE_REFLECT || reflection->chance == CHANCE_NEXT_TARGET;
     return again ? REFLECTION_AGAIN : REFLECTION_FAILED;
 }
@@ -72,16 +58,16 @@ enum reflection_result reflection_decide(struct reflection *reflection, struct c
     if (review->quality == QUALITY_FAULTY) {
         reflection->rejected++;
         reflection->target = attempt->target;
+        bytes_store(attempt->detail, sizeof attempt->detail, bytes_of(review->words));
         usage_add(&reflection->earlier, &attempt->usage);
         ledger->degraded &= ~(unsigned)DEGRADED_FALLBACK;
-        return give_another_chance(reflection, call, review->words,
-                                   reflection->question.body.len > 0);
+        return give_another_chance(reflection, call, reflection->question.body.len > 0);
     }
     if (review->quality == QUALITY_MENDED || reflection->rejected > 0)
         ledger->degraded |= DEGRADED_REPAIRED;
     if (review->quality == QUALITY_GOOD)
         return REFLECTION_PASS;
-    note_repair(call, attempt->target, "mended the answer", review->words);
+    note_repair(call, attempt->target, review->words);
     return REFLECTION_MENDED;
 }
 
@@ -95,7 +81,7 @@ enum reflection_result reflection_after_failure(struct reflection *reflection, s
         return REFLECTION_FAILED;
     if (!ending_is_verdict(end->ending))
         return REFLECTION_PASS;
-    return give_another_chance(reflection, call, "the request with feedback was refused", false);
+    return give_another_chance(reflection, call, false);
 }
 
 void reflection_begin_round(struct reflection *reflection, struct stage *stage)
@@ -113,7 +99,7 @@ void reflection_begin_round(struct reflection *reflection, struct stage *stage)
     call->ledger->conclusion = NULL;
     call->round.preferred = reflects ? reflection->target + 1 : 0;
     call->round.excluded = reflection->chances.spent;
-    call->round.why_excluded = "its answer was not what the request asked for";
+    call->round.why_excluded = "it has had its reflections";
 }
 
 struct answer_end reflection_failure(struct reflection *reflection, struct call *call)

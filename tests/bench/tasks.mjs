@@ -106,7 +106,8 @@ async function runTasks(rig, proxied) {
   const world = new World(SETTINGS);
   await world.start();
   cleanUp(rig, () => world.close());
-  const url = proxied ? (await startProxy(rig, configFor(world.url))).url : world.url;
+  const proxy = /** @type {{url?: string}} */ (proxied ? await startProxy(rig, configFor(world.url)) : {});
+  const url = proxy.url ?? world.url;
   // A client of Breakwater leaves the hangs to it.
   const timeoutMs = proxied ? 120_000 : HANG_MS;
   const openai = new OpenAI({ baseURL: `${url}/v1`, apiKey: 'dummy-client-key', maxRetries: ATTEMPTS - 1, timeout: timeoutMs });
