@@ -2,6 +2,7 @@
 #include "api/dialect_rules.h"
 #include "api/facts.h"
 #include "api/fields.h"
+#include "api/replay.h"
 #include "api/sse.h"
 #include "base/emit.h"
 
@@ -152,7 +153,7 @@ static enum answer_kind read_answer(struct bytes body, struct answer_facts *fact
     return scan_kind(field[CONTENT]) == SCAN_ARRAY && says_something ? ANSWER_GOOD : ANSWER_INVALID;
 }
 
-static size_t begin_event(struct buffer *out, const char *type)
+size_t replay_begin_event(struct buffer *out, const char *type)
 {
     size_t begun = sse_begin(out, type);
     emit_open(out, NULL, '{');
@@ -160,7 +161,7 @@ static size_t begin_event(struct buffer *out, const char *type)
     return begun;
 }
 
-static void end_event(struct buffer *out, size_t begun)
+void replay_end_event(struct buffer *out, size_t begun)
 {
     emit_close(out, '}');
     sse_end(out, begun);
@@ -183,7 +184,7 @@ static const struct streamed_member {
 static void write_delta(struct buffer *out, int64_t index, const struct streamed_member *member,
                         struct bytes value)
 {
-    size_t begun = begin_event(out, "content_block_delta");
+    size_t begun = replay_begin_event(out, "content_block_delta");
     emit_int(out, "index", index);
     emit_open(out, "delta", '{');
     emit_text(out, "type", member->delta_type);
@@ -192,12 +193,12 @@ static void write_delta(struct buffer *out, int64_t index, const struct streamed
     else
         emit_raw(out, member->delta_key, value);
     emit_close(out, '}');
-    end_event(out, begun);
+    replay_end_event(out, begun);
 }
 
-static void write_block(struct buffer *out, int64_t index, struct bytes block)
+void messages_replay_block(struct bytes block, int64_t index, struct buffer *out)
 {
-    size_t begun = begin_event(out, "content_block_start");
+    size_t begun = replay_begin_event(out, "content_block_start");
     emit_int(out, "index", index);
     emit_open(out, "content_block", '{');
     copy_members(out, block, NAMES("text", "thinking", "signature", "input"));
@@ -205,16 +206,16 @@ static void write_block(struct buffer *out, int64_t index, struct bytes block)
         if (scan_member(block, member->name).len > 0)
             emit_raw(out, member->name, member->as_json_text ? BYTES("{}") : BYTES("\"\""));
     emit_close(out, '}');
-    end_event(out, begun);
+    replay_end_event(out, begun);
 
     for (const struct streamed_member *member = streamed_members; member->name; member++) {
         struct bytes value = scan_member(block, member->name);
         if (!scan_is_empty(value))
             write_delta(out, index, member, value);
     }
-    begun = begin_event(out, "content_block_stop");
+    begun = replay_begin_event(out, "content_block_stop");
     emit_int(out, "index", index);
-    end_event(out, begun);
+    replay_end_event(out, begun);
 }
 
 static void write_answer(struct bytes answer, struct buffer *out)
@@ -223,7 +224,7 @@ static void write_answer(struct bytes answer, struct buffer *out)
     struct bytes usage = scan_member(answer, "usage");
     if (scan_kind(usage) != SCAN_OBJECT)
         usage = BYTES("{\"input_tokens\":0,\"output_tokens\":0}");
-    size_t begun = begin_event(out, "message_start");
+    size_t begun = replay_begin_event(out, "message_start");
     emit_open(out, "message", '{');
     copy_members(out, answer, NAMES("content", "stop_reason", "stop_sequence", "usage"));
     emit_raw(out, "content", BYTES("[]"));
@@ -231,21 +232,21 @@ static void write_answer(struct bytes answer, struct buffer *out)
     emit_raw(out, "stop_sequence", BYTES("null"));
     emit_raw(out, "usage", usage);
     emit_close(out, '}');
-    end_event(out, begun);
+    replay_end_event(out, begun);
 
     struct bytes block;
     int64_t index = 0;
     for (struct scan_cursor walk = scan_array(scan_member(answer, "content"));
          scan_next_item(&walk, &block);)
-        write_block(out, index++, block);
+        messages_replay_block(block, index++, out);
 
-    begun = begin_event(out, "message_delta");
+    begun = replay_begin_event(out, "message_delta");
     emit_open(out, "delta", '{');
     copy_members(out, answer, NAMES("id", "type", "role", "model", "content", "usage"));
     emit_close(out, '}');
     emit_raw(out, "usage", usage);
-    end_event(out, begun);
-    end_event(out, begin_event(out, "message_stop"));
+    replay_end_event(out, begun);
+    replay_end_event(out, replay_begin_event(out, "message_stop"));
 }
 
 static void write_error(const struct stream_position *position, int status, struct bytes error,
@@ -253,15 +254,15 @@ static void write_error(const struct stream_position *position, int status, stru
 {
     (void)position;
     (void)status;
-    size_t begun = begin_event(out, "error");
+    size_t begun = replay_begin_event(out, "error");
     emit_raw(out, "error", error);
-    end_event(out, begun);
+    replay_end_event(out, begun);
 }
 
 static bool write_keepalive(const struct stream_position *position, struct buffer *out)
 {
     (void)position;
-    end_event(out, begin_event(out, "ping"));
+    replay_end_event(out, replay_begin_event(out, "ping"));
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include "api/dialect_rules.h"
 #include "api/facts.h"
 #include "api/fields.h"
+#include "api/replay.h"
 #include "api/sse.h"
 #include "base/emit.h"
 
@@ -285,6 +286,13 @@ static void write_item(struct replay *replay, struct bytes item)
     }
     replay->item_id = NO_BYTES;
     write_event(replay, "output_item", "done", "item", item);
+}
+
+void responses_replay_item(struct bytes item, int64_t index, int64_t *sequence, struct buffer *out)
+{
+    struct replay replay = {.out = out, .sequence = *sequence, .output_index = index};
+    write_item(&replay, item);
+    *sequence = replay.sequence;
 }
 
 static void write_answer(struct bytes answer, struct buffer *out)

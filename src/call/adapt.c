@@ -3,6 +3,7 @@
 #include "api/splice.h"
 #include "base/alloc.h"
 #include "call/fitness.h"
+#include "call/prefill.h"
 #include "call/stage.h"
 
 struct adapt {
@@ -16,6 +17,9 @@ struct adapt {
     struct splice splice;
     bool translating;
     bool only_watching;
+    enum prefill_form prefill_form;
+    const struct prefill *prefill;
+    bool prefilled;
     enum translate_result result;
     struct translated_request translated;
 
@@ -63,15 +67,28 @@ static void rename_tool(struct adapt *adapt)
     buffer_free(&renamed);
 }
 
+static void use_prefill(struct adapt *adapt)
+{
+    struct leg *leg = adapt->leg;
+    adapt->prefilled =
+        prefill_write(adapt->prefill, adapt->order.from, adapt->prefill_form, &leg->body);
+    leg->own_body = adapt->prefilled;
+    if (adapt->prefilled)
+        adapt->order.body = held_bytes(&leg->body);
+}
+
 static void prepare_json(struct chore *chore)
 {
     struct adapt *adapt = CONTAINER_OF(chore, struct adapt, chore);
     struct leg *leg = adapt->leg;
     if (leg->tool.len > 0)
         rename_tool(adapt);
+    if (adapt->prefill_form != PREFILL_NONE)
+        use_prefill(adapt);
     if (adapt->translating)
         adapt->result = translate_request(&adapt->order, &adapt->translated);
     if (adapt->result == TRANSLATE_DONE) {
+        held_free(&leg->body);
         leg->body = held_move(&adapt->translated.body);
         leg->own_body = true;
     } else if (adapt->result != TRANSLATE_UNCHANGED) {
@@ -98,6 +115,8 @@ static void send_prepared(struct chore *chore)
         leg_skip(leg, REASON_UNABLE, adapt->translated.problem);
         stage_end(stage, END_SKIPPED);
     } else {
+        if (adapt->prefilled)
+            stage->call->round.prefill->given |= 1U << leg->step.target;
         leg->step.translated = adapt->translated.answer != NULL;
         stage_start_child(stage, attempt_new(stage->call, leg));
     }
@@ -266,7 +285,11 @@ struct stage *adapt_new(struct call *call, struct leg *leg)
     bool translating = order.from != DIALECT_NONE && call->facts.json &&
                        (order.to != order.from || translate_is_needed(&order));
     struct watch watch = call->facts.json ? translate_watch_for(&order) : (struct watch){0};
-    bool unchanged = !translating && !changes_anything(&splice) && leg->tool.len == 0;
+    enum prefill_form prefill_form = prefill_form_for(call, leg);
+    if (call->round.prefill)
+        call->round.prefill->given &= ~(1U << leg->step.target);
+    bool unchanged = !translating && !changes_anything(&splice) && leg->tool.len == 0 &&
+                     prefill_form == PREFILL_NONE;
     if (unchanged && !watch.store)
         return attempt_new(call, leg);
 
@@ -279,6 +302,8 @@ struct stage *adapt_new(struct call *call, struct leg *leg)
     adapt->splice = splice;
     adapt->translating = translating;
     adapt->only_watching = unchanged;
+    adapt->prefill_form = prefill_form;
+    adapt->prefill = call->round.prefill;
     adapt->watch = watch;
     adapt->result = TRANSLATE_UNCHANGED;
     adapt->translated.body.budget = adapt->whole.budget = leg->body.budget;

@@ -47,10 +47,20 @@ static void add_bytes(struct recording *recording, struct bytes bytes)
         held_free(body);
 }
 
+/* A stream may be resumed or repaired after its head, and by another upstream. */
+static void note_later_round(struct recording *recording, const struct ledger *ledger)
+{
+    if (!(ledger->degraded & (DEGRADED_RESUMED | DEGRADED_REPAIRED)) || ledger->attempts == 0)
+        return;
+    recording->answer.degraded = ledger->degraded;
+    memcpy(recording->answer.upstream, ledger_last_attempt(ledger)->upstream, NAME_SIZE);
+}
+
 void recording_add(struct recording *recording, const struct call *call,
                    const struct answer_event *event)
 {
     if (!call->route->is_mcp) {
+        note_later_round(recording, call->ledger);
         add_bytes(recording, event->event.raw);
         return;
     }

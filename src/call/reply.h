@@ -30,10 +30,12 @@ bool reply_outdates_header(const char *type, bool altered, struct bytes name);
 
 /* Whether leg's answer must be made the stream that the client asked for. Another form from the
  * first target is what the client would get without us. From a fallback, or under a head of ours,
- * an SDK that silently read it as an empty stream would be our doing. */
+ * an SDK that silently read it as an empty stream would be our doing. And a stream that may
+ * have another round must be read as one. */
 static inline bool owes_asked_framing(const struct call *call, const struct leg *leg)
 {
-    return call_wants_stream(call) && (leg->step.target > 0 || call->ledger->status != 0);
+    return call_wants_stream(call) &&
+           (leg->step.target > 0 || call->ledger->status != 0 || call->round.keeps_body);
 }
 
 /* An error with its usual status, and the call's id and attempts. message is borrowed. */

@@ -43,7 +43,7 @@ static const struct row rows[] = {
      .lacks = NO_SAMPLING | NO_THINKING_BUDGET | REASONS_UNASKED | HIDES_THINKING},
     {.models = "claude-3* claude-4* claude-*-4 claude-*-4?0* claude-*-4?1* claude-*-4?2025* "
                "claude-*-4?5*",
-     .has = {.max_tokens = 64000},
+     .has = {.max_tokens = 64000, .flags = TAKES_PREFILL},
      .lacks = NO_SAMPLING | NO_LAST_ASSISTANT_TURN | NO_THINKING_BUDGET | ADAPTIVE_THINKING |
               REASONS_UNASKED | HIDES_THINKING},
     {.models = "claude-3* claude-4* claude-*-4 claude-*-4?0* claude-*-4?1* claude-*-4?2025* "
@@ -125,7 +125,7 @@ static const struct row rows[] = {
              .refused = OPENAI_ONLY_FIELDS " user seed stream_options",
              .flags = NEEDS_MAX_TOKENS | NO_REASONING | NO_REASONING_TEXT |
                       NO_LAST_ASSISTANT_TURN | NO_DOCUMENTS | NO_USER_AFTER_RESULT |
-                      NO_LATE_SYSTEM}},
+                      NO_LATE_SYSTEM | TAKES_MARKED_PREFILL}},
     {.preset = "deepseek",
      .has = {.provider = "deepseek", .max_tools = 128,
              .flags = NEEDS_MAX_TOKENS | NEEDS_REASONING_CONTENT |
@@ -210,6 +210,8 @@ struct quirks quirks_of(const struct upstream *upstream, struct bytes model)
             apply(&quirks, row);
     if (version_refuses_sampling(upstream))
         quirks.flags |= NO_SAMPLING;
+    if (bytes_is(preset, "deepseek") && bytes_starts_with(bytes_of(upstream->base_path), "/beta"))
+        quirks.flags |= TAKES_MARKED_PREFILL;
     return quirks;
 }
 

@@ -48,8 +48,10 @@ enum quirk {
     TAKES_OPENAI_EXTRAS = 1 << 23, /* the developer role, cache keys, verbosity */
     ONE_CHOICE = 1 << 24,
     NO_USER_AFTER_RESULT = 1 << 25,
-    NEEDS_LETTER_FIRST = 1 << 26, /* in a tool's name; an underscore will do */
-    NEEDS_PROPERTIES = 1 << 27,   /* in a tool's schema, even if there are none */
+    NEEDS_LETTER_FIRST = 1 << 26,   /* in a tool's name; an underscore will do */
+    NEEDS_PROPERTIES = 1 << 27,     /* in a tool's schema, even if there are none */
+    TAKES_PREFILL = 1 << 28,        /* it goes on from a last assistant turn, in Anthropic's API */
+    TAKES_MARKED_PREFILL = 1 << 29, /* the same in chat, where the turn says `prefix: true` */
 };
 
 struct quirks {

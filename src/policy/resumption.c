@@ -1,0 +1,46 @@
+#include "policy/resumption.h"
+
+#include "policy/retry.h"
+
+static int failures_at(const struct ledger *ledger, size_t target)
+{
+    int failures = 0;
+    for (size_t i = 0; i < ledger->step_count; i++) {
+        const struct step *step = &ledger->steps[i];
+        failures += step->kind == STEP_ATTEMPT && step->target == target &&
+                    step->verdict.class != CLASS_OK && step->verdict.class != CLASS_CANCELLED;
+    }
+    return failures;
+}
+
+static struct resumption refuse(const char *why)
+{
+    return (struct resumption){.refusal = why};
+}
+
+struct resumption plan_resumption(const struct ledger *ledger, const struct route *route,
+                                  int resumed, unsigned excluded, int64_t now_ms)
+{
+    const struct step *cut = ledger_last_attempt(ledger);
+    const struct retry_policy *retry = &route->targets[cut->target].policy.retry;
+    struct class_rule rule = rule_after(&cut->verdict, retry);
+    if (ledger->repeat != REPEAT_SAFE)
+        return refuse("the request may have had a side effect, so it is not resumed");
+    if (now_ms >= ledger->deadline_ms)
+        return refuse("the deadline passed");
+    if (!rule.other_targets || class_is_verdict(cut->verdict.class))
+        return refuse("another attempt would not cure what ended the stream");
+    if (resumed >= RESUMES_MAX)
+        return refuse("the stream was cut too often");
+
+    /* The same model keeps its voice and its prompt cache, so one mishap is forgiven. */
+    bool forgiven = (rule.same_target == SAME_RETRY || rule.same_target == SAME_ONCE) &&
+                    retry->attempts > 1 && failures_at(ledger, cut->target) == 1;
+    size_t target = cut->target;
+    for (size_t step = 1; !forgiven && step <= route->target_count; step++) {
+        target = (cut->target + step) % route->target_count;
+        if (!(excluded & 1U << target))
+            break;
+    }
+    return (struct resumption){.target = target};
+}

@@ -1,0 +1,390 @@
+/* Stitches Responses streams. A piece is an output item, and its text that of all its parts. */
+#include "api/fields.h"
+#include "api/replay.h"
+#include "api/total_usage.h"
+#include "translate/marks.h"
+#include "translate/stitching.h"
+
+/* An unknown item may be for the client to run, so it is held like a call. */
+static enum piece_kind kind_of(struct bytes item)
+{
+    struct bytes type = scan_member(item, "type");
+    if (type.len == 0 || scan_string_is(type, "message"))
+        return PIECE_TEXT;
+    if (scan_string_is(type, "reasoning"))
+        return PIECE_REASONING;
+    return string_among(type, "web_search_call file_search_call code_interpreter_call "
+                              "image_generation_call mcp_call mcp_list_tools compaction")
+               ? PIECE_OTHER
+               : PIECE_CALL;
+}
+
+static struct piece *add_item(struct stitcher *stitcher, int64_t index, struct bytes item)
+{
+    struct piece *piece = draft_add(stitcher, kind_of(item), index, item);
+    if (piece)
+        stitch_store(stitcher, &piece->id, scan_member(item, "id"));
+    return piece;
+}
+
+/* Some servers give text only when the item is done. */
+static void finish_item(struct stitcher *stitcher, struct piece *piece, struct bytes item)
+{
+    stitch_store(stitcher, &piece->whole, item);
+    piece->now.closed = true;
+    if (piece->kind != PIECE_TEXT || piece->text.len > 0)
+        return;
+    struct bytes part;
+    for (struct scan_cursor walk = scan_array(scan_member(item, "content"));
+         scan_next_item(&walk, &part);) {
+        stitch_append(stitcher, &piece->text, scan_string_raw(scan_member(part, "text")));
+        if (scan_member(part, "refusal").len > 0)
+            piece->kind = PIECE_OTHER;
+    }
+}
+
+/* Its output may be all that there is, or may be empty though items have come. */
+static void read_ending(struct stitcher *stitcher, struct bytes event, struct bytes response)
+{
+    const struct pieces *pieces = &stitcher->draft.pieces;
+    stitch_store(stitcher, &stitcher->draft.ending, event);
+    bool streamed_none = pieces->count == 0;
+    struct scan_cursor walk = scan_array(scan_member(response, "output"));
+    struct bytes item;
+    for (size_t i = 0; scan_next_item(&walk, &item); i++) {
+        struct piece *piece = streamed_none       ? add_item(stitcher, (int64_t)i, item)
+                              : i < pieces->count ? pieces->items[i]
+                                                  : NULL;
+        if (piece && !piece->now.closed &&
+            bytes_equal(scan_member(item, "id"), held_bytes(&piece->id)))
+            finish_item(stitcher, piece, item);
+    }
+}
+
+static void open_part(struct progress *progress, const struct piece *piece, int64_t index)
+{
+    progress->in_part = true;
+    progress->part_index = index;
+    progress->part_text = piece->text.len;
+    progress->part_notes = piece->notes.len;
+}
+
+enum { TYPE, SEQUENCE, INDEX, DELTA, ITEM, PART, RESPONSE, NOTE, IN_CONTENT, IN_SUMMARY, FIELDS };
+
+/* Returns whether it has content. */
+static bool read_inside_item(struct stitcher *stitcher, struct piece *piece, struct bytes type,
+                             const struct bytes *field)
+{
+    bool is_delta = bytes_ends_with(type, ".delta");
+    if (bytes_starts_with(type, "response.refusal.") ||
+        scan_string_is(scan_member(field[PART], "type"), "refusal"))
+        piece->kind = PIECE_OTHER;
+    if (bytes_ends_with(type, "_part.added") || (is_delta && !piece->now.in_part)) {
+        int64_t index = 0;
+        piece->now.in_summary = field[IN_SUMMARY].len > 0;
+        scan_int(field[piece->now.in_summary ? IN_SUMMARY : IN_CONTENT], &index);
+        open_part(&piece->now, piece, index < 0 || index > INT32_MAX ? 0 : index);
+    }
+    if (is_delta) {
+        stitch_append(stitcher, &piece->text, scan_string_raw(field[DELTA]));
+    } else if (bytes_ends_with(type, "_part.done")) {
+        stitch_list(stitcher, &piece->parts, field[PART]);
+        piece->now.in_part = false;
+    } else if (field[NOTE].len > 0) {
+        stitch_list(stitcher, &piece->notes, field[NOTE]);
+    }
+    return (is_delta && !scan_is_empty(field[DELTA])) || field[NOTE].len > 0;
+}
+
+static enum passage read_event(struct stitcher *stitcher, const struct frame *frame)
+{
+    struct draft *draft = &stitcher->draft;
+    struct bytes field[FIELDS];
+    SCAN_INTO(field, frame->data, "type", "sequence_number", "output_index", "delta", "item",
+              "part", "response", "annotation", "content_index", "summary_index");
+    struct bytes type = field[TYPE].len > 0 ? scan_string_raw(field[TYPE]) : frame->name;
+    int64_t number = 0;
+    bool numbered = bytes_to_int(field[SEQUENCE], &number) && number <= INT32_MAX;
+    draft->next_sequence = numbered ? number + 1 : draft->next_sequence + 1;
+    if (bytes_is(type, "response.completed") || bytes_is(type, "response.incomplete")) {
+        read_ending(stitcher, frame->data, field[RESPONSE]);
+        return PASS_HELD;
+    }
+    if (field[RESPONSE].len > 0 && draft->opening.len == 0)
+        stitch_store(stitcher, &draft->opening, field[RESPONSE]);
+    bool is_item = bytes_starts_with(type, "response.output_item.");
+    if (!is_item && field[INDEX].len == 0 && field[DELTA].len == 0)
+        return PASS_FILLER;
+
+    const struct pieces *pieces = &draft->pieces;
+    bool added = bytes_is(type, "response.output_item.added");
+    int64_t index = 0;
+    if (!bytes_to_int(field[INDEX], &index) || index > INT32_MAX)
+        index = (int64_t)pieces->count - !added;
+    struct piece *piece = added ? NULL : draft_find(stitcher, index);
+    if (!piece && is_item)
+        piece = add_item(stitcher, index, field[ITEM]);
+    if (!piece)
+        return stitch_stray(stitcher);
+    if (is_item && !added)
+        finish_item(stitcher, piece, field[ITEM]);
+    bool has_content = !is_item && read_inside_item(stitcher, piece, type, field);
+    return stitch_passage(stitcher, piece, has_content);
+}
+
+static void write_part(const struct piece *piece, const struct progress *progress,
+                       struct bytes span, const char *key, struct buffer *out)
+{
+    emit_open(out, key, '{');
+    emit_text(out, "type",
+              piece->kind != PIECE_REASONING ? "output_text"
+              : progress->in_summary         ? "summary_text"
+                                             : "reasoning_text");
+    emit_span(out, "text", span);
+    if (piece->kind != PIECE_REASONING) {
+        struct bytes notes = bytes_skip(held_bytes(&piece->notes), progress->part_notes);
+        emit_open(out, "annotations", '[');
+        buffer_append(out, bytes_skip(notes, bytes_starts_with(notes, ",")));
+        buffer_append_text(out, "],\"logprobs\":[]");
+    }
+    emit_close(out, '}');
+}
+
+static struct bytes text_of_part(const struct piece *piece, const struct progress *progress)
+{
+    return bytes_skip(held_bytes(&piece->text), progress->part_text);
+}
+
+/* For an item that its upstream did not finish. */
+static void write_unfinished(const struct piece *piece, const struct progress *progress,
+                             struct buffer *out)
+{
+    bool reasoning = piece->kind == PIECE_REASONING;
+    emit_open(out, NULL, '{');
+    copy_members(out, held_bytes(&piece->opening),
+                 NAMES("content", "summary", "status", "encrypted_content"));
+    if (reasoning)
+        stitch_write_void_seal(out, "encrypted_content");
+    else
+        emit_text(out, "status", "completed");
+    bool in_summary = reasoning && (progress->in_summary || piece->text.len == 0);
+    if (reasoning && !in_summary)
+        emit_raw(out, "summary", BYTES("[]"));
+    emit_open(out, in_summary ? "summary" : "content", '[');
+    buffer_append(out, held_bytes(&piece->parts));
+    if (progress->in_part)
+        write_part(piece, progress, text_of_part(piece, progress), NULL, out);
+    emit_close(out, ']');
+    emit_close(out, '}');
+}
+
+static void write_whole(const struct piece *piece, struct buffer *out)
+{
+    if (piece->kind == PIECE_TEXT || piece->kind == PIECE_REASONING) {
+        write_unfinished(piece, &piece->now, out);
+        return;
+    }
+    struct bytes item = held_bytes(&piece->opening);
+    const char *key = scan_member(item, "input").len > 0 ? "input" : "arguments";
+    emit_open(out, NULL, '{');
+    copy_members(out, item, NAMES(piece->text.len > 0 ? key : ""));
+    if (piece->text.len > 0)
+        emit_span(out, key, held_bytes(&piece->text));
+    emit_close(out, '}');
+}
+
+static struct bytes last_response(const struct stitcher *stitcher)
+{
+    return scan_member(held_bytes(&stitcher->draft.ending), "response");
+}
+
+static void write_answer(const struct stitcher *stitcher, struct buffer *out)
+{
+    struct bytes field[2];
+    SCAN_INTO(field, last_response(stitcher), "status", "incomplete_details");
+    emit_open(out, NULL, '{');
+    emit_raw(out, "status", field[0]);
+    emit_raw(out, "incomplete_details", field[1]);
+    pieces_write(&stitcher->draft.pieces, "output", out);
+    emit_close(out, '}');
+}
+
+static void adopt(struct stitcher *stitcher, struct bytes answer)
+{
+    draft_adopt(stitcher, scan_member(answer, "output"));
+}
+
+static size_t begin_event(struct stitcher *stitcher, const char *type)
+{
+    size_t begun = replay_begin_event(stitcher->out, type);
+    emit_int(stitcher->out, "sequence_number", stitcher->next_sequence++);
+    return begun;
+}
+
+static void begin(struct stitcher *stitcher)
+{
+    for (const char *const *type = NAMES("response.created", "response.in_progress"); *type;
+         type++) {
+        size_t begun = begin_event(stitcher, *type);
+        emit_raw(stitcher->out, "response", held_bytes(&stitcher->opening));
+        replay_end_event(stitcher->out, begun);
+    }
+}
+
+static void write_item_event(struct stitcher *stitcher, const char *type, const struct piece *piece,
+                             const struct held *item)
+{
+    size_t begun = begin_event(stitcher, type);
+    emit_int(stitcher->out, "output_index", piece->place);
+    emit_raw(stitcher->out, "item", held_bytes(item));
+    replay_end_event(stitcher->out, begun);
+}
+
+static size_t begin_in_part(struct stitcher *stitcher, const char *type, const struct piece *piece)
+{
+    size_t begun = begin_event(stitcher, type);
+    emit_raw(stitcher->out, "item_id", held_bytes(&piece->id));
+    emit_int(stitcher->out, "output_index", piece->place);
+    emit_int(stitcher->out, piece->passed.in_summary ? "summary_index" : "content_index",
+             piece->passed.part_index);
+    return begun;
+}
+
+static void replace_member(struct stitcher *stitcher, struct held *object, const char *key,
+                           struct bytes value)
+{
+    struct buffer json = {0};
+    emit_open(&json, NULL, '{');
+    copy_members(&json, held_bytes(object), NAMES(key));
+    emit_raw(&json, key, value);
+    emit_close(&json, '}');
+    stitch_store(stitcher, object, buffer_bytes(&json));
+    buffer_free(&json);
+}
+
+/* Two rounds that were translated, or a server that counts from 0, give the same ids. */
+static void identify(struct stitcher *stitcher, struct piece *piece, struct held *item)
+{
+    stitch_store(stitcher, &piece->id, scan_member(held_bytes(item), "id"));
+    bool taken = false;
+    for (size_t i = 0; piece->id.len > 0 && stitcher->shown.items[i] != piece; i++)
+        taken |= bytes_equal(held_bytes(&stitcher->shown.items[i]->id), held_bytes(&piece->id));
+    if (!taken)
+        return;
+    static const char *const prefixes[] = {[PIECE_TEXT] = "msg",
+                                           [PIECE_REASONING] = "rs",
+                                           [PIECE_CALL] = "fc",
+                                           [PIECE_OTHER] = "item"};
+    struct buffer id = {0};
+    emit_text(&id, NULL,
+              make_up_id(prefixes[piece->kind], stitcher->order.seed, (uint64_t)piece->place).text);
+    stitch_store(stitcher, &piece->id, buffer_bytes(&id));
+    replace_member(stitcher, item, "id", buffer_bytes(&id));
+    buffer_free(&id);
+}
+
+static void open_text(struct stitcher *stitcher, struct piece *piece)
+{
+    identify(stitcher, piece, &piece->opening);
+    replace_member(stitcher, &piece->opening, "content", BYTES("[]"));
+    write_item_event(stitcher, "response.output_item.added", piece, &piece->opening);
+    piece->passed.part_index = -1;
+}
+
+static void add_text(struct stitcher *stitcher, struct piece *piece, struct bytes span)
+{
+    struct buffer *out = stitcher->out;
+    if (!piece->passed.in_part) {
+        open_part(&piece->passed, piece, piece->passed.part_index + 1);
+        size_t begun = begin_in_part(stitcher, "response.content_part.added", piece);
+        write_part(piece, &piece->passed, NO_BYTES, "part", out);
+        replay_end_event(out, begun);
+    }
+    size_t begun = begin_in_part(stitcher, "response.output_text.delta", piece);
+    emit_span(out, "delta", span);
+    emit_raw(out, "logprobs", BYTES("[]"));
+    replay_end_event(out, begun);
+}
+
+static void close_part(struct stitcher *stitcher, const struct piece *piece)
+{
+    struct buffer *out = stitcher->out;
+    bool in_summary = piece->passed.in_summary;
+    struct bytes span = text_of_part(piece, &piece->passed);
+    size_t begun = begin_in_part(stitcher,
+                                 piece->kind == PIECE_TEXT ? "response.output_text.done"
+                                 : in_summary              ? "response.reasoning_summary_text.done"
+                                                           : "response.reasoning_text.done",
+                                 piece);
+    emit_span(out, "text", span);
+    if (piece->kind == PIECE_TEXT)
+        emit_raw(out, "logprobs", BYTES("[]"));
+    replay_end_event(out, begun);
+
+    begun = begin_in_part(
+        stitcher,
+        in_summary ? "response.reasoning_summary_part.done" : "response.content_part.done", piece);
+    write_part(piece, &piece->passed, span, "part", out);
+    replay_end_event(out, begun);
+}
+
+static void close_item(struct stitcher *stitcher, struct piece *piece)
+{
+    if (piece->passed.in_part && piece->kind != PIECE_OTHER)
+        close_part(stitcher, piece);
+    if (piece->whole.len == 0) {
+        struct buffer item = {0};
+        write_unfinished(piece, &piece->passed, &item);
+        stitch_store(stitcher, &piece->whole, buffer_bytes(&item));
+        buffer_free(&item);
+    }
+    write_item_event(stitcher, "response.output_item.done", piece, &piece->whole);
+}
+
+static void replay(struct stitcher *stitcher, struct piece *piece, bool displaced)
+{
+    identify(stitcher, piece, &piece->whole);
+    /* OpenAI takes reasoning back only in front of the very item that it led to. */
+    if (displaced &&
+        !is_seal(scan_string_raw(scan_member(held_bytes(&piece->whole), "encrypted_content")))) {
+        struct buffer seal = {0};
+        stitch_write_void_seal(&seal, NULL);
+        replace_member(stitcher, &piece->whole, "encrypted_content", buffer_bytes(&seal));
+        buffer_free(&seal);
+    }
+    responses_replay_item(held_bytes(&piece->whole), piece->place, &stitcher->next_sequence,
+                          stitcher->out);
+}
+
+static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
+{
+    struct buffer *out = stitcher->out;
+    struct bytes response = last_response(stitcher);
+    struct bytes first = held_bytes(&stitcher->opening);
+    struct bytes usage = scan_member(response, "usage");
+    bool incomplete = scan_string_is(scan_member(response, "status"), "incomplete");
+    size_t begun = begin_event(stitcher, incomplete ? "response.incomplete" : "response.completed");
+    emit_open(out, "response", '{');
+    emit_raw(out, "id", scan_member(first.len > 0 ? first : response, "id"));
+    emit_raw(out, "created_at", scan_member(first.len > 0 ? first : response, "created_at"));
+    copy_members(out, response, NAMES("id", "created_at", "output", "output_text", "usage"));
+    pieces_write(&stitcher->shown, "output", out);
+    if (scan_kind(usage) == SCAN_OBJECT) {
+        emit_key(out, "usage");
+        usage_write_total(DIALECT_RESPONSES, usage, &ending->earlier, out);
+    }
+    emit_close(out, '}');
+    emit_raw(out, "_breakwater", ending->note);
+    replay_end_event(out, begun);
+}
+
+const struct stitch_rules responses_stitching = {.read = read_event,
+                                                 .write_whole = write_whole,
+                                                 .write_answer = write_answer,
+                                                 .adopt = adopt,
+                                                 .begin = begin,
+                                                 .open_text = open_text,
+                                                 .add_text = add_text,
+                                                 .close = close_item,
+                                                 .replay = replay,
+                                                 .end = end};
