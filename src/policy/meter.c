@@ -8,6 +8,8 @@ enum {
     FINE_ROUNDING_MS = 20,
     LONGEST_WAIT_MS = MINUTE_MS + 5000,
     WAIT_ON_FIRST_WORD_MS = 10 * 1000,
+    SHORT_WINDOW_MS = 1000,
+    SHORT_RENEWAL_MS = SHORT_WINDOW_MS + FINE_ROUNDING_MS,
     AMPLE = 10,
     AWAIT_READING_MS = 50,
     REFILL_DOUBTED_MS = 10 * MINUTE_MS,
@@ -67,6 +69,12 @@ static double at_most(double value, double limit)
     return value < limit ? value : limit;
 }
 
+/* Answers may well take longer than such a window, so it is kept by our own clock. */
+static bool has_short_window(const struct meter *meter)
+{
+    return meter->period_ms <= SHORT_WINDOW_MS;
+}
+
 void meter_advance(struct meter *meter, int64_t now_ms)
 {
     if (!meter->believed || now_ms < meter->level_ms)
@@ -75,6 +83,10 @@ void meter_advance(struct meter *meter, int64_t now_ms)
     if (meter->refill_per_ms > 0) {
         double refill = meter->refill_per_ms * (double)(now_ms - meter->level_ms);
         meter->level = at_most(meter->level + refill, limit);
+    } else if (now_ms >= meter->reset_at_ms && has_short_window(meter)) {
+        meter->level = limit;
+        meter->renewed_ms = now_ms;
+        meter->reset_at_ms = now_ms + SHORT_RENEWAL_MS;
     } else if (now_ms >= meter->reset_at_ms &&
                (meter->renewed_ms == 0 || now_ms - meter->renewed_ms >= MINUTE_MS)) {
         /* The period is a guess, so a second renewal waits for a reading. */
@@ -128,6 +140,22 @@ static bool may_have_lapsed(const struct meter *meter, const struct reading *rea
            witness->sent_ms + reading->reset_ms <= now_ms;
 }
 
+static bool is_outdated(const struct meter *meter, const struct reading *reading,
+                        const struct witness *witness, int64_t now_ms)
+{
+    if (witness->sent_ms < meter->last_sent_ms)
+        return true;
+    if (!has_short_window(meter))
+        return witness->sent_ms < meter->renewed_ms;
+    /* However late it comes, news of another limit or a longer window is news. */
+    if (reading->limit != meter->last.limit || reading->reset_ms > SHORT_WINDOW_MS)
+        return false;
+    bool proven = meter->counts || witness->sent_ms < meter->borne_out_until_ms;
+    return meter->believed && proven &&
+           (witness->sent_ms < meter->renewed_ms ||
+            may_have_lapsed(meter, reading, witness, now_ms));
+}
+
 static int64_t rounding_of(const struct reading *reading)
 {
     return reading->reset_ms % ROUNDING_MS == 0 ? ROUNDING_MS : FINE_ROUNDING_MS;
@@ -165,23 +193,31 @@ static void learn_renewal(struct meter *meter, const struct reading *reading,
         meter->refill_per_ms =
             ((double)(reading->limit - reading->remaining) - 0.5) / (double)reading->reset_ms;
 
-    bool same_window = meter->believed && meter->renewed_ms == 0 &&
-                       witness->sent_ms + reading->reset_ms <= meter->reset_at_ms;
-    int64_t reset_at_ms = now_ms + reading->reset_ms;
-    meter->reset_at_ms = same_window ? earlier(meter->reset_at_ms, reset_at_ms) : reset_at_ms;
     meter->period_ms = earlier(later(meter->period_ms, reading->reset_ms), MINUTE_MS);
+    /* A reset that is rounded up seems to move with each request. A count that only falls shows
+     * that it has not. */
+    bool fell = reading->remaining <= meter->last.remaining && !witness->refused;
+    int64_t slack_ms = fell ? rounding_of(reading) : 0;
+    bool same_window = meter->believed && meter->renewed_ms == 0 &&
+                       witness->sent_ms + reading->reset_ms - slack_ms <= meter->reset_at_ms;
+    int64_t reset_at_ms = now_ms + reading->reset_ms;
+    /* A window of a second is over a second after the request, however long its answer took. */
+    if (has_short_window(meter))
+        reset_at_ms = earlier(reset_at_ms, witness->sent_ms + SHORT_RENEWAL_MS);
+    meter->reset_at_ms = same_window ? earlier(meter->reset_at_ms, reset_at_ms) : reset_at_ms;
 }
 
 void meter_learn(struct meter *meter, const struct reading *reading, const struct witness *witness,
                  int64_t now_ms)
 {
-    bool outdated = witness->sent_ms < later(meter->last_sent_ms, meter->renewed_ms);
-    if (reading->limit == 0 || outdated)
+    if (reading->limit == 0)
+        return;
+    meter->counts |=
+        reading->limit == meter->last.limit && reading->remaining != meter->last.remaining;
+    if (is_outdated(meter, reading, witness, now_ms))
         return;
     if (reading->limit != meter->last.limit)
         *meter = (struct meter){.last.limit = meter->last.limit};
-    else
-        meter->counts |= reading->remaining != meter->last.remaining;
     if (witness->refused)
         meter->borne_out_until_ms = now_ms + MINUTE_MS;
     learn_renewal(meter, reading, witness, now_ms);
@@ -197,8 +233,13 @@ void meter_learn(struct meter *meter, const struct reading *reading, const struc
         meter->level = least;
     meter->level_ms = now_ms;
     meter->renewed_ms = 0;
-    meter->believed =
-        is_credible(meter, reading, witness) && !may_have_lapsed(meter, reading, witness, now_ms);
+    bool lapsed = may_have_lapsed(meter, reading, witness, now_ms);
+    meter->believed = is_credible(meter, reading, witness) && !lapsed;
+    /* Where even a refusal outlasts the window, no reading will ever come in time. */
+    if (lapsed && witness->refused && has_short_window(meter)) {
+        meter->believed = true;
+        meter->reset_at_ms = now_ms + SHORT_RENEWAL_MS;
+    }
     meter->last = *reading;
     meter->last_sent_ms = witness->sent_ms;
 }
