@@ -1,6 +1,7 @@
 #include "call/credentials.h"
 
 #include "base/alloc.h"
+#include "base/digest.h"
 #include "base/hash.h"
 #include "base/url.h"
 #include "state/keyring.h"
@@ -39,7 +40,9 @@ bool credentials_in_parameter(const struct call *call, struct bytes name)
 uint64_t credentials_hash_client(const struct call *call)
 {
     const struct http_request *request = call_request(call);
-    uint64_t seed = call->desk->commons->hash_seed;
+    /* A fleet's replicas must come to the same id, and it goes to Redis, so it must be one-way. */
+    bool in_fleet = call->config->redis.host != NULL;
+    uint64_t seed = in_fleet ? 0 : call->desk->commons->hash_seed;
     uint64_t hash = seed;
     struct bytes cookie = NO_BYTES;
     for (size_t i = 0; i < request->headers.count; i++) {
@@ -57,7 +60,9 @@ uint64_t credentials_hash_client(const struct call *call)
     /* Beside a key, cookies are a CDN's, and change without the caller changing. */
     if (hash == seed && cookie.len > 0)
         hash = hash_bytes(hash, cookie);
-    return hash == seed ? 0 : hash;
+    if (hash == seed)
+        return 0;
+    return in_fleet ? digest_short((struct bytes){(const char *)&hash, sizeof hash}) : hash;
 }
 
 /* Whether the client meant its key for this upstream, whatever form the key has to take there. */

@@ -4,7 +4,7 @@
  * finished always look worse than the upstream is. Both rules therefore go by when attempts
  * started, and one still under way counts as not failed. */
 #pragma once
-#include "policy/ledger.h"
+#include "policy/news.h"
 
 enum { BREAKER_BUCKETS = 20, BREAKER_RUN_SPAN_MS = 1000 };
 
@@ -44,6 +44,24 @@ struct breaker_bucket {
     int64_t started;
     int64_t failed;
     int64_t succeeded;
+    struct attempts_news untold; /* of these; at_ms is when its first own attempt started */
+};
+
+/* The failures of attempts that started after the latest success did, on any replica. */
+struct streak {
+    int64_t success_ms;
+    struct failure_run run;
+};
+
+/* What only a fleet needs. */
+struct breaker_share {
+    int64_t turned_ms; /* when it last opened or closed; 0 if never */
+    bool turn_untold;
+    bool suspect; /* there has been a failure since breaker_judge */
+    bool trying;  /* this replica's trial is under way */
+    struct streak streak;
+    struct streak streak_untold;
+    struct trial_news trial_untold;
 };
 
 /* Zero it to start closed. It must not move while it has tickets. */
@@ -61,6 +79,7 @@ struct breaker {
     int64_t successes;
     int64_t left_closed_ms;
     int64_t earlier_open_ms;
+    struct breaker_share share;
 };
 
 enum admission breaker_admission(const struct breaker *breaker, const struct breaker_policy *policy,
@@ -92,3 +111,19 @@ struct breaker_bucket breaker_window(const struct breaker *breaker,
 
 /* Time spent open or half-open since it was made. */
 int64_t breaker_open_ms(const struct breaker *breaker, int64_t now_ms);
+
+/* In a fleet, the window holds every replica's attempts. */
+
+/* Adds what the others have yet to hear. news has the breaker's name, and its numbers are lost. */
+void breaker_tell(struct breaker *breaker, const struct breaker_policy *policy, struct news *news,
+                  struct bulletin *bulletin);
+
+/* Has it say again whether it is open, for a Redis that may have forgotten. */
+void breaker_retell(struct breaker *breaker);
+
+/* Of two openings or closings, the later stands. Counts open nothing until breaker_judge. */
+void breaker_hear(struct breaker *breaker, const struct breaker_policy *policy,
+                  const struct news *news, int64_t now_ms);
+
+/* Applies both rules to the whole fleet's attempts. Call it once all the news has been heard. */
+void breaker_judge(struct breaker *breaker, const struct breaker_policy *policy, int64_t now_ms);

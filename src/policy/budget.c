@@ -2,11 +2,11 @@
 
 #include "base/clock.h"
 #include "base/duration.h"
+#include "policy/meter.h"
 
 #include <inttypes.h>
 
 enum {
-    MINUTE_MS = 60 * 1000,
     /* So that one absurd usage report cannot shut a tenant out for good. */
     MOST_DEBT_MS = 60 * MINUTE_MS,
     MOST_TOKENS = 1000 * 1000 * 1000,

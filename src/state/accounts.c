@@ -1,43 +1,17 @@
-#include "state/accounts.h"
-
 #include "base/alloc.h"
+#include "state/accounts_parts.h"
 #include "state/store.h"
 
-#include <pthread.h>
-#include <search.h>
 #include <stdlib.h>
 
 enum { SWEEP_STEP = 4 };
-
-struct account {
-    char name[NAME_SIZE];
-    /* In the latest config. A tenant that is no longer there keeps what it had. */
-    struct tenant limits; /* only its numbers */
-    bool listed;
-    struct tenant_spending spending;
-    int64_t tabs;
-    int64_t running;
-    int64_t waiting; /* for a rate or a slot */
-    TAILQ_HEAD(, tab) queue;
-    TAILQ_ENTRY(account) link; /* unless it is listed */
-};
-
-struct accounts {
-    pthread_mutex_t lock;        /* for all of it, and for every open tab's slot and link */
-    const struct config *config; /* the latest */
-    struct store *store;         /* optional */
-    struct allotment all_tokens;
-    int64_t spent_wall_ms; /* when daily tokens were last counted */
-    void *by_name;         /* a search tree; that of "*" is for those who find no room */
-    TAILQ_HEAD(, account) unlisted;
-    size_t unlisted_count;
-};
 
 struct accounts *accounts_new(const struct config *config)
 {
     struct accounts *accounts = alloc_zeroed(1, sizeof *accounts);
     pthread_mutex_init(&accounts->lock, NULL);
     TAILQ_INIT(&accounts->unlisted);
+    TAILQ_INIT(&accounts->untold);
     accounts_reconfigure(accounts, config, 0);
     return accounts;
 }
@@ -68,6 +42,7 @@ static void sweep(struct accounts *accounts, int64_t now_ms, int64_t wall_ms)
             TAILQ_INSERT_TAIL(&accounts->unlisted, account, link);
             continue;
         }
+        account_has_no_news(accounts, account);
         tdelete(account, &accounts->by_name, compare_names);
         accounts->unlisted_count--;
         free(account);
@@ -99,6 +74,7 @@ static struct account *add(struct accounts *accounts, const char *name)
     struct account *account = alloc_zeroed(1, sizeof *account);
     bytes_store(account->name, sizeof account->name, bytes_of(name));
     TAILQ_INIT(&account->queue);
+    account->share.writer = ++accounts->writers;
     alloc_checked(tsearch(account, &accounts->by_name, compare_names));
     TAILQ_INSERT_TAIL(&accounts->unlisted, account, link);
     accounts->unlisted_count++;
@@ -196,6 +172,27 @@ void accounts_reconfigure(struct accounts *accounts, const struct config *config
     config_release(old);
 }
 
+/* Replicas' own clocks may disagree on when a day ends. */
+static int64_t wall_of(const struct accounts *accounts, struct clock *clock)
+{
+    return accounts->wall_offset_ms != 0 ? clock_now_ms(clock) + accounts->wall_offset_ms
+                                         : clock_wall_ms(clock);
+}
+
+struct account *accounts_obtain(struct accounts *accounts, const char *name, int64_t now_ms,
+                                int64_t wall_ms)
+{
+    struct account *account = find(accounts, name);
+    if (account || !accounts->config->any_tenant)
+        return account;
+    sweep(accounts, now_ms, wall_ms);
+    if (accounts->unlisted_count >= MAX_UNLISTED_ACCOUNTS)
+        return NULL;
+    account = add(accounts, name);
+    set_limits(account, accounts->config->any_tenant, now_ms);
+    return account;
+}
+
 /* tenant may be of an earlier config. */
 static struct account *account_of(struct accounts *accounts, const struct tenant *tenant,
                                   const char *name, struct clock *clock)
@@ -203,12 +200,15 @@ static struct account *account_of(struct accounts *accounts, const struct tenant
     struct account *account = find(accounts, name);
     if (account)
         return account;
-    sweep(accounts, clock_now_ms(clock), clock_wall_ms(clock));
+    int64_t now_ms = clock_now_ms(clock);
     const struct tenant *any = accounts->config->any_tenant;
-    if (any && accounts->unlisted_count >= MAX_UNLISTED_ACCOUNTS)
-        return find(accounts, any->name);
+    if (any) {
+        account = accounts_obtain(accounts, name, now_ms, wall_of(accounts, clock));
+        return account ? account : find(accounts, any->name);
+    }
+    sweep(accounts, now_ms, wall_of(accounts, clock));
     account = add(accounts, name);
-    set_limits(account, any ? any : tenant, clock_now_ms(clock));
+    set_limits(account, tenant, now_ms);
     return account;
 }
 
@@ -243,12 +243,36 @@ void accounts_attach(struct accounts *accounts, const struct config *config, str
     free(rows);
 }
 
+struct rate_view account_rate(struct accounts *accounts, struct account *account, enum rate which)
+{
+    if (which == RATE_ALL_TOKENS)
+        return (struct rate_view){&accounts->all_tokens, &accounts->all_tokens_untold,
+                                  accounts->config->budgets.tpm};
+    struct untold *untold = &account->share.rates[which];
+    if (which == RATE_REQUESTS)
+        return (struct rate_view){&account->spending.requests, untold, account->limits.rpm};
+    if (which == RATE_TOKENS)
+        return (struct rate_view){&account->spending.tokens, untold, account->limits.tpm};
+    return (struct rate_view){&account->spending.retries, untold,
+                              account->limits.retries_per_minute};
+}
+
+/* A negative amount gives back. */
+static void take(struct tab *tab, enum rate which, int64_t amount, int64_t now_ms)
+{
+    struct rate_view rate = account_rate(tab->accounts, tab->account, which);
+    if (rate.per_minute <= 0 || amount == 0)
+        return;
+    allotment_take(rate.allotment, rate.per_minute, amount, now_ms);
+    untold_add(rate.untold, rate.per_minute, amount, now_ms);
+    account_has_news(tab->accounts, tab->account);
+}
+
 static void take_rate_tokens(struct tab *tab, int64_t tokens, int64_t now_ms)
 {
-    struct accounts *accounts = tab->accounts;
-    allotment_take(&accounts->all_tokens, accounts->config->budgets.tpm, tokens, now_ms);
+    take(tab, RATE_ALL_TOKENS, tokens, now_ms);
     if (tab->account)
-        allotment_take(&tab->account->spending.tokens, tab->account->limits.tpm, tokens, now_ms);
+        take(tab, RATE_TOKENS, tokens, now_ms);
 }
 
 static void set_paced(struct tab *tab, bool paced)
@@ -273,7 +297,7 @@ struct overrun tab_open(struct tab *tab, const struct tenant *tenant, const char
     tab->counted = pace.budget == BUDGET_NONE || (has_room && pace.renews_in_ms <= patience_ms);
     if (account) {
         account->tabs++;
-        allotment_take(&account->spending.requests, account->limits.rpm, tab->counted, now_ms);
+        take(tab, RATE_REQUESTS, tab->counted, now_ms);
     }
     if (tab->counted) {
         set_paced(tab, pace.budget != BUDGET_NONE);
@@ -311,8 +335,9 @@ static void set_reserved(struct tab *tab, struct draw draw, int64_t now_ms)
 {
     struct tenant_spending *spending = &tab->account->spending;
     spending->tokens_reserved += draw.tokens - tab->reserved.tokens;
-    allotment_take(&spending->retries, tab->account->limits.retries_per_minute,
-                   draw.retries - tab->reserved.retries, now_ms);
+    if (tab->account->limits.tokens_per_day > 0)
+        account_has_news(tab->accounts, tab->account);
+    take(tab, RATE_RETRIES, draw.retries - tab->reserved.retries, now_ms);
     tab->reserved = draw;
 }
 
@@ -321,11 +346,12 @@ struct overrun tab_reserve(struct tab *tab, struct draw draw)
     if (!tab->account)
         return (struct overrun){0};
     int64_t now_ms = clock_now_ms(tab->clock);
-    int64_t wall_ms = clock_wall_ms(tab->clock);
     pthread_mutex_lock(&tab->accounts->lock);
     set_reserved(tab, (struct draw){0}, now_ms);
-    struct overrun overrun =
-        budget_check_tenant(&tab->account->limits, &tab->account->spending, draw, now_ms, wall_ms);
+    struct tenant_spending spending = tab->account->spending;
+    spending.tokens_reserved += reserved_by_others(&tab->account->share.reservations, now_ms);
+    struct overrun overrun = budget_check_tenant(&tab->account->limits, &spending, draw, now_ms,
+                                                 wall_of(tab->accounts, tab->clock));
     if (overrun.budget == BUDGET_NONE)
         set_reserved(tab, draw, now_ms);
     pthread_mutex_unlock(&tab->accounts->lock);
@@ -336,9 +362,9 @@ void tab_spend(struct tab *tab, int64_t tokens)
 {
     struct account *account = tab->account;
     int64_t now_ms = clock_now_ms(tab->clock);
-    int64_t wall_ms = clock_wall_ms(tab->clock);
     tab->reserved.retries = 0;
     pthread_mutex_lock(&tab->accounts->lock);
+    int64_t wall_ms = wall_of(tab->accounts, tab->clock);
     bool daily = account && account->limits.tokens_per_day > 0 && tokens > 0;
     struct store *store = tab->accounts->store;
     if (account)
@@ -363,7 +389,7 @@ static void leave(struct tab *tab, int64_t now_ms)
     set_reserved(tab, (struct draw){0}, now_ms);
     account->tabs--;
     if (tab->counted && tab->slot != SLOT_HELD)
-        allotment_take(&account->spending.requests, account->limits.rpm, -1, now_ms);
+        take(tab, RATE_REQUESTS, -1, now_ms);
     if (tab->slot == SLOT_QUEUED)
         dequeue(tab);
     account->running -= tab->slot == SLOT_HELD;

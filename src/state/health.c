@@ -74,6 +74,15 @@ static struct model_health *add_model(struct upstream_health *upstream, struct b
     return model;
 }
 
+struct model_health *health_obtain_model(struct upstream_health *upstream, struct bytes name,
+                                         int64_t now_ms)
+{
+    struct model_health *model = find_model(upstream, name);
+    bool has_place =
+        model || upstream->model_count < HEALTH_MAX_MODELS || find_spare_model(upstream, now_ms);
+    return model || !has_place ? model : add_model(upstream, name, now_ms);
+}
+
 static struct breaker *breaker_of(struct upstream_health *upstream, struct model_health *model,
                                   const struct destination *destination)
 {
@@ -151,6 +160,7 @@ static void take_lease(struct lease *lease, enum lease_purpose purpose, int64_t 
     lease->model->leases++;
     lease->model->used_ms = now_ms;
     upstream->in_flight++;
+    bell_ring(&upstream->news);
 }
 
 bool health_lease(struct health *health, struct lease *lease, enum lease_purpose purpose,
@@ -195,6 +205,7 @@ struct transition health_note_content(struct lease *lease, int64_t now_ms)
     struct transition transition = before_change(lease->breaker);
     breaker_note_content(lease->breaker, &lease->upstream->breaker_policy, &lease->ticket, now_ms);
     after_change(&transition, lease->breaker);
+    bell_ring(&lease->upstream->news);
     pthread_mutex_unlock(&lease->upstream->lock);
     return transition;
 }
@@ -278,6 +289,7 @@ struct transition health_release(struct lease *lease, const struct step *step,
         after_change(&transition, lease->breaker);
     }
     upstream->in_flight--;
+    bell_ring(&upstream->news);
     if (--lease->model->leases == 0 && !lease->model->judged)
         health_remove_model(upstream, lease->model);
     pthread_mutex_unlock(&upstream->lock);

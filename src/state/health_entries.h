@@ -2,6 +2,7 @@
 #pragma once
 #include "policy/latency.h"
 #include "policy/retry_budget.h"
+#include "state/bell.h"
 #include "state/bulkhead.h"
 #include "state/health.h"
 #include "state/holds.h"
@@ -30,6 +31,9 @@ struct upstream_health {
     atomic_int configs;
     pthread_mutex_t lock;
     bool disabled;
+    int64_t enabled_ms;                   /* by an operator; 0 if never */
+    uint64_t server;                      /* a digest of its url */
+    struct bell news;                     /* rung while it may have some for the fleet */
     struct breaker_policy breaker_policy; /* the latest config's, without its probe */
     struct breaker breaker;               /* with `scope: upstream` */
     struct retry_budget retry_budget;
@@ -45,6 +49,8 @@ struct upstream_health {
 
 struct health {
     const struct config *config; /* the latest; only for the thread that reconfigures */
+    struct bell *bell;           /* the fleet's, if there is one */
+    size_t told_last;            /* for the fleet's thread */
 };
 
 static inline struct upstream_health *health_of(const struct health *health,
@@ -55,3 +61,12 @@ static inline struct upstream_health *health_of(const struct health *health,
 }
 
 void health_remove_model(struct upstream_health *upstream, struct model_health *model);
+
+/* NULL when the table has no place for it. */
+struct model_health *health_obtain_model(struct upstream_health *upstream, struct bytes name,
+                                         int64_t now_ms);
+
+/* The upstream's own, then each model's; NULL after the last. */
+struct breaker *health_breaker_at(struct upstream_health *entry, size_t index);
+
+bool health_has_key(const struct upstream *upstream, uint64_t key_id);

@@ -1,5 +1,7 @@
 /* How what is known of the upstreams is made, passed from config to config, and forgotten. */
 #include "base/alloc.h"
+#include "base/buffer.h"
+#include "base/digest.h"
 #include "state/health_entries.h"
 #include "state/keyring.h"
 
@@ -20,12 +22,31 @@ static void release_entry(void *thing)
     free(entry);
 }
 
+static void pass_ring_on(struct bell *bell)
+{
+    struct bell *fleet = CONTAINER_OF(bell, struct upstream_health, news)->owner->bell;
+    if (fleet)
+        bell_ring(fleet);
+}
+
+static uint64_t digest_of_url(const struct upstream *upstream)
+{
+    struct buffer url = {0};
+    buffer_printf(&url, "%s%s", upstream->origin, upstream->base_path);
+    uint64_t digest = digest_short(buffer_bytes(&url));
+    buffer_free(&url);
+    return digest;
+}
+
 /* namesake is optional: the entry that this one replaces. */
 static struct upstream_health *entry_new(const struct health *health,
+                                         const struct upstream *upstream,
                                          struct upstream_health *namesake)
 {
     struct upstream_health *entry = alloc_zeroed(1, sizeof *entry);
     entry->owner = health;
+    entry->server = digest_of_url(upstream);
+    entry->news.on_ring = pass_ring_on;
     pthread_mutex_init(&entry->lock, NULL);
     if (namesake) {
         pthread_mutex_lock(&namesake->lock);
@@ -37,8 +58,7 @@ static struct upstream_health *entry_new(const struct health *health,
     return entry;
 }
 
-/* The upstream's own, then each model's; NULL after the last. */
-static struct breaker *breaker_at(struct upstream_health *entry, size_t index)
+struct breaker *health_breaker_at(struct upstream_health *entry, size_t index)
 {
     if (index == 0)
         return &entry->breaker;
@@ -49,15 +69,18 @@ static void set_breaker_policy(struct upstream_health *entry, struct breaker_pol
                                int64_t now_ms)
 {
     policy.probe = NULL;
-    for (size_t i = 0; breaker_at(entry, i); i++) {
-        if (policy.scope != entry->breaker_policy.scope)
-            breaker_reset(breaker_at(entry, i), "breaker.scope was changed", now_ms);
-        breaker_change_policy(breaker_at(entry, i), &entry->breaker_policy, &policy);
+    for (size_t i = 0; health_breaker_at(entry, i); i++) {
+        if (policy.scope != entry->breaker_policy.scope) {
+            breaker_reset(health_breaker_at(entry, i), "breaker.scope was changed", now_ms);
+            /* That says nothing of the upstream, so the fleet's word stands. */
+            health_breaker_at(entry, i)->share = (struct breaker_share){0};
+        }
+        breaker_change_policy(health_breaker_at(entry, i), &entry->breaker_policy, &policy);
     }
     entry->breaker_policy = policy;
 }
 
-static bool has_key(const struct upstream *upstream, uint64_t key_id)
+bool health_has_key(const struct upstream *upstream, uint64_t key_id)
 {
     for (size_t key = 1; key == 1 || key <= upstream->keys.count; key++)
         if (keyring_id(upstream, (int)key) == key_id)
@@ -70,7 +93,7 @@ static void drop_holds_of_gone_keys(struct holds *holds, const struct upstream *
 {
     size_t kept = 0;
     for (size_t i = 0; i < holds->count; i++)
-        if (!holds->entries[i].own_key || has_key(upstream, holds->entries[i].key_id))
+        if (!holds->entries[i].own_key || health_has_key(upstream, holds->entries[i].key_id))
             holds->entries[kept++] = holds->entries[i];
     holds->count = kept;
 }
@@ -84,8 +107,10 @@ static void apply_policy(struct upstream_health *entry, const struct upstream *u
     drop_holds_of_gone_keys(&entry->holds, upstream);
     if (!entry->bulkhead && policy->bulkhead.concurrency > 0)
         entry->bulkhead = bulkhead_new(&policy->bulkhead);
-    if (!entry->throttles && upstream_is_throttled(upstream))
+    if (!entry->throttles && upstream_is_throttled(upstream)) {
         entry->throttles = throttles_new(&policy->throttle);
+        throttles_set_bell(entry->throttles, &entry->news);
+    }
     pthread_mutex_unlock(&entry->lock);
     if (entry->bulkhead)
         bulkhead_set_policy(entry->bulkhead, &policy->bulkhead);
@@ -119,7 +144,7 @@ void health_reconfigure(struct health *health, const struct config *config, int6
         struct upstream *const *found = tfind(upstream, &by_name, compare_names);
         struct upstream_health *entry = found ? (*found)->health : NULL;
         if (!found || !is_same_server(*found, upstream))
-            entry = entry_new(health, entry);
+            entry = entry_new(health, upstream, entry);
         assert(!upstream->health);
         upstream->health = entry;
         atomic_fetch_add(&entry->configs, 1);
@@ -151,9 +176,12 @@ void health_set_disabled(struct health *health, const struct upstream *upstream,
     pthread_mutex_lock(&entry->lock);
     entry->disabled = disabled;
     if (!disabled) {
-        for (size_t i = 0; breaker_at(entry, i); i++)
-            breaker_reset(breaker_at(entry, i), "its upstream was enabled", now_ms);
-        holds_free(&entry->holds);
+        for (size_t i = 0; health_breaker_at(entry, i); i++)
+            breaker_reset(health_breaker_at(entry, i), "its upstream was enabled", now_ms);
+        for (size_t i = 0; i < entry->holds.count; i++)
+            hold_lift(&entry->holds.entries[i].hold, now_ms);
+        entry->enabled_ms = now_ms;
+        bell_ring(&entry->news);
     }
     pthread_mutex_unlock(&entry->lock);
 }

@@ -4,11 +4,12 @@
 
 #include <stdlib.h>
 
-struct hold *holds_find(struct holds *holds, const struct hold_key *key, int64_t now_ms)
+/* One that was lifted stays for as long as it would have, so that a fleet cannot bring it back. */
+static struct hold *find(struct holds *holds, const struct hold_key *key, int64_t now_ms)
 {
     for (size_t i = 0; i < holds->count;) {
         struct hold_entry *entry = &holds->entries[i];
-        if (entry->hold.until_ms <= now_ms)
+        if (entry->hold.until_ms <= now_ms && entry->hold.kept_until_ms <= now_ms)
             *entry = holds->entries[--holds->count];
         else if (entry->key_id == key->key_id && entry->bench == key->bench &&
                  bytes_is(key->model, entry->model))
@@ -17,6 +18,12 @@ struct hold *holds_find(struct holds *holds, const struct hold_key *key, int64_t
             i++;
     }
     return NULL;
+}
+
+struct hold *holds_find(struct holds *holds, const struct hold_key *key, int64_t now_ms)
+{
+    struct hold *hold = find(holds, key, now_ms);
+    return hold && hold->until_ms > now_ms ? hold : NULL;
 }
 
 static struct hold_entry *make_room(struct holds *holds)
@@ -38,7 +45,7 @@ static struct hold_entry *make_room(struct holds *holds)
 struct hold *holds_obtain(struct holds *holds, const struct hold_key *key, bool own_key,
                           int64_t now_ms)
 {
-    struct hold *found = holds_find(holds, key, now_ms);
+    struct hold *found = find(holds, key, now_ms);
     if (found)
         return found;
     struct hold_entry *entry = make_room(holds);

@@ -30,7 +30,7 @@ struct holds {
 /* NULL when none is in force. Valid until the next call; drops the expired ones that it passes. */
 struct hold *holds_find(struct holds *holds, const struct hold_key *key, int64_t now_ms);
 
-/* The one in force, or a new one to extend. */
+/* The one in force, or another to extend. */
 struct hold *holds_obtain(struct holds *holds, const struct hold_key *key, bool own_key,
                           int64_t now_ms);
 

@@ -66,6 +66,9 @@ struct bytes redis_text(const struct redis_reply *reply);
 /* Of an integer, or of a string of digits. */
 int64_t redis_int(const struct redis_reply *reply, int64_t otherwise);
 
+/* Static words for the text of an error. NULL when it is not one of those known. */
+const char *redis_error_words(const char *error);
+
 /* On the link's thread only. */
 
 /* For timers. */

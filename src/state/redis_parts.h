@@ -64,6 +64,3 @@ void redis_link_lost(const redisAsyncContext *connection);
 /* As redis_eval, whatever the state of the link and of its backlog. */
 void redis_send(struct redis *redis, struct redis_request *request, const char *script,
                 struct redis_args *args);
-
-/* Static words for the text of an error. NULL when it is not one of those known. */
-const char *redis_error_words(const char *error);

@@ -44,9 +44,13 @@ static void report_models(const struct upstream_health *upstream,
                           const struct breaker_policy *policy, int64_t now_ms,
                           struct upstream_report *report)
 {
-    report->models = alloc_zeroed(upstream->model_count, sizeof *report->models);
-    for (size_t i = 0; i < upstream->model_count; i++) {
-        const struct model_health *model = upstream->models[i];
+    /* Another replica may have opened an upstream's breaker before any call here named a model. */
+    static const struct model_health nameless;
+    bool by_hearsay = upstream->model_count == 0 && upstream->breaker.state != BREAKER_CLOSED;
+    size_t count = by_hearsay ? 1 : upstream->model_count;
+    report->models = alloc_zeroed(count, sizeof *report->models);
+    for (size_t i = 0; i < count; i++) {
+        const struct model_health *model = by_hearsay ? &nameless : upstream->models[i];
         const struct breaker *breaker =
             policy->scope == SCOPE_UPSTREAM ? &upstream->breaker : &model->breaker;
         struct model_report *shown = &report->models[report->model_count++];

@@ -1,48 +1,16 @@
-#include "state/sessions.h"
-
 #include "base/alloc.h"
+#include "base/digest.h"
 #include "base/hash.h"
+#include "state/sessions_parts.h"
 
-#include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 
 enum {
     EXPIRY_STEP = 16,
     /* The last quarter of the table is kept for tenants that hold little of it. */
     CROWDED = MAX_SESSIONS / 4 * 3,
     MODEST_SHARE = MAX_SESSIONS / 100,
-};
-
-struct session_name {
-    uint64_t id; /* hashed */
-    uint64_t tenant;
-};
-
-struct session {
-    struct session_name name;
-    size_t tenant_number;
-    struct session_spending spending;
-    int64_t calls;
-    double cost;
-    bool degraded;
-    bool ended; /* and out of the table; its last visit counts and frees it */
-    enum session_outcome outcome;
-    int64_t visits;
-    int64_t used_ms;
-    TAILQ_ENTRY(session) link;
-};
-
-struct sessions {
-    uint64_t seed;
-
-    pthread_mutex_t lock; /* for the rest, and for every session */
-    struct budgets budgets;
-    void *by_name;              /* a search tree */
-    TAILQ_HEAD(, session) idle; /* all in the tree, the longest unused first */
-    int32_t held[TENANT_NUMBERS];
-    struct sessions_report report;
 };
 
 const char *session_outcome_name(enum session_outcome outcome)
@@ -58,12 +26,16 @@ struct sessions *sessions_new(const struct budgets *budgets, uint64_t seed)
     sessions->seed = seed;
     pthread_mutex_init(&sessions->lock, NULL);
     TAILQ_INIT(&sessions->idle);
+    TAILQ_INIT(&sessions->untold);
+    TAILQ_INIT(&sessions->closures.told);
+    TAILQ_INIT(&sessions->closures.untold);
     return sessions;
 }
 
 void sessions_free(struct sessions *sessions)
 {
     tdestroy(sessions->by_name, free);
+    tdestroy(sessions->closures.by_name, free);
     pthread_mutex_destroy(&sessions->lock);
     free(sessions);
 }
@@ -75,7 +47,7 @@ void sessions_set_budgets(struct sessions *sessions, const struct budgets *budge
     pthread_mutex_unlock(&sessions->lock);
 }
 
-static int compare(const void *a, const void *b)
+int session_compare(const void *a, const void *b)
 {
     return memcmp(a, b, sizeof(struct session_name));
 }
@@ -83,6 +55,10 @@ static int compare(const void *a, const void *b)
 static struct session_name name_of(const struct sessions *sessions, const char *tenant,
                                    struct bytes id)
 {
+    /* Replicas have no seed in common, and without one a quick hash can be made to collide. */
+    if (sessions->bell)
+        return (struct session_name){digest_short(id),
+                                     *tenant ? digest_short(bytes_of(tenant)) : 0};
     return (struct session_name){hash_bytes(sessions->seed, id),
                                  hash_bytes(sessions->seed, bytes_of(tenant))};
 }
@@ -92,15 +68,21 @@ static void count_if_over(struct sessions *sessions, struct session *session)
     if (!session->ended || session->visits > 0)
         return;
     struct ended_sessions *ended = &sessions->report.ended[session->outcome][session->degraded];
-    ended->count++;
-    ended->tokens += session->spending.tokens;
-    ended->cost += session->cost;
+    struct ended_sessions use =
+        session->share.counted_elsewhere
+            ? session_untold_use(session)
+            : (struct ended_sessions){1, session->spending.tokens, session->cost};
+    ended->count += use.count;
+    ended->tokens += use.tokens;
+    ended->cost += use.cost;
     free(session);
 }
 
-static void end(struct sessions *sessions, struct session *session, enum session_outcome outcome)
+void sessions_close(struct sessions *sessions, struct session *session,
+                    enum session_outcome outcome)
 {
-    tdelete(session, &sessions->by_name, compare);
+    session_has_no_news(sessions, session);
+    tdelete(session, &sessions->by_name, session_compare);
     TAILQ_REMOVE(&sessions->idle, session, link);
     sessions->held[session->tenant_number]--;
     sessions->report.open--;
@@ -109,11 +91,17 @@ static void end(struct sessions *sessions, struct session *session, enum session
     count_if_over(sessions, session);
 }
 
-static void touch(struct sessions *sessions, struct session *session, int64_t now_ms)
+void sessions_touch(struct sessions *sessions, struct session *session, int64_t now_ms)
 {
     session->used_ms = now_ms;
     TAILQ_REMOVE(&sessions->idle, session, link);
     TAILQ_INSERT_TAIL(&sessions->idle, session, link);
+}
+
+static void note_use(struct sessions *sessions, struct session *session, int64_t now_ms)
+{
+    sessions_touch(sessions, session, now_ms);
+    session_has_news(sessions, session);
 }
 
 static bool is_overdue(const struct sessions *sessions, const struct session *session,
@@ -132,9 +120,9 @@ static bool expire_some(struct sessions *sessions, int64_t now_ms)
             return false;
         next = TAILQ_NEXT(session, link);
         if (session->visits > 0)
-            touch(sessions, session, now_ms);
+            note_use(sessions, session, now_ms);
         else
-            end(sessions, session, SESSION_ABANDONED);
+            sessions_close(sessions, session, SESSION_ABANDONED);
     }
     return true;
 }
@@ -149,13 +137,14 @@ static void expire_all(struct sessions *sessions, int64_t now_ms)
     }
 }
 
-static struct session *find(struct sessions *sessions, struct session_name name, int64_t now_ms)
+struct session *sessions_look_up(struct sessions *sessions, struct session_name name,
+                                 int64_t now_ms)
 {
-    struct session **found = tfind(&name, &sessions->by_name, compare);
+    struct session **found = tfind(&name, &sessions->by_name, session_compare);
     struct session *session = found ? *found : NULL;
     if (!session || session->visits > 0 || !is_overdue(sessions, session, now_ms))
         return session;
-    end(sessions, session, SESSION_ABANDONED);
+    sessions_close(sessions, session, SESSION_ABANDONED);
     return NULL;
 }
 
@@ -168,12 +157,26 @@ static struct session *add(struct sessions *sessions, struct session_name name,
         return NULL;
     }
     struct session *session = alloc_zeroed(1, sizeof *session);
-    *session =
-        (struct session){.name = name, .tenant_number = tenant_number, .spending.began_ms = now_ms};
-    alloc_checked(tsearch(session, &sessions->by_name, compare));
+    *session = (struct session){.name = name,
+                                .tenant_number = tenant_number,
+                                .spending.began_ms = sessions_beginning_ms(sessions, name, now_ms),
+                                .share.writer = ++sessions->writers};
+    alloc_checked(tsearch(session, &sessions->by_name, session_compare));
     TAILQ_INSERT_TAIL(&sessions->idle, session, link);
     sessions->held[tenant_number]++;
     sessions->report.open++;
+    return session;
+}
+
+struct session *sessions_add_heard(struct sessions *sessions, struct session_name name,
+                                   int64_t used_ms, int64_t now_ms)
+{
+    expire_some(sessions, now_ms);
+    /* Whose it is shows only with a call here, so it gets none of the room that is kept. */
+    struct session *session =
+        sessions->report.open < CROWDED ? add(sessions, name, 0, now_ms) : NULL;
+    if (session)
+        session->used_ms = used_ms;
     return session;
 }
 
@@ -183,13 +186,15 @@ struct visit visit_begin(struct sessions *sessions, const char *tenant, size_t t
     struct session_name name = name_of(sessions, tenant, id);
     pthread_mutex_lock(&sessions->lock);
     expire_some(sessions, now_ms);
-    struct session *session = find(sessions, name, now_ms);
+    struct session *session = sessions_look_up(sessions, name, now_ms);
     if (!session)
         session = add(sessions, name, tenant_number, now_ms);
     if (session) {
         session->visits++;
         session->calls++;
-        touch(sessions, session, now_ms);
+        sessions->held[session->tenant_number]--;
+        sessions->held[session->tenant_number = tenant_number]++;
+        note_use(sessions, session, now_ms);
     }
     pthread_mutex_unlock(&sessions->lock);
     return (struct visit){.sessions = sessions, .session = session};
@@ -199,7 +204,9 @@ static void set_reserved(struct visit *visit, struct draw draw)
 {
     visit->session->spending.tokens_reserved += draw.tokens - visit->reserved.tokens;
     visit->session->spending.retries += draw.retries - visit->reserved.retries;
+    visit->session->retries_reserved += draw.retries - visit->reserved.retries;
     visit->reserved = draw;
+    session_has_news(visit->sessions, visit->session);
 }
 
 struct overrun visit_reserve(struct visit *visit, struct draw draw, int64_t now_ms)
@@ -208,8 +215,10 @@ struct overrun visit_reserve(struct visit *visit, struct draw draw, int64_t now_
         return (struct overrun){0};
     pthread_mutex_lock(&visit->sessions->lock);
     set_reserved(visit, (struct draw){0});
+    struct session_spending spending = visit->session->spending;
+    spending.tokens_reserved += reserved_by_others(&visit->session->share.reservations, now_ms);
     struct overrun overrun =
-        budget_check_session(&visit->sessions->budgets, &visit->session->spending, draw, now_ms);
+        budget_check_session(&visit->sessions->budgets, &spending, draw, now_ms);
     if (overrun.budget == BUDGET_NONE)
         set_reserved(visit, draw);
     pthread_mutex_unlock(&visit->sessions->lock);
@@ -220,8 +229,9 @@ void visit_spend(struct visit *visit, int64_t tokens, double cost)
 {
     if (!visit->session)
         return;
-    visit->reserved.retries = 0;
     pthread_mutex_lock(&visit->sessions->lock);
+    visit->session->retries_reserved -= visit->reserved.retries;
+    visit->reserved.retries = 0;
     set_reserved(visit, (struct draw){0});
     visit->session->spending.tokens += tokens;
     visit->session->cost += cost;
@@ -238,7 +248,7 @@ void visit_end(struct visit *visit, bool degraded, int64_t now_ms)
     session->degraded |= degraded;
     session->visits--;
     if (!session->ended)
-        touch(visit->sessions, session, now_ms);
+        sessions_touch(visit->sessions, session, now_ms);
     count_if_over(visit->sessions, session);
     pthread_mutex_unlock(&visit->sessions->lock);
     visit->session = NULL;
@@ -259,10 +269,11 @@ bool sessions_end(struct sessions *sessions, const char *tenant, struct bytes id
     struct session_name name = name_of(sessions, tenant, id);
     *use = (struct session_use){0};
     pthread_mutex_lock(&sessions->lock);
-    struct session *session = find(sessions, name, now_ms);
+    struct session *session = sessions_look_up(sessions, name, now_ms);
     if (session) {
         add_use(session, use);
-        end(sessions, session, outcome);
+        session_was_ended(sessions, session, outcome, now_ms);
+        sessions_close(sessions, session, outcome);
     }
     pthread_mutex_unlock(&sessions->lock);
     return use->calls > 0;

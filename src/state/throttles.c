@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "policy/stake.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -13,11 +14,14 @@ struct throttle_entry {
     int64_t passes;
     int64_t needed_until_ms;
     struct throttle throttle;
+    bool untold;
+    struct minute *known; /* to the fleet, of each configured one; made on first use */
 };
 
 struct throttles {
     pthread_mutex_t lock;
     struct throttle_policy policy;
+    struct bell *bell; /* optional */
     int64_t latest_ms;
     struct throttle_entry *sets[SETS][WAYS];
     struct throttle_entry *shared; /* keeps the configured limits, and learns nothing */
@@ -41,8 +45,10 @@ static struct throttle_entry *entry_new(const struct throttle_policy *policy, ui
 
 static void entry_free(struct throttle_entry *entry)
 {
-    if (entry)
-        free(entry->throttle.configured);
+    if (!entry)
+        return;
+    free(entry->throttle.configured);
+    free(entry->known);
     free(entry);
 }
 
@@ -111,6 +117,13 @@ static void attach(struct pass *pass, struct throttle_entry *entry)
     pass->entry = entry;
 }
 
+static void note_spending(struct throttles *throttles, struct throttle_entry *entry)
+{
+    entry->untold = entry->throttle.configured && throttles->bell;
+    if (entry->untold)
+        bell_ring(throttles->bell);
+}
+
 struct throttle_outlook throttles_outlook(struct throttles *throttles, const struct pass *pass,
                                           int64_t now_ms)
 {
@@ -135,8 +148,10 @@ bool throttles_send(struct throttles *throttles, struct pass *pass, int64_t now_
     now_ms = lock_at(throttles, now_ms);
     struct throttle_entry *entry = entry_for(throttles, pass);
     bool sent = throttle_send(&entry->throttle, &throttles->policy, &pass->ticket, now_ms);
-    if (sent)
+    if (sent) {
         attach(pass, entry);
+        note_spending(throttles, entry);
+    }
     pthread_mutex_unlock(&throttles->lock);
     return sent;
 }
@@ -161,6 +176,7 @@ void throttles_settle(struct throttles *throttles, struct pass *pass, const stru
     throttle_settle(&entry->throttle, &pass->ticket, usage, now_ms);
     if (usage && entry->throttle.configured)
         entry->needed_until_ms = now_ms + MINUTE_MS;
+    note_spending(throttles, entry);
     entry->passes--;
     pthread_mutex_unlock(&throttles->lock);
     pass->entry = NULL;
@@ -180,4 +196,56 @@ int64_t throttles_waiting(struct throttles *throttles)
         waiting += waiting_at(throttles->sets[i / WAYS][i % WAYS]);
     pthread_mutex_unlock(&throttles->lock);
     return waiting;
+}
+
+void throttles_set_bell(struct throttles *throttles, struct bell *bell)
+{
+    throttles->bell = bell;
+}
+
+static struct minute *known_of(struct throttle_entry *entry, size_t measure)
+{
+    if (!entry->known)
+        entry->known = alloc_zeroed(2, sizeof *entry->known);
+    return &entry->known[measure];
+}
+
+static void tell_entry(const struct throttles *throttles, struct throttle_entry *entry,
+                       struct news *news, struct bulletin *bulletin)
+{
+    if (!entry || !entry->untold || bulletin->room <= 0)
+        return;
+    const int64_t limits[] = {throttles->policy.rpm, throttles->policy.tpm};
+    entry->untold = false;
+    news->kind = NEWS_THROTTLE;
+    news->id = entry->id;
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        news->scope = (news->scope & ~(uint64_t)1) | i;
+        while (limits[i] > 0 && minute_tell(&entry->throttle.configured[i], known_of(entry, i),
+                                            bulletin->now_ms, &news->spending))
+            bulletin_add(bulletin, news);
+    }
+}
+
+void throttles_tell(struct throttles *throttles, struct news *news, struct bulletin *bulletin)
+{
+    pthread_mutex_lock(&throttles->lock);
+    tell_entry(throttles, throttles->shared, news, bulletin);
+    for (size_t i = 0; throttles->shared->throttle.configured && i < THROTTLES_MAX; i++)
+        tell_entry(throttles, throttles->sets[i / WAYS][i % WAYS], news, bulletin);
+    pthread_mutex_unlock(&throttles->lock);
+}
+
+void throttles_hear_news(struct throttles *throttles, const struct news *news, int64_t now_ms)
+{
+    now_ms = lock_at(throttles, now_ms);
+    size_t measure = news->scope & 1;
+    struct throttle_entry *entry =
+        news->id == 0 ? throttles->shared : entry_for(throttles, &(struct pass){.id = news->id});
+    if (entry->throttle.configured) {
+        minute_hear(&entry->throttle.configured[measure], known_of(entry, measure), &news->spending,
+                    now_ms);
+        entry->needed_until_ms = later(entry->needed_until_ms, news->spending.at_ms + MINUTE_MS);
+    }
+    pthread_mutex_unlock(&throttles->lock);
 }
