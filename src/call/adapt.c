@@ -19,7 +19,6 @@ struct adapt {
     bool only_watching;
     enum prefill_form prefill_form;
     const struct prefill *prefill;
-    bool prefilled;
     enum translate_result result;
     struct translated_request translated;
 
@@ -70,10 +69,10 @@ static void rename_tool(struct adapt *adapt)
 static void use_prefill(struct adapt *adapt)
 {
     struct leg *leg = adapt->leg;
-    adapt->prefilled =
+    adapt->order.prefilled =
         prefill_write(adapt->prefill, adapt->order.from, adapt->prefill_form, &leg->body);
-    leg->own_body = adapt->prefilled;
-    if (adapt->prefilled)
+    leg->own_body = adapt->order.prefilled;
+    if (adapt->order.prefilled)
         adapt->order.body = held_bytes(&leg->body);
 }
 
@@ -115,7 +114,7 @@ static void send_prepared(struct chore *chore)
         leg_skip(leg, REASON_UNABLE, adapt->translated.problem);
         stage_end(stage, END_SKIPPED);
     } else {
-        if (adapt->prefilled)
+        if (adapt->order.prefilled)
             stage->call->round.prefill->given |= 1U << leg->step.target;
         leg->step.translated = adapt->translated.answer != NULL;
         stage_start_child(stage, attempt_new(stage->call, leg));

@@ -23,14 +23,14 @@ static struct step *last_attempt(struct ledger *ledger)
     return &ledger->steps[ledger_last_attempt(ledger) - ledger->steps];
 }
 
-void recover_note(struct recover *recover, size_t target, const char *format, ...)
+void recover_note(struct call *call, size_t target, const char *format, ...)
 {
-    struct step step = step_at(recover->stage.call, target, STEP_REPAIR);
+    struct step step = step_at(call, target, STEP_REPAIR);
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(step.detail, sizeof step.detail, format, arguments);
     va_end(arguments);
-    ledger_add(recover->stage.call->ledger, &step);
+    ledger_add(call->ledger, &step);
 }
 
 static void on_timer(struct timer *timer)
@@ -185,7 +185,7 @@ static void send_conclusion(struct chore *chore)
     }
     size_t trimmed = stitcher_trimmed(recover->stitcher);
     if (trimmed > 0)
-        recover_note(recover, recover->head.leg->step.target,
+        recover_note(recover->stage.call, recover->head.leg->step.target,
                      "left out %zu bytes that the client had already", trimmed);
     count_as_delivered(recover);
     send_output(recover);
@@ -340,15 +340,7 @@ static void release(struct stage *stage)
     buffer_free(&recover->note);
 }
 
-static bool may_resume(const struct call *call)
-{
-    for (size_t i = 0; call->facts.repeat == REPEAT_SAFE && i < call->route->target_count; i++)
-        if (call->route->targets[i].policy.stream.on_cut == ON_CUT_RESUME)
-            return true;
-    return false;
-}
-
-struct stage *recover_new(struct call *call)
+struct stage *recover_rounds_new(struct call *call)
 {
     static const struct stage_ops ops = {.start = start,
                                          .cancel = cancel,
@@ -364,7 +356,7 @@ struct stage *recover_new(struct call *call)
         call->route->is_tool)
         return compress_new(call);
     bool reflects = reflection_applies(call);
-    if (!reflects && !may_resume(call))
+    if (!reflects && (facts->repeat != REPEAT_SAFE || !route_resumes(call->route)))
         return compress_new(call);
 
     struct recover *recover = stage_new(sizeof *recover, &ops, call);
@@ -372,9 +364,11 @@ struct stage *recover_new(struct call *call)
     recover->timer.fire = on_timer;
     recover->stitcher = stitcher_new(&(struct stitch_order){
         .dialect = facts->dialect,
-        .structured = expectation_read(facts->dialect, held_bytes(&call->body)).json,
+        .structured = facts->expects_json,
         .seed = hash_bytes(1, bytes_of(call->ledger->request_id)),
         .budget = &call->desk->commons->budget,
+        .store = call->desk->commons->reasoning,
+        .client = recover_client(call),
     });
     return &recover->stage;
 }

@@ -45,12 +45,22 @@ struct recover {
     void (*when_quiet)(struct recover *recover);
 };
 
+/* recover_new's, once the request names the right stored response. */
+struct stage *recover_rounds_new(struct call *call);
+
+static inline uint64_t recover_client(const struct call *call)
+{
+    return call->client_key_id ^ call->tenant_hash;
+}
+
 /* Calls then from a timer, once the stages below may be freed. */
 void recover_wait(struct recover *recover, void (*then)(struct recover *recover));
 
 void recover_start_round(struct recover *recover);
 void recover_fail(struct recover *recover, const struct answer_end *end);
-void recover_note(struct recover *recover, size_t target, const char *format, ...)
+
+/* Adds a repair to the ledger. */
+void recover_note(struct call *call, size_t target, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* The round failed after its head, or without one while cuts.first is set. Each leads to another

@@ -97,9 +97,11 @@ static void on_written(struct chore *chore)
         return;
     }
     if (recover->cuts.written)
-        recover_note(recover, target, "a request for the rest, after %zu bytes of text", said);
+        recover_note(recover->stage.call, target, "a request for the rest, after %zu bytes of text",
+                     said);
     else
-        recover_note(recover, target, "the same request again, since no text had been delivered");
+        recover_note(recover->stage.call, target,
+                     "the same request again, since no text had been delivered");
     recover_wait(recover, begin_round);
 }
 
@@ -153,6 +155,7 @@ void resume_after_refusal(struct recover *recover)
     }
     cuts->prefill_refused = true;
     cuts->target = last->target;
-    recover_note(recover, cuts->target, "a turn that asks to go on, in place of the prefill");
+    recover_note(recover->stage.call, cuts->target,
+                 "a turn that asks to go on, in place of the prefill");
     recover_wait(recover, begin_round);
 }

@@ -2,6 +2,14 @@
 
 #include "policy/retry.h"
 
+bool route_resumes(const struct route *route)
+{
+    for (size_t i = 0; i < route->target_count; i++)
+        if (route->targets[i].policy.stream.on_cut == ON_CUT_RESUME)
+            return true;
+    return false;
+}
+
 static int failures_at(const struct ledger *ledger, size_t target)
 {
     int failures = 0;

@@ -4,6 +4,15 @@
 
 enum { RESUMES_MAX = 3 };
 
+/* Whether any target has `on_cut: resume`. */
+bool route_resumes(const struct route *route);
+
+/* Whether a stream on this route may be made of several. */
+static inline bool route_stitches(const struct route *route)
+{
+    return route->recover.reflections > 0 || route_resumes(route);
+}
+
 struct resumption {
     const char *refusal; /* static: why it does not go on; NULL when it does */
     size_t target;       /* to try first */

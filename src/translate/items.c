@@ -1,6 +1,8 @@
 #include "translate/items.h"
 
+#include "api/fields.h"
 #include "base/hash.h"
+#include "policy/resumption.h"
 #include "translate/origin.h"
 #include "translate/store.h"
 #include "translate/text.h"
@@ -23,7 +25,7 @@ static struct bytes key_of(uint64_t client, struct bytes id, struct item_key *st
 
 static uint64_t holder_of(const struct upstream *upstream)
 {
-    return hash_bytes(0, bytes_of(upstream->name));
+    return upstream ? hash_bytes(0, bytes_of(upstream->name)) : 0;
 }
 
 bool items_are_stored(const struct translation_order *order)
@@ -72,6 +74,36 @@ void items_remember(const struct watch *watch, struct bytes answer)
     }
 }
 
+void items_disown(struct reasoning_store *store, uint64_t client, struct bytes item)
+{
+    struct bytes id = scan_string_raw(scan_member(item, "id"));
+    if (translate_made_up(id))
+        store_put(store, id, item);
+    else
+        remember_item(&(struct watch){.store = store, .client = client}, item);
+}
+
+void items_note_successor(struct reasoning_store *store, uint64_t client, struct bytes id,
+                          struct bytes successor)
+{
+    struct item_key key;
+    struct bytes name = key_of(client, scan_string_raw(id), &key);
+    if (name.len > 0 && text_length(successor) > 0 && !bytes_equal(id, successor))
+        store_put(store, name, successor);
+}
+
+bool items_find_successor(struct reasoning_store *store, uint64_t client, struct bytes id,
+                          char successor[STATE_ID_SIZE])
+{
+    struct item_key key;
+    struct buffer json = {0};
+    successor[0] = '\0';
+    if (id.len > 0 && store_get(store, key_of(client, id, &key), &json))
+        store_id(successor, buffer_bytes(&json));
+    buffer_free(&json);
+    return successor[0] != '\0';
+}
+
 enum item_holder items_recall(const struct translation_order *order, struct bytes id,
                               struct buffer *json)
 {
@@ -89,7 +121,8 @@ enum item_holder items_recall(const struct translation_order *order, struct byte
 bool items_show_other_holders(const struct translation_order *order)
 {
     struct buffer json = {0};
-    struct bytes rest = has_rival_of_same_api(order) ? order->body : NO_BYTES;
+    bool may_be_any = has_rival_of_same_api(order) || route_stitches(order->route);
+    struct bytes rest = may_be_any ? order->body : NO_BYTES;
     struct bytes id;
     bool found = false;
     while (!found && next_member_named(&rest, "\"id\"", &id))

@@ -96,7 +96,8 @@ static struct parts arrange(struct conversation *conversation)
         append_turn(conversation, ROLE_USER, &turn->results);
     }
     /* To OpenAI a last assistant turn is history; here it would be words to go on from. */
-    if (conversation->last && conversation->last->role == ROLE_ASSISTANT)
+    if (conversation->last && conversation->last->role == ROLE_ASSISTANT &&
+        !conversation->job->order->prefilled)
         conversation_ask_to_continue(conversation);
     return system;
 }

@@ -14,6 +14,9 @@ struct stitch_order {
     bool structured; /* the text is JSON, which cannot be spliced */
     uint64_t seed;   /* for ids */
     struct memory_budget *budget;
+    /* For what a client may refer to later: see items.h. */
+    struct reasoning_store *store;
+    uint64_t client;
 };
 
 bool stitcher_knows(enum dialect dialect);

@@ -2,6 +2,7 @@
 #include "api/fields.h"
 #include "api/replay.h"
 #include "api/total_usage.h"
+#include "translate/items.h"
 #include "translate/marks.h"
 #include "translate/stitching.h"
 
@@ -356,6 +357,17 @@ static void replay(struct stitcher *stitcher, struct piece *piece, bool displace
                           stitcher->out);
 }
 
+/* The client may refer to any of it in its next request. */
+static void remember(const struct stitcher *stitcher)
+{
+    const struct stitch_order *order = &stitcher->order;
+    for (size_t i = 0; i < stitcher->shown.count; i++)
+        items_disown(order->store, order->client, held_bytes(&stitcher->shown.items[i]->whole));
+    items_note_successor(order->store, order->client,
+                         scan_member(held_bytes(&stitcher->opening), "id"),
+                         scan_member(last_response(stitcher), "id"));
+}
+
 static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
 {
     struct buffer *out = stitcher->out;
@@ -376,6 +388,7 @@ static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
     emit_close(out, '}');
     emit_raw(out, "_breakwater", ending->note);
     replay_end_event(out, begun);
+    remember(stitcher);
 }
 
 const struct stitch_rules responses_stitching = {.read = read_event,
