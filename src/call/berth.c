@@ -77,8 +77,7 @@ static struct pass new_pass(const struct berth *berth, const struct destination 
 {
     const struct call *call = berth->call;
     enum endpoint endpoint = call->facts.endpoint;
-    struct pass pass = {
-        .id = hash_bytes(call->desk->commons->hash_seed ^ destination->key_id, destination->model)};
+    struct pass pass = {.id = hash_bytes(destination->key_id, destination->model)};
     if (endpoint == ENDPOINT_CONVERSATION || endpoint == ENDPOINT_EMBEDDINGS)
         pass.ticket.prompt = call->body.len > GUESSED_BODY_MAX && call->prompt_tokens > 0
                                  ? call->prompt_tokens
