@@ -14,6 +14,7 @@ struct admin {
     struct memory_budget *budget;
     struct store *store;
     struct sessions *sessions;
+    struct fleet *fleet; /* NULL without redis */
     struct offload *offload;
     struct clock *clock;
     struct reloader *reloader;

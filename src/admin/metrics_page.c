@@ -22,6 +22,7 @@ void page_metrics(struct admin *admin, const struct page_request *request, struc
         .reports = reports,
         .store = store_report(admin->store),
         .sessions = sessions_report(admin->sessions, now_ms),
+        .fleet = fleet_report(admin->fleet),
         .reloads = reloader_report(admin->reloader),
         .memory_used = admin->budget->used,
         .dropped_log_lines = observer_dropped_log_lines(admin->observer),

@@ -7,6 +7,7 @@
 #include "observe/metrics.h"
 #include "observe/recent.h"
 #include "policy/timeout_advice.h"
+#include "state/fleet.h"
 
 #include <stdlib.h>
 
@@ -226,6 +227,18 @@ static void write_store(struct buffer *out, const struct admin *admin)
     emit_close(out, '}');
 }
 
+static void write_redis(struct buffer *out, const struct admin *admin)
+{
+    struct fleet_report report = fleet_report(admin->fleet);
+    if (!report.configured)
+        return;
+    emit_open(out, "redis", '{');
+    emit_bool(out, "connected", report.problem == NULL);
+    emit_optional(out, "problem", report.problem);
+    emit_int(out, "replicas", report.replicas);
+    emit_close(out, '}');
+}
+
 static void write_reloads(struct buffer *out, const struct admin *admin)
 {
     struct reload_report report = reloader_report(admin->reloader);
@@ -254,6 +267,7 @@ void page_status(struct admin *admin, const struct page_request *request, struct
     emit_int(out, "dropped_log_lines", observer_dropped_log_lines(admin->observer));
     write_reloads(out, admin);
     write_store(out, admin);
+    write_redis(out, admin);
     struct last_failure *failures = find_last_failures(admin);
     emit_open(out, "upstreams", '{');
     for (size_t i = 0; i < config->upstream_count; i++) {

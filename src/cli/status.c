@@ -236,6 +236,18 @@ static void say_daemon(struct buffer *out, const json_t *status)
     }
 }
 
+static void say_fleet(struct buffer *out, const json_t *redis)
+{
+    if (!redis)
+        return;
+    if (json_is_true(json_object_get(redis, "connected")))
+        say(out, "Replicas in the fleet: %" PRId64 ".", member_int(redis, "replicas"));
+    else
+        say(out, "Cut off from the fleet: %s. Breakers, rates and budgets are this replica's own.",
+            member_text(redis, "problem"));
+    say_end(out);
+}
+
 static void say_store(struct buffer *out, const json_t *store)
 {
     const double mebibyte = 1024 * 1024;
@@ -289,6 +301,7 @@ static void say_status(struct buffer *out, const json_t *status)
         buffer_append_text(&sections.advice, "  The timeouts fit the observed latency.\n");
 
     say_daemon(out, status);
+    say_fleet(out, json_object_get(status, "redis"));
     say_store(out, json_object_get(status, "store"));
     say_end(out);
     grid_finish(&sections.upstreams, out);

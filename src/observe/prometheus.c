@@ -292,6 +292,18 @@ static void write_process(struct writer *writer, const struct scrape *scrape)
     sample_with(writer, "", "version", BREAKWATER_VERSION, 1);
 }
 
+static void write_fleet(struct writer *writer, const struct fleet_report *fleet)
+{
+    if (!fleet->configured)
+        return;
+    begin(writer, "redis_connected", "gauge",
+          "1 while health and budgets are shared through Redis.");
+    sample(writer, "", fleet->problem == NULL);
+    begin(writer, "fleet_replicas", "gauge",
+          "Replicas heard from in the last seconds, and this one.");
+    sample(writer, "", (double)fleet->replicas);
+}
+
 static void write_store(struct writer *writer, const struct store_report *store)
 {
     const struct {
@@ -355,6 +367,7 @@ void prometheus_write(const struct scrape *scrape, struct buffer *out)
     write_sessions(&writer, &scrape->sessions);
     write_health(&writer, scrape);
     write_store(&writer, &scrape->store);
+    write_fleet(&writer, &scrape->fleet);
     write_process(&writer, scrape);
     buffer_free(&writer.labels);
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "observe/metrics.h"
 #include "observe/reload_report.h"
+#include "state/fleet.h"
 #include "state/report.h"
 #include "state/sessions.h"
 #include "state/store.h"
@@ -11,6 +12,7 @@ struct scrape {
     const struct tally *sum;
     const struct upstream_report *reports; /* one for each of config's upstreams */
     struct store_report store;
+    struct fleet_report fleet;
     struct sessions_report sessions;
     struct reload_report reloads;
     size_t memory_used;

@@ -55,6 +55,7 @@
  * @property {{used: number, limit: number}} memory
  * @property {{state: string, problem?: string, warnings: string[], open_escalations: number}} store
  * @property {{problem?: string}} reload
+ * @property {{connected: boolean, problem?: string, replicas: number}} [redis]
  * @property {Record<string, Upstream>} upstreams
  * @property {Record<string, {to: Target[]}>} routes
  *

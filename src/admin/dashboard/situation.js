@@ -143,11 +143,12 @@ function detourFinding({ route, first, spare, proven, scope, stale }) {
 }
 
 /** What is wrong with the daemon itself. @param {Status} status @returns {Finding[]} */
-function ownFindings({ draining, reload, store, memory, dropped_log_lines: dropped }) {
+function ownFindings({ draining, reload, redis, store, memory, dropped_log_lines: dropped }) {
   /** @type {[unknown, Tone, string][]} */
   const checks = [
     [draining, 'warn', 'Breakwater is stopping, once the calls under way have ended.'],
     [store.state === 'failing', 'bad', `The store cannot be used: ${store.problem}. Side effects that need a record are refused.`],
+    [redis?.problem, 'warn', `Cut off from the fleet: ${redis?.problem}. Breakers, rates and budgets are this replica's own.`],
     ...store.warnings.map((warning) => /** @type {[unknown, Tone, string]} */ ([true, 'warn', `${warning}.`])),
     [reload.problem, 'warn', `The last reload was refused, so the old config serves. ${reload.problem?.split('\n')[0]}`],
     [memory.used > 0.8 * memory.limit, 'warn', `Calls hold ${percent(memory.used, memory.limit)} of limits.memory.`],
