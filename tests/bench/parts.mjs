@@ -8,6 +8,7 @@ import { mixed } from './mixed.mjs';
 import { OVERLOAD_PARTS } from './overload.mjs';
 import { openFileLimit } from './processes.mjs';
 import { tasks } from './tasks.mjs';
+import { scrape } from './scrape.mjs';
 
 /**
  * @typedef {import('./rig.mjs').Rig} Rig
@@ -222,6 +223,7 @@ export const PARTS = {
   keyed,
   'keyed-million': keyedMillion,
   ...OVERLOAD_PARTS,
+  scrape,
   tasks,
   mixed: mixed(100_000),
 };
