@@ -1,6 +1,6 @@
 // @ts-check
 // What Prometheus and the dashboard ask of a daemon with 500 upstreams, each of which has had calls.
-import { answer, failure, startProxy, startUpstream, upstreamConfig } from '../e2e/support/index.mjs';
+import { answer, failure, openRequest, startProxy, startUpstream, upstreamConfig } from '../e2e/support/index.mjs';
 import { medians } from './medians.mjs';
 
 const UPSTREAMS = 500;
@@ -19,10 +19,10 @@ export async function scrape(rig, rounds) {
 
   const [metrics, status, history] = await medians(10 * rounds, ['/metrics', '/status', '/history'], async (path) => {
     const began = performance.now();
-    const response = await fetch(/** @type {any} */ (proxy).adminUrl + path);
-    const bytes = Buffer.from(await response.arrayBuffer());
+    const chunks = [];
+    for await (const chunk of await openRequest(/** @type {any} */ (proxy).adminUrl, path)) chunks.push(chunk);
     const tookMs = performance.now() - began;
-    if (!bytes.includes(`"${names.at(-1)}"`)) throw new Error(`${path} lacks the last upstream.`);
+    if (!Buffer.concat(chunks).includes(`"${names.at(-1)}"`)) throw new Error(`${path} lacks the last upstream.`);
     return tookMs;
   });
   return [

@@ -5,7 +5,7 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { launchBrowser, newPage } from '../e2e/support/browser.mjs';
-import { ROOT, answer, cleanUp, delayed, failure, reset, sleep, startProxy, startUpstream, upstreamConfig } from '../e2e/support/index.mjs';
+import { ROOT, answer, cleanUp, delayed, failure, reset, sleep, startProxy, startUpstream, until, upstreamConfig } from '../e2e/support/index.mjs';
 
 const SPEED = 60;
 const MINUTES = 61;
@@ -34,7 +34,7 @@ async function startScene() {
     return [1100, Math.random() < 0.01 ? failure(500) : answer()];
   });
   const anthropic = await mock(() => [1500, answer()]);
-  const search = await mock(() => [300, minute() > 18 && minute() < 23 && Math.random() < 0.3 ? unavailable : answer()]);
+  const search = await mock(() => [300, minute() > 18 && minute() < 23 && Math.random() < 0.15 ? unavailable : answer()]);
   let lost = 0;
   const payments = await mock(() => [500, minute() > 55 && lost++ === 0 ? reset() : answer()]);
   const config = {
@@ -81,9 +81,11 @@ async function photograph(url, browser, folder) {
   const views = { light: wide, dark: { ...wide, colorScheme: 'dark' }, phone: { viewport: { width: 390, height: 800 }, hasTouch: true } };
   for (const [name, options] of Object.entries(views)) {
     const page = await newPage(scope, browser, options);
-    await page.goto(url);
-    await page.locator('.call').first().waitFor();
-    if (name === 'light') await page.screenshot({ path: join(ROOT, 'docs/dashboard.png') });
+    // At this speed the daemon waits a sixth of a second for a request, which a browser can miss.
+    const load = () => page.goto(url).then(() => page.locator('.call').nth(2).boundingBox({ timeout: 5000 }));
+    const third = await until(() => load().catch(() => null), 'the dashboard');
+    const clip = { x: 0, y: 0, width: wide.viewport.width, height: third.y + third.height };
+    if (name === 'light') await page.screenshot({ path: join(ROOT, 'docs/dashboard.png'), clip, fullPage: true });
     if (!folder) return;
     await page.locator('.upstream .opener').first().click();
     await page.locator('#call-search').fill('openai');

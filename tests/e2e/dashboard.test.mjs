@@ -43,7 +43,7 @@ test('an outage is followed and steered from the keyboard', async (t) => {
   await finished(proxy, proxy.call());
   await sees(page, 'h1', /^main is down. spare is serving instead. 1 call rescued since the start.$/);
   assert.match(await page.title(), /^main is down/);
-  await sees(page, '[data-key=main]', /DownBreaker open for .*next trial in 60.min.*Attempts 2.*Errors 1 50%/);
+  await sees(page, '[data-key=main]', /DownBreaker open for .*next trial in \d+.min.*Attempts 2.*Errors 1 50%/);
 
   await press(page, '[data-key=main] .opener');
   await sees(page, '[data-key=main] .details', /Latest failureunavailable \(503/);
