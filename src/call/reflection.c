@@ -3,11 +3,12 @@
 #include "api/total_usage.h"
 #include "api/turns.h"
 #include "call/leg.h"
+#include "call/terms.h"
 
 bool reflection_applies(const struct call *call)
 {
-    return call->route->recover.reflections > 0 && call->facts.expects_form &&
-           call->facts.repeat == REPEAT_SAFE;
+    bool acts = call->facts.repeat != REPEAT_SAFE || (call->terms && call->terms->is_mutation);
+    return call->route->recover.reflections > 0 && call->facts.expects_form && !acts;
 }
 
 void reflection_review(struct reflection *reflection, const struct call *call, struct bytes answer)
