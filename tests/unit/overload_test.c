@@ -124,9 +124,11 @@ TEST(a_flood_keeps_a_quiet_tenant_waiting_for_one_slot_at_most)
     rig_free(rig);
 }
 
-/* It takes LIMIT calls a minute, counted as requests or as their tokens. */
+/* It takes a limit of calls in each period, counted as requests or as their tokens. */
 static struct provider {
-    bool refills;     /* steadily; otherwise when each minute begins */
+    int limit; /* 0: LIMIT a minute */
+    int period_ms;
+    bool refills;     /* steadily; otherwise when each period begins */
     const char *unit; /* NULL: it sends no headers */
     bool whole_seconds;
     int64_t gap_ms; /* 0: brief, and random */
@@ -142,11 +144,13 @@ static struct play enforce(struct rig *rig, const struct transfer_request *reque
     if (request->upstream->index == B)
         return answers;
     int64_t now_ms = rig->time.now_ms;
+    int limit = provider.limit;
+    int period_ms = provider.period_ms;
     if (provider.refills)
-        provider.left += (double)(now_ms - provider.left_ms) * LIMIT / MINUTE_MS;
-    if (provider.left > LIMIT ||
-        (!provider.refills && now_ms / MINUTE_MS > provider.left_ms / MINUTE_MS))
-        provider.left = LIMIT;
+        provider.left += (double)(now_ms - provider.left_ms) * limit / period_ms;
+    if (provider.left > limit ||
+        (!provider.refills && now_ms / period_ms > provider.left_ms / period_ms))
+        provider.left = limit;
     provider.left_ms = now_ms;
     bool taken = provider.left >= 1;
     provider.left -= taken;
@@ -158,11 +162,11 @@ static struct play enforce(struct rig *rig, const struct transfer_request *reque
     if (!provider.unit)
         return play;
     int cost = strcmp(provider.unit, "tokens") == 0 ? ANSWER_TOKENS : 1;
-    int reset_ms = provider.refills ? (int)((LIMIT - provider.left) * MINUTE_MS / LIMIT)
-                                    : (int)(MINUTE_MS - now_ms % MINUTE_MS);
+    int reset_ms = provider.refills ? (int)((limit - provider.left) * period_ms / limit)
+                                    : (int)(period_ms - now_ms % period_ms);
     snprintf(headers, sizeof headers,
              "x-ratelimit-limit-%s: %d\nx-ratelimit-remaining-%s: %d\nx-ratelimit-reset-%s: %dms",
-             provider.unit, LIMIT * cost, provider.unit, (int)(provider.left * cost), provider.unit,
+             provider.unit, limit * cost, provider.unit, (int)(provider.left * cost), provider.unit,
              provider.whole_seconds ? (reset_ms + 999) / 1000 * 1000 : reset_ms);
     play.headers = headers;
     return play;
@@ -172,7 +176,11 @@ static struct rig *limited_rig(const char *yaml, struct provider kind)
 {
     struct rig *rig = rig_new(yaml);
     provider = kind;
-    provider.left = LIMIT;
+    if (provider.limit == 0) {
+        provider.limit = LIMIT;
+        provider.period_ms = MINUTE_MS;
+    }
+    provider.left = provider.limit;
     provider.left_ms = rig->time.now_ms;
     rig->choose = enforce;
     return rig;
@@ -214,6 +222,26 @@ TEST(three_times_a_learned_limit_uses_it_without_passing_it)
                               (struct provider){.refills = kind & 1,
                                                 .unit = kind & 2 ? "tokens" : "requests",
                                                 .whole_seconds = kind & 4});
+}
+
+TEST(a_learned_limit_for_each_second_is_used_too_even_when_answers_take_longer)
+{
+    enum { EACH_SECOND = 20, SECONDS = 180 };
+    for (int kind = 0; kind < 8; kind++) {
+        struct rig *rig = limited_rig(CONFIG(""), (struct provider){.limit = EACH_SECOND,
+                                                                    .period_ms = 1000,
+                                                                    .unit = "requests",
+                                                                    .refills = kind & 1,
+                                                                    .whole_seconds = kind & 2,
+                                                                    .gap_ms = kind & 4 ? 500 : 0});
+        /* Nothing is known until an answer has come. */
+        offer(rig, TWO, 3 * EACH_SECOND * 5, 5000, "RATE_LIMITED");
+        provider.refusals = rig->requests[A] = 0;
+        offer(rig, TWO, 3 * EACH_SECOND * SECONDS, (int64_t)SECONDS * 1000, "RATE_LIMITED");
+        assert_in_range(provider.refusals, 0, rig->requests[A] / 100 - 1);
+        assert_true(rig->requests[A] - provider.refusals >= EACH_SECOND * SECONDS * 9 / 10);
+        rig_free(rig);
+    }
 }
 
 TEST(learning_delays_no_call_below_the_limit)
@@ -399,20 +427,22 @@ TEST(retries_add_under_a_third_to_a_total_outage)
     rig_free(rig);
 }
 
-RUN_TESTS(cmocka_unit_test(a_burst_of_ten_times_the_limit_queues_and_completes),
-          cmocka_unit_test(a_full_queue_and_a_long_wait_are_overloaded),
-          cmocka_unit_test(a_full_upstream_spills_at_once_and_a_last_resort_takes_only_failures),
-          cmocka_unit_test(a_flood_keeps_a_quiet_tenant_waiting_for_one_slot_at_most),
-          cmocka_unit_test(three_times_a_configured_limit_uses_it_without_passing_it),
-          cmocka_unit_test(three_times_a_learned_limit_uses_it_without_passing_it),
-          cmocka_unit_test(learning_delays_no_call_below_the_limit),
-          cmocka_unit_test(a_spent_limit_that_refills_is_not_waited_out_whole),
-          cmocka_unit_test(nonsense_in_a_header_never_stops_traffic),
-          cmocka_unit_test(slow_answers_below_the_limit_move_no_call),
-          cmocka_unit_test(an_ample_header_that_never_changes_moves_no_call),
-          cmocka_unit_test(a_refusal_bears_out_a_header_that_never_changes_only_for_a_while),
-          cmocka_unit_test(cached_input_is_not_held_against_anthropics_limits),
-          cmocka_unit_test(each_providers_headers_are_understood),
-          cmocka_unit_test(a_side_effect_with_a_key_but_no_record_always_draws_the_same_target),
-          cmocka_unit_test(a_million_models_do_not_reset_a_live_throttle),
-          cmocka_unit_test(retries_add_under_a_third_to_a_total_outage))
+RUN_TESTS(
+    cmocka_unit_test(a_burst_of_ten_times_the_limit_queues_and_completes),
+    cmocka_unit_test(a_full_queue_and_a_long_wait_are_overloaded),
+    cmocka_unit_test(a_full_upstream_spills_at_once_and_a_last_resort_takes_only_failures),
+    cmocka_unit_test(a_flood_keeps_a_quiet_tenant_waiting_for_one_slot_at_most),
+    cmocka_unit_test(three_times_a_configured_limit_uses_it_without_passing_it),
+    cmocka_unit_test(three_times_a_learned_limit_uses_it_without_passing_it),
+    cmocka_unit_test(a_learned_limit_for_each_second_is_used_too_even_when_answers_take_longer),
+    cmocka_unit_test(learning_delays_no_call_below_the_limit),
+    cmocka_unit_test(a_spent_limit_that_refills_is_not_waited_out_whole),
+    cmocka_unit_test(nonsense_in_a_header_never_stops_traffic),
+    cmocka_unit_test(slow_answers_below_the_limit_move_no_call),
+    cmocka_unit_test(an_ample_header_that_never_changes_moves_no_call),
+    cmocka_unit_test(a_refusal_bears_out_a_header_that_never_changes_only_for_a_while),
+    cmocka_unit_test(cached_input_is_not_held_against_anthropics_limits),
+    cmocka_unit_test(each_providers_headers_are_understood),
+    cmocka_unit_test(a_side_effect_with_a_key_but_no_record_always_draws_the_same_target),
+    cmocka_unit_test(a_million_models_do_not_reset_a_live_throttle),
+    cmocka_unit_test(retries_add_under_a_third_to_a_total_outage))
