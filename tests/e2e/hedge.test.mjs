@@ -73,14 +73,10 @@ test('a loser whose large request is still being translated is left safely', asy
 });
 
 test('why says what kept a hedge from being sent', async (t) => {
-  const looked = gate();
-  const { proxy, a, b } = await startChain(t, { a: delayed(looked, delayed(100)), b: answer() }, {
+  const { proxy, b } = await startChain(t, { a: delayed(100), b: answer() }, {
     route: { hedge: '1ms' }, config: { budget: { session_retries: 0 } },
   });
-  const calling = proxy.call('chat', {}, { headers: { 'breakwater-session': 'task' } });
-  await until(() => a.count === 1);
-  looked.open();
-  const got = await calling;
+  const got = await proxy.call('chat', {}, { headers: { 'breakwater-session': 'task' } });
   assertServed(got, 'a', 1);
   assert.equal(b.count, 0);
   assert.match((await proxy.cli('why', got.id)).stdout, /no hedge +b .*retries/);
