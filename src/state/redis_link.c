@@ -13,8 +13,9 @@ enum { HEARTBEAT_MS = 1000, FIRST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 1000, LOOKUP
 const char REDIS_NOT_YET[] = "Redis is not connected yet";
 
 /* It writes, and comes back through the other connection: so a link that is up can do all that is
- * asked of it. */
-static const char HEARTBEAT[] = "redis.call('SET', prefix .. 'alive', now, 'PX', 60000) "
+ * asked of it. The DEL lets it through a Redis that is full, where results are still recorded. */
+static const char HEARTBEAT[] = "redis.call('DEL', prefix .. 'alive') "
+                                "redis.call('SET', prefix .. 'alive', now, 'PX', 60000) "
                                 "return redis.call('PUBLISH', channels .. ARGV[1], '')";
 
 /* getaddrinfo can neither be timed nor cancelled, so it has a thread, which nobody waits for. */
