@@ -16,7 +16,7 @@ const FIELDS = {
   gemini: `${COMMON_FIELDS} stream_options max_completion_tokens user extra_body`,
   mistral: `${COMMON_FIELDS} random_seed prompt_cache_key`,
 };
-const EXTRA_ASSISTANT_FIELDS = { deepseek: 'reasoning_content', gemini: 'extra_content' };
+const EXTRA_ASSISTANT_FIELDS = { deepseek: 'reasoning_content', gemini: 'extra_content', mistral: 'prefix' };
 const STAND_IN_SIGNATURE = 'skip_thought_signature_validator';
 
 function readContent(content, role, where) {
