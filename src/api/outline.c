@@ -7,7 +7,9 @@
 /* Agents open with a few messages in a row: their surroundings, their rules, the task. */
 enum { OPENING_MESSAGES_MAX = 4 };
 
-#define MARKER "[Earlier turns were left out here to fit the context window."
+#define MARKER                                                                            \
+    "{\"role\":\"assistant\",\"content\":\"[Earlier turns were left out here to fit the " \
+    "context window."
 #define WITH_SUMMARY " A summary of them follows.]\\n\\n"
 #define WITH_PARTIAL_SUMMARY " A summary of the oldest follows.]\\n\\n"
 #define GO_ON ",{\"role\":\"user\",\"content\":\"Go on.\"}"
@@ -114,7 +116,8 @@ static bool add_item(struct reader *reader, struct bytes json, struct bytes span
     return held_append(&outline->item_storage, (struct bytes){(const char *)&item, sizeof item});
 }
 
-/* How many items the opening has. An agent that was given no user message has only its prompt. */
+/* How many items the opening has. An agent that was given no user message has only its prompt.
+ * The marker of an earlier round stays, for the sake of its summary. */
 static size_t count_opening(struct bytes list)
 {
     size_t count = 0;
@@ -125,7 +128,7 @@ static size_t count_opening(struct bytes list)
     for (struct scan_cursor walk = scan_array(list); scan_next_item(&walk, &item); count++) {
         enum speaker speaker = read_ties(item).speaker;
         if (users > 0 && speaker != SPEAKER_USER && speaker != SPEAKER_SYSTEM)
-            return count;
+            return count + bytes_starts_with(item, MARKER);
         leading_system += speaker == SPEAKER_SYSTEM && leading_system == count;
         if (speaker == SPEAKER_USER && ++users == 1)
             through_first = count + 1;
@@ -154,6 +157,7 @@ static enum outline_result read_items(struct outline *outline, struct bytes list
         return OUTLINE_NO_MEMORY;
     outline->items = (const void *)outline->item_storage.data;
     outline->turns.at = (const void *)outline->turn_storage.data;
+    outline->marked = opening > 0 && bytes_starts_with(outline->items[opening - 1].json, MARKER);
     return outline->turns.count > 0 ? OUTLINE_DONE : OUTLINE_NO_HISTORY;
 }
 
@@ -235,9 +239,9 @@ static bool write_marker(const struct outline *outline, struct summary_text summ
                                                  : WITH_SUMMARY;
     return write_comma(out) &&
            (opens_with_user(outline) || held_append(out, bytes_skip(BYTES(GO_ON ","), 1))) &&
-           held_append(out, BYTES("{\"role\":\"assistant\",\"content\":\"" MARKER)) &&
-           held_append(out, bytes_of(close)) && held_append(out, summary.escaped) &&
-           held_append(out, BYTES("\"}")) && (user_follows || held_append(out, BYTES(GO_ON)));
+           held_append(out, BYTES(MARKER)) && held_append(out, bytes_of(close)) &&
+           held_append(out, summary.escaped) && held_append(out, BYTES("\"}")) &&
+           (user_follows || held_append(out, BYTES(GO_ON)));
 }
 
 static bool write_dropped(const struct outline *outline, size_t dropped,
@@ -246,7 +250,7 @@ static bool write_dropped(const struct outline *outline, size_t dropped,
     size_t question = cut_kept_question(&outline->turns, dropped);
     bool user_follows = outline->turns.at[dropped].question != NO_TURN;
     if (!write_turns(outline, 0, question == NO_TURN ? dropped : question, ONLY_PINNED, out) ||
-        !write_marker(outline, summary, user_follows, out))
+        !(outline->marked || write_marker(outline, summary, user_follows, out)))
         return false;
     return question == NO_TURN || (write_turns(outline, question, question + 1, AS_THEY_ARE, out) &&
                                    write_turns(outline, question + 1, dropped, ONLY_PINNED, out));

@@ -24,6 +24,7 @@ struct outline {
     struct bytes body;
     int64_t max_output; /* 0 when the request sets none */
     bool in_bytes;      /* sizes count an attachment by its length */
+    bool marked;        /* it was compressed before, and the opening ends with that marker */
     const struct outline_item *items;
     size_t item_count;
     struct turns turns;

@@ -90,8 +90,14 @@ static void give_up(struct rescue *rescue, const char *conclusion)
 
 static void pass_deadline(struct timer *timer)
 {
-    give_up(CONTAINER_OF(timer, struct rescue, deadline),
-            "the deadline passed while the prompt was being compressed");
+    struct rescue *rescue = CONTAINER_OF(timer, struct rescue, deadline);
+    /* A provider's own refusal still tells an agent what to do. Nothing else is the cause now. */
+    if (!rescue->failure.ending.verbatim) {
+        rescue->failure.ending =
+            (struct ending){.code = ERROR_TIMEOUT, .retryable = true, .retry_after_ms = NO_HINT};
+        rescue->failure.end.message = NO_BYTES;
+    }
+    give_up(rescue, "the deadline passed while the prompt was being compressed");
 }
 
 static void record_cut(const struct rescue *rescue)

@@ -111,8 +111,8 @@ bool compression_plan(struct compression *compression, const struct compression_
     struct digest opening =
         transcript_digest(outline, 0, outline->turns.at[0].first_item, &order->scope);
     take_aim(compression, order, &opening);
-    struct cut_order wanted = {compression->aim, OUTLINE_MARKER_TOKENS, order->summarizer != NULL,
-                               order->keeps_two};
+    struct cut_order wanted = {compression->aim, OUTLINE_MARKER_TOKENS,
+                               order->summarizer && !outline->marked, order->keeps_two};
     if (!cut_choose(&outline->turns, &wanted, &compression->cut)) {
         compression->obstacle = "what compression must keep is too large by itself";
         return false;
