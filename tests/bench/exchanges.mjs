@@ -71,7 +71,7 @@ const ROUNDS = {
 const marksIn = (text) => text.match(/<(input|result) \d+>/g)?.join();
 
 /** @param {Dialect} dialect @param {number} size in bytes, reached to within a round */
-function conversation(dialect, size) {
+export function conversation(dialect, size) {
   const schema = { type: 'object', properties: { path: { type: 'string' } }, required: ['path'] };
   const tool =
     dialect === 'chat'

@@ -26,6 +26,14 @@ export function openFileLimit() {
   return Number(readFileSync('/proc/self/limits', 'utf8').match(/^Max open files +(\d+)/m)?.[1]);
 }
 
+/** CPU time so far, user and system, of all its threads. @param {number} pid */
+export function cpuMicrosecondsOf(pid) {
+  const tasks = `/proc/${pid}/task`;
+  return readdirSync(tasks)
+    .map((task) => parseInt(readFileSync(`${tasks}/${task}/schedstat`, 'utf8'), 10) / 1000)
+    .reduce((sum, time) => sum + time);
+}
+
 /** @type {Set<Program>} */
 const running = new Set();
 process.on('exit', () => running.forEach((program) => program.child.kill('SIGKILL')));
@@ -72,12 +80,8 @@ export class Program {
     throw new Error(`${this.name} ended early, with ${this.child.signalCode ?? this.child.exitCode}.`);
   }
 
-  /** CPU time so far, user and system, of all its threads. */
   cpuMicroseconds() {
-    const tasks = `/proc/${this.pid}/task`;
-    return readdirSync(tasks)
-      .map((task) => parseInt(readFileSync(`${tasks}/${task}/schedstat`, 'utf8'), 10) / 1000)
-      .reduce((sum, time) => sum + time);
+    return cpuMicrosecondsOf(this.pid);
   }
 
   residentBytes() {

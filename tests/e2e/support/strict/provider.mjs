@@ -44,6 +44,7 @@ function serve(provider, request) {
   try {
     checkAccess(request, provider);
     seen = api.read(request, provider);
+    provider.admit?.(seen, request, provider);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     provider.refusals.push(error.message);
@@ -68,6 +69,7 @@ function serve(provider, request) {
  *   mind      (seen, provider) => the answer: {text, refusal, reasoning, calls: [{name, arguments, id}],
  *             finish: 'length' | 'filter', model, ignoresStream}, and send, which may turn a stream's
  *             {opening, content, closing} into a step
+ *   admit     optional, (seen, request, provider) => nothing: one more check of a valid request
  *   step      the step that does all this, for use in a script
  */
 export async function startProvider(t, name, kind, mind = () => ({ text: TEXT })) {
