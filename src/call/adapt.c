@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "call/fitness.h"
 #include "call/prefill.h"
+#include "call/reflection.h"
 #include "call/stage.h"
 
 struct adapt {
@@ -297,6 +298,7 @@ struct stage *adapt_new(struct call *call, struct leg *leg)
     adapt->chore =
         (struct chore){.stage = &adapt->stage, .work = prepare_json, .done = send_prepared};
     adapt->order = order;
+    adapt->order.reviewed = reflection_applies(call);
     adapt->order.request_id = memcpy(adapt->request_id, order.request_id, REQUEST_ID_SIZE);
     adapt->splice = splice;
     adapt->translating = translating;

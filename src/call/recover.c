@@ -8,10 +8,11 @@
 #include "base/alloc.h"
 #include "base/emit.h"
 #include "base/hash.h"
+#include "call/terms.h"
 
 #include <stdio.h>
 
-#define NO_ROOM "the stream that is held back does not fit in limits.memory"
+#define NO_ROOM "what is held back does not fit in limits.memory, or in 8,192 blocks"
 
 static struct recover *recover_of(struct stage *stage)
 {
@@ -356,7 +357,8 @@ struct stage *recover_rounds_new(struct call *call)
         call->route->is_tool)
         return compress_new(call);
     bool reflects = reflection_applies(call);
-    if (!reflects && (facts->repeat != REPEAT_SAFE || !route_resumes(call->route)))
+    bool repeatable = facts->repeat == REPEAT_SAFE && !(call->terms && call->terms->is_mutation);
+    if (!reflects && !(repeatable && route_resumes(call->route)))
         return compress_new(call);
 
     struct recover *recover = stage_new(sizeof *recover, &ops, call);

@@ -7,9 +7,10 @@
 
 /* The cuts since the model last finished an answer. */
 struct cuts {
-    struct leg *first; /* optional: a copy of the one whose failure the client gets, if any */
-    int count;         /* in the whole call */
-    size_t target;     /* to try next */
+    struct leg *first;      /* optional: a copy of the one whose failure the client gets, if any */
+    int64_t first_sequence; /* where the client's stream then stood */
+    int count;              /* in the whole call */
+    size_t target;          /* to try next */
     bool prefill_refused;
     bool has_base;
     struct round_body base; /* the request before them, once call->body is another */

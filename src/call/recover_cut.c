@@ -3,7 +3,6 @@
 #include "api/total_usage.h"
 #include "base/alloc.h"
 #include "call/recover.h"
-#include "policy/retry.h"
 
 void cuts_clear(struct recover *recover)
 {
@@ -34,7 +33,7 @@ static void give_up(struct recover *recover, const char *why)
     if (why)
         call->ledger->conclusion = why;
     /* Its sequence number may have been passed. Our own error quotes it. */
-    if (call->facts.dialect == DIALECT_RESPONSES && recover->cuts.count > 0)
+    if (stitcher_next_sequence(recover->stitcher) != recover->cuts.first_sequence)
         held_free(&first->error_event);
     struct ending ending = {.code = ERROR_STREAM_INTERRUPTED,
                             .retryable = call->ledger->repeat == REPEAT_SAFE,
@@ -113,13 +112,30 @@ static void prepare_round(struct recover *recover)
     chore_run(&recover->chore, recover->stage.call->body.len + stitcher_size(recover->stitcher));
 }
 
+/* Other targets may have been tried since. Returns that attempt, or NULL. */
+static const struct step *note_refused_prefill(struct recover *recover)
+{
+    const struct ledger *ledger = recover->stage.call->ledger;
+    for (size_t i = ledger->round_start; i < ledger->step_count; i++) {
+        const struct step *step = &ledger->steps[i];
+        if (step->kind == STEP_ATTEMPT && step->verdict.class == CLASS_BAD_REQUEST &&
+            recover->cuts.prefill.given & 1U << step->target) {
+            recover->cuts.prefill_refused = true;
+            return step;
+        }
+    }
+    return NULL;
+}
+
 void resume_after_cut(struct recover *recover, const struct answer_end *end)
 {
     struct call *call = recover->stage.call;
     struct cuts *cuts = &recover->cuts;
     const struct leg *leg = end->leg;
-    if (!cuts->first)
+    if (!cuts->first) {
         cuts->first = copy_failure(call, leg);
+        cuts->first_sequence = stitcher_next_sequence(recover->stitcher);
+    }
     bool wanted = leg->target->policy.stream.on_cut == ON_CUT_RESUME;
     /* What was only held back here is lost to no one, so it is asked for again either way. */
     if (!wanted && stitcher_has_begun(recover->stitcher)) {
@@ -136,6 +152,7 @@ void resume_after_cut(struct recover *recover, const struct answer_end *end)
     if (recover->round_was_heard)
         recover->heard[recover->heard_count++] =
             (size_t)(ledger_last_attempt(call->ledger) - call->ledger->steps);
+    note_refused_prefill(recover);
     cuts->count++;
     cuts->target = plan.target;
     recover->earlier_rounds++;
@@ -146,16 +163,13 @@ void resume_after_cut(struct recover *recover, const struct answer_end *end)
 
 void resume_after_refusal(struct recover *recover)
 {
-    struct cuts *cuts = &recover->cuts;
-    const struct step *last = round_last_attempt(recover->stage.call->ledger);
-    if (!last || last->verdict.class != CLASS_BAD_REQUEST ||
-        !(cuts->prefill.given & 1U << last->target)) {
+    const struct step *refusal = note_refused_prefill(recover);
+    if (!refusal) {
         give_up(recover, "no target took up the stream that was cut");
         return;
     }
-    cuts->prefill_refused = true;
-    cuts->target = last->target;
-    recover_note(recover->stage.call, cuts->target,
+    recover->cuts.target = refusal->target;
+    recover_note(recover->stage.call, refusal->target,
                  "a turn that asks to go on, in place of the prefill");
     recover_wait(recover, begin_round);
 }

@@ -1,5 +1,7 @@
-/* A stitched Responses stream has the id of its first round, but only its last was stored whole. A
- * request that goes on from it is given that one's id. */
+/* A stitched stream has the id of its first round, but only its last was stored whole. A request
+ * that goes on from it, by previous_response_id or in an Anthropic thread, is given that one's id.
+ */
+#include "api/fields.h"
 #include "api/splice.h"
 #include "base/alloc.h"
 #include "base/emit.h"
@@ -18,16 +20,26 @@ static void write_request(struct chore *chore)
 {
     struct successor *successor = CONTAINER_OF(chore, struct successor, chore);
     const struct call *call = successor->stage.call;
-    struct buffer id = {0};
-    emit_text(&id, NULL, successor->id);
-    struct pair_list set = {&(struct pair){"previous_response_id", buffer_text(&id)}, 1};
+    bool in_thread = call->facts.continues_thread;
+    struct buffer value = {0};
+    if (in_thread) {
+        emit_open(&value, NULL, '{');
+        copy_members(&value, scan_member(held_bytes(&call->body), "thread"),
+                     NAMES("previous_message_id"));
+        emit_text(&value, "previous_message_id", successor->id);
+        emit_close(&value, '}');
+    } else {
+        emit_text(&value, NULL, successor->id);
+    }
+    struct pair member = {in_thread ? "thread" : "previous_response_id", buffer_text(&value)};
+    struct pair_list set = {&member, 1};
     struct held body = {.budget = &call->desk->commons->budget};
     successor->written =
         splice_json(held_bytes(&call->body), &(struct splice){.set = &set}, &body) == SPLICE_DONE;
     if (successor->written)
         round_prepare(&successor->next, &body);
     held_free(&body);
-    buffer_free(&id);
+    buffer_free(&value);
 }
 
 static void send_request(struct chore *chore)
@@ -42,7 +54,7 @@ static void send_request(struct chore *chore)
         stage_emit_end(stage, &(struct answer_end){.kind = END_FAILED, .ending = &ending});
         return;
     }
-    recover_note(call, 0, "previous_response_id now names the last round of that stream");
+    recover_note(call, 0, "the id of a stitched stream was changed to that of its last round");
     round_begin(stage, &successor->next);
     held_free(&successor->next.body);
     memcpy(call->facts.state_id, successor->id, STATE_ID_SIZE);
@@ -64,7 +76,8 @@ struct stage *recover_new(struct call *call)
     static const struct stage_ops ops = {.start = start, .release = release};
     const struct request_facts *facts = &call->facts;
     char id[STATE_ID_SIZE];
-    if (facts->dialect != DIALECT_RESPONSES || !facts->names_state || !facts->json ||
+    if (!facts->names_state || !facts->json ||
+        (facts->dialect != DIALECT_RESPONSES && !facts->continues_thread) ||
         !route_stitches(call->route) ||
         !items_find_successor(call->desk->commons->reasoning, recover_client(call),
                               bytes_of(facts->state_id), id))

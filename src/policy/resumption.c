@@ -4,9 +4,11 @@
 
 bool route_resumes(const struct route *route)
 {
-    for (size_t i = 0; i < route->target_count; i++)
-        if (route->targets[i].policy.stream.on_cut == ON_CUT_RESUME)
+    for (size_t i = 0; i < route->target_count; i++) {
+        const struct policy *policy = &route->targets[i].policy;
+        if (policy->stream.on_cut == ON_CUT_RESUME && !policy->stream.buffer)
             return true;
+    }
     return false;
 }
 

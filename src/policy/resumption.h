@@ -4,7 +4,7 @@
 
 enum { RESUMES_MAX = 3 };
 
-/* Whether any target has `on_cut: resume`. */
+/* Whether any target has `on_cut: resume`, and is not buffered. */
 bool route_resumes(const struct route *route);
 
 /* Whether a stream on this route may be made of several. */

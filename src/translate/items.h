@@ -12,7 +12,7 @@ void items_remember(const struct watch *watch, struct bytes answer);
 /* For an item of a stitched stream, which no upstream holds as the client has it. */
 void items_disown(struct reasoning_store *store, uint64_t client, struct bytes item);
 
-/* The response that the client knows as id was stored as successor. Both are JSON strings. */
+/* The answer that the client knows as id was stored as successor. Both are JSON strings. */
 void items_note_successor(struct reasoning_store *store, uint64_t client, struct bytes id,
                           struct bytes successor);
 bool items_find_successor(struct reasoning_store *store, uint64_t client, struct bytes id,

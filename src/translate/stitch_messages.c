@@ -3,6 +3,7 @@
 #include "api/replay.h"
 #include "api/sse.h"
 #include "api/total_usage.h"
+#include "translate/items.h"
 #include "translate/stitching.h"
 
 static struct piece *add_block(struct stitcher *stitcher, int64_t index, struct bytes block)
@@ -264,6 +265,9 @@ static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
     begun = replay_begin_event(out, "message_stop");
     emit_raw(out, "_breakwater", ending->note);
     replay_end_event(out, begun);
+    items_note_successor(stitcher->order.store, stitcher->order.client,
+                         scan_member(held_bytes(&stitcher->opening), "id"),
+                         scan_member(held_bytes(&draft->opening), "id"));
 }
 
 const struct stitch_rules messages_stitching = {.read = read_event,

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* Far more blocks than any answer has; it bounds the search for one. */
-enum { PIECES_MAX = 4096 };
+enum { PIECES_MAX = 8192 };
 
 void stitch_append(struct stitcher *stitcher, struct held *held, struct bytes text)
 {

@@ -20,6 +20,7 @@ struct translation_order {
     bool moved;             /* the target is not the first of its route */
     bool strip_reasoning;   /* the target has refused the reasoning in this history */
     bool prefilled;         /* its last assistant turn is ours, for the model to go on from */
+    bool reviewed;          /* reflection checks the answer before the client sees it */
     const char *request_id; /* ids that we make up derive from it */
     uint64_t client;        /* stands for its credentials: what is kept for one, no other gets */
     int64_t wall_ms;

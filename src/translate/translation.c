@@ -29,7 +29,7 @@ struct translation *translation_new(const struct conversation *conversation)
         .target = codec_of(order->to),
         .writer = codec_of(order->from)->writer,
         .stream = order->stream,
-        .reviewed = order->route->recover.reflections > 0 && conversation->tool_count > 0,
+        .reviewed = order->reviewed,
         .wishes = conversation->wishes,
         .maker = job->maker,
         .id_shape = id_shape_of(&(struct quirks){0}, order->from),

@@ -321,11 +321,29 @@ TEST(a_prefill_goes_only_where_it_is_known_to_be_taken_and_once_where_it_is_not)
         .speaks = {DIALECT_CHAT, DIALECT_MESSAGES}, .means = answers[0].means, .cuts = {5}};
     assert_answer(client_wait(send_for(rig, DIALECT_CHAT, script)), DIALECT_CHAT,
                   answers[0].summary, "resumed");
-    assert_int_equal(model.prefills * 10 + model.requests, 12);
+    assert_int_equal(model.prefills, 1);
+    assert_int_equal(model.requests, 2);
     script.manner = REFUSES_PREFILL;
     assert_answer(client_wait(send_for(rig, DIALECT_CHAT, script)), DIALECT_CHAT,
                   answers[0].summary, "resumed");
-    assert_int_equal(model.prefills * 10 + model.requests, 13);
+    assert_int_equal(model.prefills, 1);
+    assert_int_equal(model.requests, 3);
+    rig_free(rig);
+}
+
+TEST(a_target_is_forgiven_one_cut_but_no_stall)
+{
+    struct rig *rig = rig_for(DIALECT_CHAT, DIALECT_CHAT, "stream: {on_cut: resume}");
+    struct model script = {
+        .speaks = {DIALECT_CHAT, DIALECT_CHAT}, .means = answers[0].means, .cuts = {4, 4}};
+    assert_answer(client_wait(send_for(rig, DIALECT_CHAT, script)), DIALECT_CHAT,
+                  answers[0].summary, "fallback");
+    assert_int_equal(rig->requests[0], 2);
+    script.stalls = true;
+    script.cuts[1] = 0;
+    client_free(client_wait(send_for(rig, DIALECT_CHAT, script)));
+    assert_int_equal(rig->requests[0], 3);
+    assert_int_equal(rig->requests[1], 2);
     rig_free(rig);
 }
 
@@ -439,6 +457,7 @@ RUN_TESTS(
     cmocka_unit_test(a_healthy_stream_passes_byte_for_byte),
     cmocka_unit_test(prose_flows_while_a_call_is_held_and_the_client_is_kept_alive),
     cmocka_unit_test(a_prefill_goes_only_where_it_is_known_to_be_taken_and_once_where_it_is_not),
+    cmocka_unit_test(a_target_is_forgiven_one_cut_but_no_stall),
     cmocka_unit_test(a_stream_that_cannot_go_on_ends_in_its_own_failure),
     cmocka_unit_test(a_faulty_call_is_never_seen_wherever_its_correction_is_cut),
     cmocka_unit_test(a_fence_is_taken_off_in_a_stream),
