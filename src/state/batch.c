@@ -2,7 +2,6 @@
 
 #include "base/alloc.h"
 #include "state/batch_scripts.h"
-#include "state/redis_parts.h"
 
 #include <search.h>
 #include <semaphore.h>
@@ -44,7 +43,7 @@ struct batch {
         void *entries; /* a search tree */
         struct cached *wanted;
         struct block *blocks;
-        size_t weight;
+        size_t weight; /* of values written or read singly; what is fetched on spec is bounded */
         struct redis_args steps;
         size_t step_count;
         struct bytes verdicts;
@@ -92,7 +91,6 @@ static void *reserve(struct batch *batch, size_t size)
     struct block *block = alloc_zeroed(1, sizeof *block + size);
     block->next = batch->work.blocks;
     batch->work.blocks = block;
-    batch->work.weight += size;
     return block->data;
 }
 
@@ -225,6 +223,7 @@ struct bytes batch_peek(struct batch *batch, struct key key)
     if (!entry->known) {
         batch_want(batch, key);
         fetch_up_to(batch, 0);
+        batch->work.weight += entry->value.len;
     }
     return entry->known && !batch->work.problem ? entry->value : NO_BYTES;
 }
@@ -269,6 +268,7 @@ void batch_set(struct batch *batch, struct key key, struct bytes value, int64_t 
     entry->seen_in = entry->written_in = step;
     entry->known = true;
     entry->value = expires_ms > batch->now_ms ? keep(batch, value) : NO_BYTES;
+    batch->work.weight += entry->value.len;
     add_write(batch, entry->value.len > 0 ? "set" : "delete", &key, entry->value, expires_ms);
 }
 

@@ -328,7 +328,7 @@ static struct claim_state *copy_for_undoing(struct claim_state *state)
 static void finish_claim(struct store *store, struct order *order)
 {
     struct claim_state *state = CONTAINER_OF(order, struct claim_state, order);
-    if (order->in_doubt && state->lease.len > 0)
+    if (order->doubts > 0 && state->lease.len > 0)
         unwritten_add_undoing(store, copy_for_undoing(state),
                               state->claim->result == CLAIM_UNSETTLED);
     if (order->problem) {

@@ -24,7 +24,7 @@ struct order {
     const struct order_type *type;
     struct store_task *task;           /* optional */
     const char *problem;               /* its own, or else the round's */
-    bool in_doubt;                     /* it failed, but Redis may have applied it */
+    int doubts;                        /* how often it failed, though Redis may have applied it */
     const struct claim_state *subject; /* optional: the claim whose records it will read */
     TAILQ_ENTRY(order) link;
 };

@@ -9,6 +9,7 @@ enum {
     /* For escalations that block no record, which an outage could open without end. */
     MAX_OPEN_ESCALATIONS = 10000,
     MAX_UNWRITTEN = 1024,
+    MAX_DOUBTS = 3,
 };
 
 struct settling {
@@ -93,6 +94,10 @@ static bool apply_settling(struct store *store, struct order *order)
 {
     struct settling *settling = CONTAINER_OF(order, struct settling, order);
     struct claim_state *state = settling->state;
+    /* It may be the answer's size that makes the line to Redis fail, for everything else too. */
+    if (order->doubts >= MAX_DOUBTS && settling->answer &&
+        settling->answer->body.len > SMALL_ANSWER)
+        settling->answer = NULL;
     bool on_time = state && (!store->shared || lease_give_up(store, state));
     if (blocks_records(settling)) {
         block_records(store, settling, on_time);

@@ -49,10 +49,10 @@ bool shared_end_step(struct store *store, struct claim_state *renewed)
     return !step->refusal;
 }
 
-static void foresee(struct store *store, const struct orders *orders, size_t most)
+static void foresee(struct store *store, const struct orders *orders)
 {
     const struct order *order = TAILQ_FIRST(orders);
-    for (size_t i = 0; order && i < most; i++, order = TAILQ_NEXT(order, link))
+    for (size_t i = 0; order && i < ROUND_MAX_ORDERS; i++, order = TAILQ_NEXT(order, link))
         if (order->subject)
             leases_want(store, order->subject);
 }
@@ -116,6 +116,7 @@ static void sort_order(struct store *store, const struct shared_step *step, stru
     struct order *order = step->order;
     const char *problem = batch_problem(batch);
     bool met_change = !problem && !batch_applied(batch, step->number);
+    order->doubts += batch_is_in_doubt(batch) && !step->refusal;
     if (step->is_unwritten && (problem || met_change)) {
         TAILQ_INSERT_TAIL(&sorting->unwritten, order, link);
     } else if (step->is_unwritten) {
@@ -126,7 +127,6 @@ static void sort_order(struct store *store, const struct shared_step *step, stru
         TAILQ_INSERT_TAIL(&sorting->again, order, link);
     } else {
         order->problem = step->refusal ? step->refusal : order->problem;
-        order->in_doubt = batch_is_in_doubt(batch) && !order->problem;
         TAILQ_INSERT_TAIL(&sorting->finished, order, link);
     }
 }
@@ -171,10 +171,6 @@ static void note_health(struct store *store)
         return;
     }
     note_fullness(store);
-    /* A round that only read has learned nothing about writing. */
-    if (!batch_has_committed(shared->batch) && shared->refuses_writes)
-        return;
-    shared->refuses_writes = false;
     store->report.problem = store->full;
     if (batch_has_committed(shared->batch)) {
         shared->last_commit_ms = shared->round_began_ms;
@@ -189,8 +185,6 @@ static const char *transact(struct store *store, struct orders *orders, struct b
     int64_t now_ms = shared->round_began_ms = clock_now_ms(&store->clock);
     bool keeps_up = now_ms >= shared->upkeep_due_ms;
     bool polls = now_ms >= shared->poll_due_ms;
-    /* Otherwise they would fail every round that could do with reading. */
-    bool catches_up = keeps_up || !shared->refuses_writes;
     if (keeps_up)
         shared->upkeep_due_ms =
             now_ms + earlier(UPKEEP_EVERY_MS, shared->lease_ms / UPKEEPS_IN_A_LEASE);
@@ -198,25 +192,22 @@ static const char *transact(struct store *store, struct orders *orders, struct b
         shared->poll_due_ms = now_ms + POLL_EVERY_MS;
         stand_ins_want(store);
     }
-    foresee(store, &store->unwritten, catches_up ? ROUND_MAX_ORDERS : 0);
-    foresee(store, orders, ROUND_MAX_ORDERS);
+    foresee(store, &store->unwritten);
+    foresee(store, orders);
     batch_fetch(batch);
     store->now_ms = batch_now_ms(batch);
     shared->opened_before = store->report.opened_escalations;
     note_fullness(store);
 
-    if (catches_up)
-        apply_some(store, &store->unwritten, true);
+    apply_some(store, &store->unwritten, true);
     if (keeps_up && !batch_problem(batch))
         keep_up(store, warnings);
     if (polls)
         stand_ins_poll(store, false);
     apply_some(store, orders, false);
-    bool could_read = !batch_problem(batch);
-    batch_commit(batch, keeps_up || (catches_up && store->report.unwritten > 0));
+    batch_commit(batch, keeps_up || store->report.unwritten > 0);
 
     const char *problem = batch_problem(batch);
-    shared->refuses_writes |= problem && could_read && !batch_is_in_doubt(batch);
     store->report.commits += batch_has_committed(batch) && shared->step_count > 0;
     take_stock(store, orders);
     note_health(store);
@@ -233,7 +224,7 @@ static void plan_next_round(struct store *store, const char *problem)
     store->upkeep_due_ms = shared->upkeep_due_ms;
     if (!TAILQ_EMPTY(&shared->stand_ins))
         store->upkeep_due_ms = earlier(store->upkeep_due_ms, shared->poll_due_ms);
-    if (store->report.unwritten > 0 && !problem && !shared->refuses_writes)
+    if (store->report.unwritten > 0 && !problem)
         store->upkeep_due_ms = 0;
 }
 

@@ -3,6 +3,7 @@ import { createHash } from 'node:crypto';
 import http from 'node:http';
 import { runMany } from './support/calls.mjs';
 import { assert, cleanUp, hang, raw, reply, request, reset, sleep, test } from './support/index.mjs';
+import { startFleet } from './support/records.mjs';
 import { crash, pay, resolveAs, startTools } from './support/tools.mjs';
 
 const SEED = process.env.SEED ?? '1';
@@ -84,9 +85,9 @@ class Bank {
  * Pays until it is told that it has, always under one key. Now and then it hangs up early. With
  * `resolves` it is also the person who looks an escalation up in the ledger.
  */
-async function payUntilDone(ref, { daemon, bank, agent, resolves, seen }) {
+async function payUntilDone(ref, { daemon, bank, agent, resolves, seen, excuses = [] }) {
   for (let tries = 0; tries < MAX_TRIES; tries++) {
-    const proxy = await daemon();
+    const proxy = await daemon(ref, tries);
     const leaving = new AbortController();
     const { signal } = leaving;
     if (chance('leaves', ref, tries) < 0.03) setTimeout(() => leaving.abort(), 30 * chance('when', ref));
@@ -96,7 +97,7 @@ async function payUntilDone(ref, { daemon, bank, agent, resolves, seen }) {
     seen.add(code ?? result.headers['breakwater-degraded'] ?? (result.headers['breakwater-replayed'] ? 'replayed' : 'ok'));
     if (result.status === 200) return { ref, receipt: result.json };
     if (code === 'ALREADY_EXECUTED') return { ref };
-    assert.ok(['OUTCOME_UNKNOWN', 'TOOL_UNAVAILABLE', 'TIMEOUT'].includes(code), result.text);
+    assert.ok(['OUTCOME_UNKNOWN', 'TOOL_UNAVAILABLE', 'TIMEOUT', ...excuses].includes(code), result.text);
     if (code === 'OUTCOME_UNKNOWN' && resolves) {
       const resolution = (await bank.find(ref)) ? 'executed' : 'not_executed';
       await resolveAs(proxy, result.json.error.escalation.id, resolution).catch((error) => {
@@ -159,6 +160,46 @@ for (const [count, tool, contract, options, expected] of [
     for (const outcome of expected) assert.ok(result.seen.has(outcome), `no client saw ${outcome}`);
   });
 }
+
+test('payments sent to any of three replicas, while these are killed and cut off and Redis restarts', async (t) => {
+  const count = Number(process.env.PAYMENTS ?? 200);
+  const bank = new Bank({ deduplicates: false });
+  const fleet = await startFleet(t, bank.step, {
+    count: 3,
+    contract: { verify },
+    lease: '1s',
+    timeouts: { connect: '250ms', response: '500ms' },
+    retry: { budget: '100%' },
+    redis: { settings: ['--appendonly', 'yes', '--appendfsync', 'always'] },
+  });
+  bank.url = fleet.bank.url;
+  const running = fleet.replicas.map((replica) => Promise.resolve(replica));
+  const { line } = fleet.replicas[2];
+  const blows = [
+    () => (running[0] = running[0].then(crash)),
+    () => (line.cut(), sleep(1500).then(() => line.mend())),
+    () => (running[1] = running[1].then(crash)),
+    () => fleet.redis.restart(),
+  ];
+  const dealt = [];
+  bank.onEntry = () => {
+    if (dealt.length < blows.length && bank.ledger.length > ((dealt.length + 0.5) * count) / blows.length) dealt.push(blows[dealt.length]());
+  };
+
+  const agent = new http.Agent({ keepAlive: true });
+  cleanUp(t, () => agent.destroy());
+  const daemon = (ref, tries) => running[Math.floor(3 * chance('replica', ref, tries))];
+  const world = { daemon, bank, agent, seen: new Set(), excuses: ['STORE_UNAVAILABLE'] };
+  // Two clients for each payment, so that duplicates meet on different replicas.
+  const twin = { ...world, daemon: (ref, tries) => daemon(ref, tries + 1) };
+  const both = (i) => Promise.all([world, twin].map((own) => payUntilDone(`order-${i}`, own)));
+  const successes = (await runMany(count, CLIENTS, both)).flat();
+  await Promise.all(dealt);
+  await bank.find();
+  audit({ ledger: bank.ledger, successes });
+  assert.deepEqual([bank.ledger.length, dealt.length], [count, blows.length]);
+  for (const outcome of ['ok', 'replayed', 'verified', 'STORE_UNAVAILABLE']) assert.ok(world.seen.has(outcome), `no client saw ${outcome}`);
+});
 
 test('the audit fails when the contract says that a tool deduplicates, and it does not', async (t) => {
   const result = await storm(t, 100, { repeat: 'keyed' });

@@ -2,7 +2,7 @@
 import { assertOwnError, assertServed, gapsOf } from './support/calls.mjs';
 import { DOWN, assert, hang, keyOf, reply, reset, sleep, test, until } from './support/index.mjs';
 import {
-  ALICE, PAYMENT, assertOneKey, assertRan, assertReplayOf, assertUnknown, crash, form, leaveWhen,
+  ALICE, ON_REDIS, PAYMENT, assertOneKey, assertRan, assertReplayOf, assertUnknown, crash, form, leaveWhen,
   lookupsAndWrites, methodsAt, openEscalations, pay, receipts, startTools,
 } from './support/tools.mjs';
 
@@ -92,7 +92,7 @@ test('a blocked key is verified on each use, until that settles it and its escal
   assert.deepEqual([methodsAt(a), await openEscalations(proxy)], ['POST GET GET POST GET GET GET POST', []]);
 });
 
-test('after kill -9 a key is verified, by the key that the tool was sent, once it has settled', async (t) => {
+test('after kill -9 a key is verified, by the key that the tool was sent, once it has settled', { skip: ON_REDIS && 'a fleet first waits out the attempt' }, async (t) => {
   const verify = { get: '/by-key/{key}', settle: '300ms' };
   const { proxy, a } = await startTools(t, { a: hang() }, { verify });
   const cutOff = ['ran', 'did-not'].map((ref) => pay(proxy, ref, { body: { ref } }).catch(() => {}));

@@ -3,22 +3,27 @@ import assert from 'node:assert/strict';
 import { NO_BREAKER, assertOwnError } from './calls.mjs';
 import { startChain } from './chain.mjs';
 import { until } from './lifetime.mjs';
+import { startRedis } from './redis.mjs';
 import { reply } from './steps.mjs';
 
 export const PAYMENT = { ref: 'order-1', amount: 5 };
 export const ALICE = { authorization: 'Bearer dummy-alice' };
 export const BOB = { authorization: 'Bearer dummy-bob' };
 
+/** With STORE=redis, startTools() keeps the store there, in place of a file. */
+export const ON_REDIS = process.env.STORE === 'redis';
+
 /**
  * startChain for tools. operations is the first tool's contract, or a list of them; one that has no
  * `match` is for POST /payments.
  */
-export function startTools(t, scripts, operations = [], options = {}) {
+export async function startTools(t, scripts, operations = [], options = {}) {
   const [first] = Object.keys(scripts);
   const contracts = [operations].flat().map((operation) => ({ match: 'POST /payments', ...operation }));
   const own = { ...(contracts.length > 0 && { operations: contracts }), ...options.upstreams?.[first] };
   const upstreams = { ...options.upstreams, [first]: own };
-  return startChain(t, scripts, { api: 'http', breaker: NO_BREAKER, ...options, upstreams });
+  const config = { ...(ON_REDIS && { redis: { url: (await startRedis(t)).url, lease: '1s' } }), ...options.config };
+  return startChain(t, scripts, { api: 'http', breaker: NO_BREAKER, ...options, upstreams, config });
 }
 
 /** Options of request() with this Idempotency-Key, if there is one. */
