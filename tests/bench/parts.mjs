@@ -2,6 +2,7 @@
 // What is measured, and the target for each figure. docs/performance.md gives the method.
 import { compression } from './compression.mjs';
 import { smallCall, streamedCall, translatedCall, translatedStream } from './exchanges.mjs';
+import { fleet } from './fleet.mjs';
 import { keyed, keyedMillion } from './keyed.mjs';
 import { median, medians } from './medians.mjs';
 import { mixed } from './mixed.mjs';
@@ -223,6 +224,7 @@ export const PARTS = {
   keyed,
   'keyed-million': keyedMillion,
   ...OVERLOAD_PARTS,
+  fleet,
   scrape,
   tasks,
   mixed: mixed(100_000),

@@ -171,14 +171,16 @@ export class Rig {
   /**
    * Starts a proxy in front of the mock, or of another port. launchedAt is a performance.now().
    * @param {'nginx' | 'breakwater'} kind
+   * @param {number} [upstreamPort]
+   * @param {object} [settings] more of Breakwater's
    * @returns {Promise<Proxy & {launchedAt: number}>}
    */
-  async start(kind, upstreamPort = this.#mockPort) {
+  async start(kind, upstreamPort = this.#mockPort, settings = {}) {
     const port = await freePort();
     const isNginx = kind === 'nginx';
     const config = this.#write(
       `config-${port}`,
-      isNginx ? nginxConfig(port, upstreamPort) : JSON.stringify(breakwaterConfig(port, upstreamPort, this.storeFolder)),
+      isNginx ? nginxConfig(port, upstreamPort) : JSON.stringify({ ...breakwaterConfig(port, upstreamPort, this.storeFolder), ...settings }),
     );
     const command = isNginx ? ['nginx', '-p', this.#folder, '-e', 'stderr'] : [BREAKWATER];
     const log = openSync(join(this.#folder, `log-${port}`), 'w');
