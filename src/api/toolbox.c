@@ -76,12 +76,10 @@ static struct offered_tool read_tool(enum dialect dialect, struct bytes entry)
 
 static void add_tool(struct toolbox *toolbox, struct buffer *list, struct offered_tool tool)
 {
-    if (toolbox->count == MOST_TOOLS) {
+    if (list->len / sizeof tool == MOST_TOOLS)
         toolbox->open = true;
-        return;
-    }
-    buffer_append(list, (struct bytes){(const char *)&tool, sizeof tool});
-    toolbox->count++;
+    else
+        buffer_append(list, (struct bytes){(const char *)&tool, sizeof tool});
 }
 
 static void list_tools(struct toolbox *toolbox, const struct expectation *expected)
@@ -106,9 +104,11 @@ static void list_tools(struct toolbox *toolbox, const struct expectation *expect
                 expected->dialect != DIALECT_RESPONSES || scan_string_is(type, "tool_search");
         }
     }
+    if (!list.data)
+        return;
     toolbox->tools = (void *)list.data;
-    if (toolbox->count > 0)
-        qsort(toolbox->tools, toolbox->count, sizeof *toolbox->tools, compare_tools);
+    toolbox->count = list.len / sizeof *toolbox->tools;
+    qsort(toolbox->tools, toolbox->count, sizeof *toolbox->tools, compare_tools);
 }
 
 /* False if entry names no listed tool. */

@@ -1,5 +1,5 @@
 // recover.reflections, through the official SDKs and against the strict providers.
-import { assert, failure, gate, delayed, rejection, startProxy, test, until } from './support/index.mjs';
+import { assert, delayed, failure, gate, rejection, startProxy, stream, test, until } from './support/index.mjs';
 import { CLIENTS, SCHEMA, TOOL, TOOLS, ask, post, requestOf, resourceOf } from './support/strict/clients.mjs';
 import { partsOf, runLoop, textsOf } from './support/strict/loops.mjs';
 import { KINDS, TOKENS, providerConfig, providerTarget, startProvider } from './support/strict/provider.mjs';
@@ -26,19 +26,18 @@ function say(provider, ...turns) {
 }
 
 /** A provider for each of kinds ({name: kind}). routes is {path: [names]}; by default one has them all. */
-async function start(t, kinds, { routes = { '/': Object.keys(kinds) }, route, config } = {}) {
+async function start(t, kinds, { routes = { '/': Object.keys(kinds) }, route, upstream } = {}) {
   const providers = {};
   for (const [name, kind] of Object.entries(kinds)) providers[name] = await startProvider(t, name, kind);
   const proxy = await startProxy(t, {
     defaults: { retry: { attempts: 1 }, breaker: { failures: 1000, failure_rate: '100%' } },
-    upstreams: Object.fromEntries(Object.values(providers).map((each) => [each.name, providerConfig(each)])),
+    upstreams: Object.fromEntries(Object.values(providers).map((each) => [each.name, providerConfig(each, upstream)])),
     routes: Object.entries(routes).map(([path, names]) => ({
       path,
       to: names.map((name) => providerTarget(providers[name])),
       recover: { reflections: 2 },
       ...route,
     })),
-    ...config,
   });
   return { proxy, ...providers };
 }
@@ -175,17 +174,17 @@ test('each target gets its reflections, from the request as it came; then the ca
   assert.deepEqual([callsSeen(first), callsSeen(second)], [[0, 1, 2], [0, 1]]);
 
   for (const client of CLIENTS) {
-    for (const stream of [false, true]) {
+    for (const streamed of [false, true]) {
       say(first, calling(MISTYPED));
       say(second, calling(MISTYPED));
       const resource = await resourceOf(proxy, client);
       const body = requestOf(client, TOOLS[client]);
-      const error = await rejection(stream ? resource.stream(body).done() : resource.create(body, { maxRetries: 2 }));
+      const error = await rejection(streamed ? resource.stream(body).done() : resource.create(body, { maxRetries: 2 }));
       const { code, errors, escalation } = error.error.error ?? error.error;
       assert.deepEqual([code, first.seen.length, second.seen.length], ['INVALID_MODEL_OUTPUT', 3, 3]);
       assert.deepEqual(errors, [{ field: 'days', problem: 'is a string', expected: 'a number' }]);
       assert.match(escalation.id, /^esc_/);
-      if (!stream) assert.equal(error.status, 502);
+      assert.equal(error.status, 502);
     }
   }
   assert.deepEqual([first.refusals, second.refusals], [[], []]);
@@ -218,6 +217,33 @@ test('a request that acts is not reflected on, and neither is one whose schema d
     const before = model.count;
     const { json } = await post(proxy, 'responses', requestOf('responses', fields));
     assert.deepEqual([json.output, model.count - before], [output, 1]);
+  }
+});
+
+test('under a contract that forbids a repeat, broken arguments are neither asked for again nor passed on', async (t) => {
+  const { proxy, model } = await start(t, { model: 'chat' }, { upstream: { operations: [{ match: 'POST /**', repeat: 'never' }] } });
+  say(model, calling('{"city":"Os'));
+  const { json } = await post(proxy, 'anthropic', requestOf('anthropic', TOOLS.anthropic));
+  assert.deepEqual([json.error?.code, model.count], ['OUTCOME_UNKNOWN', 1]);
+});
+
+test('prose flows while its faulty call waits, and is not said twice', async (t) => {
+  const { proxy, model } = await start(t, { model: 'chat' });
+  for (const client of CLIENTS) {
+    const heard = gate();
+    const send = ({ opening, content, closing }) => stream([...opening, ...content, heard, ...closing]);
+    say(model, { text: 'Let me look.', ...calling(MISTYPED), send }, { text: 'Let me look.', ...calling(GOOD) });
+    const events = (await resourceOf(proxy, client)).stream(requestOf(client, TOOLS[client]));
+    let text = '';
+    events.on({ chat: 'content', responses: 'response.output_text.delta', anthropic: 'text' }[client], (piece) => {
+      text += piece.delta ?? piece;
+      if (text === 'Let me look.') heard.open();
+    });
+    let all = '';
+    for await (const event of events) all += JSON.stringify(event);
+    assert.deepEqual([text, model.seen.length], ['Let me look.', 2]);
+    assert.match(all, /repaired/);
+    assert.doesNotMatch(all, /two/);
   }
 });
 
