@@ -209,7 +209,9 @@ static enum share share_of(const json_t *step)
         return SHARE_WAIT;
     if (member_is(step, "class", "cancelled"))
         return SHARE_CANCELLED;
-    return member_is(step, "class", "ok") ? SHARE_ANSWER : SHARE_FAILED;
+    /* An attempt that succeeded has words only if its answer was then rejected. */
+    bool answered = member_is(step, "class", "ok") && !member_text(step, "detail")[0];
+    return answered ? SHARE_ANSWER : SHARE_FAILED;
 }
 
 /* The largest share comes first. */
