@@ -18,6 +18,7 @@ const env = {
   GOOGLE_CLOUD_PROJECT: 'my-project',
   VLLM_API_KEY: 'dummy-vllm',
   SUPPORT_TENANT_KEY: 'dummy-support',
+  REDIS_PASSWORD: 'dummy-redis',
   BATCH_TENANT_KEY: 'dummy-batch',
 };
 const messages = [{ role: 'user', content: 'Say hello.' }];
