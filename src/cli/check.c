@@ -205,6 +205,14 @@ static void print_tenants(const struct config *config, struct buffer *out)
     buffer_free(&list);
 }
 
+static void print_fleet(const struct config *config, struct buffer *out)
+{
+    if (config->redis.host)
+        buffer_printf(out, "\nFleet: Redis at %s, port %d, database %lld, prefix %s\n",
+                      config->redis.host, config->redis.port, (long long)config->redis.database,
+                      config->redis.prefix);
+}
+
 static void flush(struct buffer *text, FILE *stream)
 {
     fputs(buffer_text(text), stream);
@@ -228,6 +236,7 @@ static void print_config(const struct config *config)
         flush(&out, stdout);
     }
     print_tenants(config, &out);
+    print_fleet(config, &out);
     buffer_append_text(&out, "\nIn the worst case every target hangs. Retry hints and a slowly "
                              "flowing stream can add to it, up to the deadline.\n");
     flush(&out, stdout);

@@ -70,6 +70,7 @@ struct step {
     bool answered;              /* it failed with a whole error answer, fit to be passed on */
     bool streamed;
     bool translated;
+    bool injected;     /* a fault that an operator asked for shaped it */
     bool hedge;        /* it was started beside another attempt; a skip would have been */
     bool outrun;       /* it was cancelled because the attempt beside it had settled the call */
     bool shares_first; /* a weighted peer of the first target, and so no fallback */
@@ -152,6 +153,7 @@ struct ledger {
     char model[MODEL_SIZE]; /* as the client asked */
     bool tool;
     bool stream;
+    bool drill; /* a test call of `breakwater drill` */
     enum repeat repeat;
     int64_t started_wall_ms;
     int64_t started_ms; /* monotonic */
