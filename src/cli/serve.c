@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "net/service.h"
 #include "state/accounts.h"
+#include "state/fleet.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +22,7 @@ struct daemon {
     struct observer *observer;
     struct admin admin;
     struct herald *herald;
+    struct fleet *fleet;
     struct reloader *reloader;
     const struct network_setup *prepared; /* between a reload's two steps */
 };
@@ -91,6 +93,7 @@ static void apply_reload(void *context, const struct config *config)
 {
     struct daemon *daemon = context;
     commons_reconfigure(daemon->commons, config, clock_now_ms(&daemon->clock));
+    fleet_reconfigure(daemon->fleet, config);
     store_reconfigure(daemon->commons->store, config);
     observer_set_level(daemon->observer, config->log_level);
     daemon->admin.config = config;
@@ -118,6 +121,11 @@ static void announce(const struct config *config, const struct network *network)
     service_ready(BYTES("Serving"));
 }
 
+static void on_fleet_event(void *observer, const struct fleet_event *event)
+{
+    report_fleet_event(observer, event);
+}
+
 static void set_up(struct daemon *daemon)
 {
     struct commons *commons = daemon->commons;
@@ -131,6 +139,9 @@ static void set_up(struct daemon *daemon)
     accounts_attach(commons->accounts, config, commons->store, &daemon->clock);
     daemon->observer =
         observer_new(network_worker_count(daemon->network), config->log_level, STDOUT_FILENO);
+    daemon->fleet = fleet_new(config, &(struct fleet_setup){commons->health, commons->accounts,
+                                                            commons->sessions, on_fleet_event,
+                                                            daemon->observer});
     daemon->admin = (struct admin){
         .config = config,
         .health = commons->health,
@@ -138,6 +149,7 @@ static void set_up(struct daemon *daemon)
         .budget = &commons->budget,
         .store = commons->store,
         .sessions = commons->sessions,
+        .fleet = daemon->fleet,
         .clock = &daemon->clock,
         .started_ms = clock_now_ms(&daemon->clock),
     };
@@ -166,6 +178,7 @@ static void run(struct daemon *daemon)
     admin_stop(&daemon->admin);
     reloader_free(daemon->reloader);
     herald_free(daemon->herald);
+    fleet_free(daemon->fleet);
     store_free(daemon->commons->store);
     observer_free(daemon->observer);
     clock_free(&daemon->clock);

@@ -7,6 +7,7 @@
 #include "observe/escalation.h"
 #include "observe/metrics.h"
 #include "observe/recent.h"
+#include "state/fleet.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -156,6 +157,23 @@ void report_breaker(struct reporter *reporter, const struct ledger *ledger,
     emit_text(line, "from", breaker_state_name(change->from));
     emit_optional(line, "detail", change->why);
     end_line(reporter);
+}
+
+void report_fleet_event(struct observer *observer, const struct fleet_event *event)
+{
+    struct reporter reporter = {.observer = observer};
+    if (event->upstream) {
+        report_breaker(&reporter, NULL,
+                       &(struct breaker_change){event->upstream, event->model, event->from,
+                                                event->to, event->why, event->wall_ms});
+    } else {
+        struct buffer *line =
+            begin_line(&reporter, event->wall_ms, event->why ? LOG_WARN : LOG_INFO, "redis");
+        emit_text(line, "state", event->why ? "disconnected" : "connected");
+        emit_optional(line, "detail", event->why);
+        end_line(&reporter);
+    }
+    buffer_free(&reporter.line);
 }
 
 void report_upstream_switch(struct observer *observer, const char *upstream, bool disabled,

@@ -36,6 +36,10 @@ struct breaker_change {
 void report_breaker(struct reporter *reporter, const struct ledger *ledger,
                     const struct breaker_change *change);
 
+/* From any thread. */
+struct fleet_event;
+void report_fleet_event(struct observer *observer, const struct fleet_event *event);
+
 /* An operator took an upstream out, or put it back. From any thread. */
 void report_upstream_switch(struct observer *observer, const char *upstream, bool disabled,
                             int64_t wall_ms);
