@@ -182,6 +182,11 @@ static bool is_prose(const struct stitcher *stitcher, const struct piece *piece)
     return piece->kind == PIECE_TEXT && !stitcher->order.structured;
 }
 
+static bool is_followed_by(const struct draft *draft, size_t position, enum piece_kind kind)
+{
+    return position + 1 < draft->pieces.count && draft->pieces.items[position + 1]->kind == kind;
+}
+
 /* Passes on what is new in the prose at that position. last: no more of it will come. */
 static void pass_prose(struct stitcher *stitcher, size_t position, bool last)
 {
@@ -200,16 +205,15 @@ static void pass_spliced(struct stitcher *stitcher)
     struct draft *draft = &stitcher->draft;
     for (size_t i = draft->settled; i < draft->pieces.count; i++) {
         struct piece *piece = draft->pieces.items[i];
-        const struct piece *next = i + 1 < draft->pieces.count ? draft->pieces.items[i + 1] : NULL;
         if (is_prose(stitcher, piece))
-            pass_prose(stitcher, i, piece->now.closed && next && next->kind == PIECE_OTHER);
+            pass_prose(stitcher, i, piece->now.closed && is_followed_by(draft, i, PIECE_OTHER));
         if (piece->kind == PIECE_OTHER && !piece->now.closed)
             return;
         if (piece->kind == PIECE_OTHER && !piece->shown) {
             make_way(stitcher, i);
             replay(stitcher, piece, false);
         }
-        draft->settled += i == draft->settled && piece->now.closed && next;
+        draft->settled += i == draft->settled && piece->now.closed && i + 1 < draft->pieces.count;
     }
 }
 
@@ -312,11 +316,10 @@ bool stitcher_conclude(struct stitcher *stitcher, const struct stitched_ending *
     }
     for (size_t i = 0; i < draft->pieces.count && !stitcher->failed; i++) {
         struct piece *piece = draft->pieces.items[i];
-        const struct piece *next = i + 1 < draft->pieces.count ? draft->pieces.items[i + 1] : NULL;
         if (is_prose(stitcher, piece) && piece->shown) {
             finish_shown_prose(stitcher, piece);
         } else if (is_prose(stitcher, piece)) {
-            pass_prose(stitcher, i, !next || next->kind != PIECE_TEXT);
+            pass_prose(stitcher, i, !is_followed_by(draft, i, PIECE_TEXT));
         } else if (!piece->shown && piece->kind != PIECE_REASONING) {
             make_way(stitcher, i);
             replay(stitcher, piece, false);

@@ -162,6 +162,25 @@ test('what cannot be resumed ends in an error, with no second request', async (t
   });
 });
 
+test('a token budget stops a continuation', async (t) => {
+  const { call, b } = await startCases(t, CHAT, { ...RESUME, config: { budget: { request_tokens: 60 } } });
+  const result = await call({ a: cutShort(CHAT), b: whole(CHAT) });
+  assert.equal(eventsOf(result.text).at(-1).error.code, 'STREAM_INTERRUPTED');
+  assert.equal(b.count, 0);
+});
+
+test('a continuation that overflows is compressed, and keeps the text so far', async (t) => {
+  const overflow = failure(400, { code: 'context_length_exceeded', message: "This model's maximum context length is 6000 tokens." });
+  const route = { recover: { context: 'compress' } };
+  const { proxy, a } = await startChain(t, { a: [cutShort(CHAT), overflow, whole(CHAT)] }, { ...RESUME, route });
+  const messages = Array.from({ length: 41 }, (_, i) => ({ role: i % 2 ? 'assistant' : 'user', content: `Turn ${i}. `.repeat(80) }));
+  const events = eventsOf((await proxy.call('chat', { stream: true, messages })).text);
+  assert.equal(events.map((chunk) => chunk.choices[0]?.delta.content ?? '').join(''), TEXT);
+  assert.deepEqual(events.at(-1)._breakwater.reasons, ['compressed', 'resumed']);
+  assert.ok(a.last.json.messages.length < messages.length);
+  assert.equal(a.last.json.messages.at(-2).content, PARTIAL_TEXT);
+});
+
 test('a call that is held back stays within limits.memory', async (t) => {
   const fragment = (index) => sse({ choices: [{ index: 0, delta: { tool_calls: [{ index, function: { arguments: 'x'.repeat(65536) } }] } }] });
   const a = stream([partialStream(CHAT), ...Array(200).fill(fragment(0))], { end: 'hang' });

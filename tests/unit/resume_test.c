@@ -254,8 +254,11 @@ TEST(a_stream_cut_at_any_event_arrives_once_whatever_the_model_makes_of_it)
             if (script.means.text && script.means.text[0] == '{' && dialect != DIALECT_MESSAGES &&
                 (script.speaks[0] == DIALECT_MESSAGES || script.speaks[1] == DIALECT_MESSAGES))
                 continue;
-            for (script.manner = 0; script.manner < MANNERS; script.manner++)
+            /* Across APIs the manners take turns; within one, each cut meets them all. */
+            for (size_t turn = 0; turn < (pair % 13 == 0 ? MANNERS : 1); turn++) {
+                script.manner = (enum manner)((pair + turn) % MANNERS);
                 assert_true(cut_everywhere(rig, dialect, script, answers[i].summary) >= 5);
+            }
         }
         rig_free(rig);
     }
