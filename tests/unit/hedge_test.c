@@ -1,5 +1,4 @@
 /* Hedges through the real stages, on virtual time. */
-#include "state/health.h"
 #include "support/rig.h"
 #include "support/unit.h"
 
@@ -74,17 +73,6 @@ static int64_t time_to_answer(struct rig *rig, const char *path, const char *ups
     return assert_served(rig_send(rig, "POST", path, ASK), upstream, ANSWER);
 }
 
-static int64_t failures_of(struct rig *rig, size_t upstream)
-{
-    struct commons *commons = rig->desk.commons;
-    struct upstream_report report =
-        health_report(commons->health, &commons->config->upstreams[upstream], rig->time.now_ms);
-    int64_t failures = report.failures;
-    assert_int_equal(report.in_flight + report.queued + report.paced, 0);
-    upstream_report_free(&report);
-    return failures;
-}
-
 TEST(the_first_answer_wins_and_the_loser_is_no_failure)
 {
     struct rig *rig = rig_with(CONFIG, answers_in(999), answers_in(300));
@@ -97,7 +85,7 @@ TEST(the_first_answer_wins_and_the_loser_is_no_failure)
     for (int i = 0; i < 20; i++)
         assert_int_equal(time_to_answer(rig, TWO, "b"), 1300);
     assert_int_equal(rig->requests[A], 22);
-    assert_int_equal(failures_of(rig, A) + failures_of(rig, B), 0);
+    assert_int_equal(rig_failures(rig, A) + rig_failures(rig, B), 0);
     rig_free(rig);
 }
 
@@ -140,7 +128,7 @@ TEST(when_one_of_the_two_fails_the_other_runs_on)
     assert_int_equal(rig->requests[A], 1);
     rig->plays[B] = hangs;
     assert_int_equal(time_to_answer(rig, THREE, "c"), 2300);
-    assert_int_equal(failures_of(rig, A), 2);
+    assert_int_equal(rig_failures(rig, A), 2);
 
     rig->plays[A] = answers_in(3000);
     rig->plays[B] = fails_in(100, 400);
@@ -169,7 +157,7 @@ TEST(the_deadline_and_a_client_that_leaves_end_both)
     assert_int_equal(rig->open_transfers, 2);
     client_leave(client);
     client_free(client);
-    assert_int_equal(failures_of(rig, A) + failures_of(rig, B), 0);
+    assert_int_equal(rig_failures(rig, A) + rig_failures(rig, B), 0);
     client = client_wait(rig_send(rig, "POST", THREE, ASK));
     assert_int_equal(client->status, 504);
     assert_int_equal(client->took_ms, 60000);
@@ -399,7 +387,7 @@ TEST(under_seeded_faults_no_answers_mix_and_nothing_leaks)
     }
     assert_in_range(whole, CALLS / 2, CALLS - 1);
     for (size_t upstream = A; upstream <= C; upstream++)
-        assert_true(failures_of(rig, upstream) > 0);
+        assert_true(rig_failures(rig, upstream) > 0);
     rig_free(rig);
 }
 

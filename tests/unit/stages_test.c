@@ -46,17 +46,6 @@ static int64_t assert_call(struct rig *rig, const char *path, const char *body, 
     return took_ms;
 }
 
-static int64_t failures_of(struct rig *rig, size_t upstream)
-{
-    struct commons *commons = rig->desk.commons;
-    struct upstream_report report =
-        health_report(commons->health, &commons->config->upstreams[upstream], rig->time.now_ms);
-    int64_t failures = report.failures;
-    assert_int_equal(report.in_flight + report.queued + report.paced, 0);
-    upstream_report_free(&report);
-    return failures;
-}
-
 TEST(a_hang_is_left_before_clients_give_up_only_when_there_is_a_fallback)
 {
     struct rig *rig = rig_new(UPSTREAMS ROUTES);
@@ -112,7 +101,7 @@ TEST(a_client_that_leaves_blames_the_upstream_only_after_four_silent_minutes)
         client_leave(client);
         client_free(client);
         assert_int_equal(rig->open_transfers, 0);
-        assert_int_equal(failures_of(rig, A), blamed);
+        assert_int_equal(rig_failures(rig, A), blamed);
     }
     rig_free(rig);
 }
@@ -209,7 +198,7 @@ static int run_chaos(struct rig *rig)
         virtual_clock_advance(&rig->time, random_between(&chaos, 0, 500));
     }
     for (size_t upstream = A; upstream <= D; upstream++)
-        assert_true(failures_of(rig, upstream) > 0);
+        assert_true(rig_failures(rig, upstream) > 0);
     return whole;
 }
 

@@ -1,6 +1,7 @@
 #include "rig.h"
 
 #include "call/gate.h"
+#include "state/health.h"
 #include "unit.h"
 
 #include <fcntl.h>
@@ -169,6 +170,17 @@ void rig_free(struct rig *rig)
     config_release(config);
     clock_free(&rig->time.clock);
     free(rig);
+}
+
+int64_t rig_failures(struct rig *rig, size_t upstream)
+{
+    struct commons *commons = rig->desk.commons;
+    struct upstream_report report =
+        health_report(commons->health, &commons->config->upstreams[upstream], rig->time.now_ms);
+    int64_t failures = report.failures;
+    assert_int_equal(report.in_flight + report.queued + report.paced, 0);
+    upstream_report_free(&report);
+    return failures;
 }
 
 static struct client *client_of(struct exchange *exchange)

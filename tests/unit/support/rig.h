@@ -53,6 +53,9 @@ struct rig *rig_new(const char *yaml);
 /* Also checks that every call, transfer, timer and byte of the memory budget has been let go. */
 void rig_free(struct rig *rig);
 
+/* An upstream's count. Also checks that no call is under way there, or waits for it. */
+int64_t rig_failures(struct rig *rig, size_t upstream);
+
 /* path must outlive the call. */
 struct client *rig_send(struct rig *rig, const char *method, const char *path, const char *body);
 
