@@ -113,7 +113,7 @@ static void stop_sharing(struct fleet *fleet, const char *problem)
     start_over(fleet);
     fleet->problem = problem;
     fleet->replicas = 1;
-    if (!fleet->said_stopped)
+    if (!fleet->said_stopped && problem != REDIS_NOT_YET)
         announce(fleet, problem);
 }
 
@@ -280,7 +280,7 @@ static void on_reply(struct redis_request *request, const struct redis_reply *re
     fleet->all_told = fleet->informed && !fleet->more_to_tell && !fleet->bell.rung &&
                       fleet->batch_state == BATCH_NONE;
     if (has_backlog || fleet->wanted)
-        schedule(fleet, has_backlog ? 0 : GAP_MS);
+        schedule(fleet, has_backlog && !fleet->relearn ? 0 : GAP_MS);
     else
         schedule(fleet, fleet->batch_ms + QUIET_MS - fleet->asked_ms);
 }
@@ -372,13 +372,18 @@ static void leave(void *context)
     timer_stop(redis_clock(fleet->redis), &fleet->next);
 }
 
+static bool can_tell(const struct fleet *fleet)
+{
+    const char *problem = fleet->problem;
+    return !problem || problem == LEARNING;
+}
+
 void fleet_free(struct fleet *fleet)
 {
     if (!fleet)
         return;
     redis_run(fleet->redis, hurry, fleet);
-    for (int ms = 0; ms < STOP_WAIT_MS && !fleet->all_told && !redis_problem(fleet->redis);
-         ms += LOOK_AGAIN_MS)
+    for (int ms = 0; ms < STOP_WAIT_MS && !fleet->all_told && can_tell(fleet); ms += LOOK_AGAIN_MS)
         usleep(LOOK_AGAIN_MS * 1000);
     redis_run(fleet->redis, leave, fleet);
     join(fleet, NULL);

@@ -119,6 +119,7 @@ const char FLEET_SCRIPT[] =
     "  lines[#lines + 1] = line\n"
     "end\n"
 
+    /* A log whose last id is the highest there is can be neither added to nor read on. */
     "if batch ~= '0' or redis.call('EXISTS', log) == 0 then\n"
     "  local added = redis.pcall('XADD', log, 'MAXLEN', '~', 25000, '*', 'replica', replica,\n"
     "                            'batch', batch, 'at', digits(now), 'lines', table.concat(lines))\n"
@@ -140,7 +141,12 @@ const char FLEET_SCRIPT[] =
     "    kept[#kept + 1] = line\n"
     "  end\n"
     "end\n"
-    "for i, entry in ipairs(redis.call('XRANGE', log, '(' .. ARGV[5], '+', 'COUNT', ARGV[8])) do\n"
+    "local read = redis.pcall('XRANGE', log, '(' .. ARGV[5], '+', 'COUNT', ARGV[8])\n"
+    "if read.err then\n"
+    "  redis.call('DEL', log)\n"
+    "  return read\n"
+    "end\n"
+    "for i, entry in ipairs(read) do\n"
     "  entries[i] = {entry[1], entry[2][2], entry[2][4], entry[2][6], entry[2][8]}\n"
     "end\n"
     "return {now, redis.sha1hex(epoch), cursor, table.concat(kept), entries}\n";

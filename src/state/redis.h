@@ -39,6 +39,9 @@ void redis_post(struct redis *redis, struct letter *letter);
 /* NULL while the link is up, or static words on why not: "Redis refuses connections". */
 const char *redis_problem(const struct redis *redis);
 
+/* The problem until the first attempt to connect has ended. */
+extern const char REDIS_NOT_YET[];
+
 /* 16 hexadecimal digits that name this process in the fleet. */
 const char *redis_replica(const struct redis *redis);
 

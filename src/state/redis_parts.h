@@ -51,8 +51,6 @@ struct redis {
     size_t script_count;
 };
 
-extern const char REDIS_NOT_YET[];
-
 void redis_link_start(struct redis *redis);
 void redis_link_stop(struct redis *redis);
 void redis_link_subscribe(struct redis *redis, const char *channel);
