@@ -58,6 +58,7 @@ struct step {
     char detail[DETAIL_SIZE]; /* our own words, safe to log: "no first token in 20s" */
     int64_t started_ms;       /* monotonic */
     int64_t ended_ms;
+    uint64_t span_id; /* 0 unless the call is traced */
 
     /* The rest is for attempts, probes and verifications. */
     int number; /* among the call's attempts, from 1; 0 for the others */
@@ -139,6 +140,13 @@ enum degradation {
 /* Appends their names, with separator between them. */
 void degradation_write(unsigned degraded, const char *separator, struct buffer *out);
 
+/* A call's place in the trace that its trace_id names. */
+struct trace_place {
+    uint64_t span_id;   /* 0 unless it is traced */
+    uint64_t parent_id; /* 0 when the trace begins with it */
+    uint8_t flags;      /* as in traceparent */
+};
+
 struct ledger {
     char request_id[REQUEST_ID_SIZE];
     char trace_id[33];     /* may be empty, like all the text below */
@@ -158,6 +166,7 @@ struct ledger {
     int64_t started_wall_ms;
     int64_t started_ms; /* monotonic */
     int64_t deadline_ms;
+    struct trace_place trace;
 
     struct step *steps; /* finished ones, in order */
     size_t step_count;
