@@ -123,12 +123,20 @@ test('a stop under load loses no call that had begun, and sends none twice', asy
   assert.equal(a.count, served);
 });
 
-test('SIGHUP does not stop it', async (t) => {
-  const { proxy } = await startChain(t, { a: answer() });
-  proxy.child.kill('SIGHUP');
-  await until(() => proxy.stderr.includes('SIGHUP'));
-  assertServed(await proxy.call(), 'a');
+test('while it stops, readiness fails and a reload is refused, but a stream finishes', async (t) => {
+  const release = gate();
+  const { proxy } = await startChain(t, { a: stream([...opening, ...content, release, ...closing]) });
+  const streamed = await openStream(proxy);
   proxy.child.kill('SIGTERM');
+  await portClosed(proxy);
+  assert.equal((await proxy.admin('/readyz')).status, 503);
+  assert.equal((await proxy.admin('/healthz')).status, 200);
+  const refusal = await proxy.admin('/reload', { method: 'POST' });
+  assert.equal(refusal.status, 503);
+  assert.match(refusal.json.error.message, /is stopping/);
+  release.open();
+  assert.equal(await streamed.text, all.join(''));
+  await proxy.stop();
 });
 
 test('a port in use stops start-up with the likely fix, and is free again right after a stop', async (t) => {

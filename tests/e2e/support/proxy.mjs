@@ -1,7 +1,7 @@
 // Runs the real program: as a daemon, or one command at a time.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
 import { anthropicClient, geminiClient, openRequest, openaiClient, request } from './clients.mjs';
@@ -28,11 +28,11 @@ const ENVIRONMENT = {
 const running = new Set();
 process.on('exit', () => running.forEach((child) => child.kill('SIGKILL')));
 
-function launch(args, { env, cwd, wrapper = [], detached }) {
+function launch(args, { env, cwd, wrapper = [], detached, descriptors = [] }) {
   const [program, ...rest] = [...wrapper, BREAKWATER, ...args];
   const child = spawn(program, rest, {
     env: { ...ENVIRONMENT, ...env },
-    stdio: ['ignore', 'pipe', 'pipe'],
+    stdio: ['ignore', 'pipe', 'pipe', ...descriptors],
     cwd,
     detached,
   });
@@ -186,6 +186,21 @@ class Proxy {
       .reduce((sum, sample) => sum + sample.value, 0);
   }
 
+  /** Replaces its config file by a rename. config is as for startProxy, or edits the old object. */
+  rewrite(config) {
+    let next = config;
+    if (typeof config === 'function') config((next = JSON.parse(readFileSync(this.configFile, 'utf8'))));
+    writeFileSync(`${this.configFile}.new`, configText(next));
+    renameSync(`${this.configFile}.new`, this.configFile);
+  }
+
+  /** POST /reload, after rewrite(config) if there is one. Rejects unless it is applied. */
+  async reload(config) {
+    if (config) this.rewrite(config);
+    const { status, text } = await this.admin('/reload', { method: 'POST' });
+    assert.equal(status, 200, text);
+  }
+
   /** Runs a command against this daemon, such as cli('why', id). */
   cli(...args) {
     return runCli([...args, '--admin', new URL(this.adminUrl).host]);
@@ -230,8 +245,8 @@ async function startDaemon(setup) {
 
 /**
  * Starts the daemon with a config (see writeConfig), and stops it after the test. Options: env,
- * files, and wrapper, a command that execs it, such as ['prlimit', '--nofile=64']. It has a
- * STATE_DIRECTORY of its own, unless env names one.
+ * files, descriptors (which it gets from 3 on), and wrapper, a command that execs it, such as
+ * ['prlimit', '--nofile=64']. It has a STATE_DIRECTORY of its own, unless env names one.
  */
 export function startProxy(t, config, { files, env, ...options } = {}) {
   return startDaemon({
