@@ -19,6 +19,7 @@ struct commons {
     struct catalog *catalog;
     struct accounts *accounts;
     struct sessions *sessions;
+    struct faults *faults; /* that an operator injects */
     uint64_t hash_seed;
 };
 
@@ -55,6 +56,12 @@ struct round {
     struct prefill *prefill;  /* optional: see call/prefill.h */
 };
 
+/* What makes a call one of `breakwater drill`. Only the admin port can give one. */
+struct drill_order {
+    unsigned failing;      /* a bit for each target that is to fail, with nothing sent */
+    struct ledger *ledger; /* a copy, once the call has ended; the giver frees it */
+};
+
 struct call {
     struct desk *desk;
     const struct config *config;
@@ -82,6 +89,7 @@ struct call {
     int64_t head_wait_ms; /* stream.head_wait of the target last tried */
 
     struct round round;
+    struct drill_order *drill; /* optional */
 
     struct stage *stages; /* the top one */
     int jobs;             /* under way on other threads; they keep the call alive */
