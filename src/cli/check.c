@@ -22,10 +22,10 @@ static void list_setting(const struct setting *setting, const void *record, cons
     struct buffer value = {0};
     setting_write_value(setting, record, &value);
     const char *dot = strchr(setting->name, '.');
-    bool is_off = bytes_is(buffer_bytes(&value), "false") || bytes_is(buffer_bytes(&value), "off");
+    bool is_opt_in = setting->type == &type_bool || bytes_is(buffer_bytes(&value), "off") ||
+                     bytes_starts_with(bytes_of(setting->name), "recover.");
     bool mere_default = !setting_is_policy(setting) && setting->fallback &&
-                        bytes_is(buffer_bytes(&value), setting->fallback) &&
-                        (is_off || setting->type == &type_bool);
+                        bytes_is(buffer_bytes(&value), setting->fallback) && is_opt_in;
     if (value.len > 0 && !mere_default)
         say(list, "%s%s %s", list->len ? separator : "",
             dot && setting_is_policy(setting) ? dot + 1 : setting->name, buffer_text(&value));
@@ -178,6 +178,9 @@ static void print_route(const struct route *route, struct buffer *out)
     if (route->host)
         say(&match, "; host %s", route->host);
     list_own_settings(LEVEL_ROUTE, route, &match);
+    if (route->recover.summary_route)
+        say(&match, "; recover.summarize_with %s",
+            route->recover.summary_route->targets->upstream->name);
     buffer_printf(out, "\nRoute %s: %s\n", route->name, buffer_text(&match));
     buffer_free(&match);
     for (size_t i = 0; i < route->target_count; i++)

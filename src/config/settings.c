@@ -78,7 +78,7 @@ const struct setting settings[] = {
     {"store.path", &type_file, TOP(store.path), RESTART,
      .help = "The SQLite file for keys, checkpoints and escalations. Unset: `breakwater.db` in "
              "`$STATE_DIRECTORY`, else `$XDG_STATE_HOME/breakwater`, else "
-             "`~/.local/state/breakwater`."},
+             "`~/.local/state/breakwater`. Not used with `redis`."},
     {"store.max_size", &type_size, TOP(store.max_size), "1GiB", RANGE(64 * KIB, 1024 * GIB),
      RESTART, .help = "How large that file may grow."},
     {"redis.url", &type_url, NO_FIELD(LEVEL_TOP), RESTART,

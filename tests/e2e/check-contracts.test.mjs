@@ -51,3 +51,13 @@ test('--live ends the MCP session that it opened', async (t) => {
   assert.equal((await check(t, { upstreams: { m: { url: `${server.url}/mcp`, api: 'mcp' } } }, '--live')).status, 0);
   assert.deepEqual([server.count, server.last.method, server.last.headers['mcp-session-id']], [2, 'DELETE', 's1']);
 });
+
+test('check shows hedging, recovery and the fleet only where they are asked for', async (t) => {
+  const recover = { context: 'compress', summarize_with: 'groq', reflections: 2 };
+  const routes = [{ path: '/a', to: ['openai'] }, { path: '/b', to: ['openai'], hedge: 'auto', recover }];
+  const { stdout } = await check(t, { routes, redis: { url: 'redis://:hunter2@127.0.0.1/3' } });
+  assert.match(stdout, /^Route \/a: path \/a; deadline 1h$/m);
+  assert.match(stdout, /; hedge auto; recover.context compress; recover.reflections 2; recover.summarize_with groq$/m);
+  assert.match(stdout, /^Fleet: Redis at 127.0.0.1, port 6379, database 3, prefix breakwater$/m);
+  assert.doesNotMatch(stdout, /hunter2/);
+});

@@ -30,7 +30,7 @@ routes:
     'retry     attempts 2, base_delay 1s, multiplier 2, max_delay 30s, jitter full, ' +
       'max_retry_after 1m, failover_wait 3s, budget 20%, statuses {409: retry}',
     breaker,
-    'stream    head_wait 20s, buffer false',
+    'stream    head_wait 20s, buffer false, on_cut error',
     '2. groq: openai at https://api.groq.com/openai/v1, with no key of its own',
     'model small; drop seed',
     `${breaker}, probe /models`,

@@ -1,8 +1,8 @@
 // The Makefile's install, uninstall and package check.
 import { spawnSync } from 'node:child_process';
-import { readFileSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { BREAKWATER, ROOT, assert, tempFolder, test } from './support/index.mjs';
+import { BREAKWATER, ROOT, assert, runCli, tempFolder, test } from './support/index.mjs';
 
 function make(args, env) {
   const options = { cwd: ROOT, encoding: 'utf8', env: { PATH: process.env.PATH, ...env } };
@@ -46,4 +46,16 @@ test('make names the packages that are missing, and compiles nothing', (t) => {
   assert.notEqual(status, 0);
   assert.match(stderr, /apt-get install .*libevent-dev libcurl4-openssl-dev libjansson-dev/);
   assert.equal(stdout, '');
+});
+
+test("the container's and the sidecar's configs pass check", async (t) => {
+  const read = (name) => readFileSync(join(ROOT, 'conf/container', name), 'utf8');
+  const embedded = read('sidecar.yaml').match(/breakwater\.yaml: \|\n(.*?)---/s)[1];
+  for (const yaml of [read('breakwater.yaml'), embedded]) {
+    const cwd = tempFolder(t, { 'c.yaml': yaml });
+    mkdirSync(join(cwd, 'keys'));
+    for (const name of ['openai', 'anthropic']) writeFileSync(join(cwd, 'keys', name), 'dummy\n');
+    const { status, stderr } = await runCli(['check', '-c', 'c.yaml'], { cwd, env: { BREAKWATER_ADMIN_TOKEN: 'dummy' } });
+    assert.deepEqual([status, stderr], [0, '']);
+  }
 });
