@@ -1,7 +1,7 @@
 // Replicas that share rates, budgets and sessions, with a Redis that comes and goes.
 import { assertOwnError, assertServed, runMany } from './support/calls.mjs';
 import { startFleet, untilHeard } from './support/fleet.mjs';
-import { USAGE, answer, assert, delayed, failure, gate, test, until } from './support/index.mjs';
+import { USAGE, answer, assert, delayed, failure, gate, sleep, test, until } from './support/index.mjs';
 import { untilLinked } from './support/redis.mjs';
 
 const PER_CALL = USAGE.input + USAGE.output;
@@ -56,10 +56,10 @@ test('what is spent while Redis is frozen is counted once', async (t) => {
   const [first, second] = replicas;
   await spend(first, 1);
   await untilHeard(replicas);
-  // The first batch of each stays in the socket, runs at the thaw, and is sent again too.
+  // A batch under way stays in the socket, runs at the thaw, and is sent again too.
   redis.freeze();
   await Promise.all([spend(first, 1, as('paced')), spend(second, 2)]);
-  await untilLinked(replicas, false);
+  for (const replica of replicas) await replica.waitForLog({ event: 'redis', state: 'disconnected' });
   assert.equal((await first.status()).redis.problem, 'Redis does not answer');
   await spend(first, 4);
   await spend(second, 1, as('paced'));
@@ -155,14 +155,14 @@ test("a session's time runs from its first call anywhere, and it is abandoned on
   await until(async () => (await chat(first, inSession('task'))).status === 429);
   await until(async () => (await sessionAt(second, 'task')).calls > 0);
   assertOwnError(await chat(second, inSession('task')), 429, 'BUDGET_EXHAUSTED');
+  await sleep(1500);
   await until(async () => (await sumOf(replicas, 'sessions_open')) === 0);
   assert.equal(await sumOf(replicas, 'sessions_total', { outcome: 'abandoned' }), 1);
 });
 
 test('more sessions than fit in a batch all come through, in far fewer exchanges', async (t) => {
   const { replicas, redis, join } = await startFleet(t, { a: answer() }, { count: 1, server: { down: true } });
-  let next = 0;
-  await runMany(450, 8, () => chat(replicas[0], inSession(`task-${next++}`)));
+  await runMany(450, 8, (i) => chat(replicas[0], inSession(`task-${i}`)));
   await redis.start();
   await until(async () => (await redis.command('ZCARD', 'breakwater:fleet:index:S')) === 450);
   assert.ok((await redis.command('XLEN', 'breakwater:fleet:log')) < 45);
