@@ -72,5 +72,11 @@ extern const struct value_type type_mapping, type_list, type_url, type_reference
 /* Whether name fits NAME_SIZE, and has only letters, digits and the characters in others. */
 bool name_is_valid(const char *name, const char *others);
 
+/* Reads a decimal number, and leaves what follows it in *unit. */
+bool decimal_parse(const char *text, double *number, struct bytes *unit);
+
+/* "64KiB", "10MB", "200". The result may be negative or huge. */
+bool size_parse(const char *text, double *bytes);
+
 /* False when text is none of the words for true or false. */
 bool bool_parse(const char *text, bool *value);

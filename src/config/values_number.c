@@ -27,8 +27,7 @@ static bool store_whole(const struct input *input, double number, void *field)
     return true;
 }
 
-/* Reads a decimal number, and leaves what follows it in *unit. */
-static bool read_decimal(const char *text, double *number, struct bytes *unit)
+bool decimal_parse(const char *text, double *number, struct bytes *unit)
 {
     char *end = NULL;
     *number = strtod(text, &end);
@@ -100,16 +99,26 @@ static const struct size_unit {
     {{"B", "bytes", ""}, 1},
 };
 
-static bool read_size(const struct input *input, void *field)
+bool size_parse(const char *text, double *bytes)
 {
     double number = 0;
     struct bytes unit = NO_BYTES;
-    bool numeric = read_decimal(input->text, &number, &unit);
+    bool numeric = decimal_parse(text, &number, &unit);
     for (size_t i = 0; numeric && i < COUNT_OF(size_units); i++)
         for (size_t n = 0; n < COUNT_OF(size_units[i].names) && size_units[i].names[n]; n++)
             if (bytes_is_caseless(unit, size_units[i].names[n]) &&
-                (size_units[i].bytes > 1 || !strchr(input->text, '.')))
-                return store_whole(input, round(number * size_units[i].bytes), field);
+                (size_units[i].bytes > 1 || !strchr(text, '.'))) {
+                *bytes = round(number * size_units[i].bytes);
+                return true;
+            }
+    return false;
+}
+
+static bool read_size(const struct input *input, void *field)
+{
+    double bytes = 0;
+    if (size_parse(input->text, &bytes))
+        return store_whole(input, bytes, field);
     return input_refuse(input, "%s is not a size; write one like 64KiB, 10MB or 1.5GiB",
                         input_shown(input).text);
 }
@@ -145,7 +154,7 @@ static bool read_number(const struct input *input, void *field)
 {
     double number = 0;
     struct bytes unit = NO_BYTES;
-    if (!read_decimal(input->text, &number, &unit) || unit.len > 0)
+    if (!decimal_parse(input->text, &number, &unit) || unit.len > 0)
         return input_refuse(input, "%s is not a number; write one like 1.25, with no unit",
                             input_shown(input).text);
     *(double *)field = number;
@@ -161,7 +170,7 @@ static bool read_percentage(const struct input *input, void *field)
 {
     double number = 0;
     struct bytes unit = NO_BYTES;
-    if (!read_decimal(input->text, &number, &unit) || (unit.len > 0 && !bytes_is(unit, "%")))
+    if (!decimal_parse(input->text, &number, &unit) || (unit.len > 0 && !bytes_is(unit, "%")))
         return input_refuse(input, "%s is not a percentage; write one like 20%%",
                             input_shown(input).text);
     if (unit.len == 0 && number > 0)
