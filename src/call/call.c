@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "call/stage.h"
 #include "call/terms.h"
+#include "call/tracing.h"
 #include "state/accounts.h"
 #include "state/health.h"
 #include "state/keyring.h"
@@ -97,6 +98,7 @@ struct call *call_new(struct desk *desk, struct exchange *exchange)
     bytes_store(ledger->method, sizeof ledger->method, exchange->request.method);
     ledger->started_ms = call_now_ms(call);
     ledger->started_wall_ms = clock_wall_ms(call_clock(call));
+    tracing_begin(call);
     return call;
 }
 
@@ -105,6 +107,7 @@ void call_end(struct call *call, enum outcome outcome, bool break_connection)
     assert(call->ledger && (!call->stages || call->stages->state == STAGE_ENDED));
     call->ledger->outcome = outcome;
     call->ledger->ended_ms = call_now_ms(call);
+    tracing_end(call, false);
     report_call(call->desk->reporter, call->ledger);
     call->ledger = NULL;
 

@@ -13,22 +13,12 @@
 
 #include <stdlib.h>
 
-enum { TRACE_ID_LEN = 32 };
-
 /* What the client says of itself, for the log. */
 static void read_labels(struct call *call)
 {
     const struct headers *headers = &call_request(call)->headers;
     call->ledger->session = ledger_label(call_session(call));
     call->ledger->step_label = ledger_label(headers_get(headers, "breakwater-step"));
-
-    struct bytes traceparent = headers_get(headers, "traceparent");
-    bytes_split(&traceparent, '-');
-    char *id = call->ledger->trace_id;
-    struct bytes given = bytes_split(&traceparent, '-');
-    bytes_store(id, sizeof call->ledger->trace_id, given);
-    if (given.len != TRACE_ID_LEN || strspn(id, "0123456789abcdef") != TRACE_ID_LEN)
-        id[0] = '\0';
 }
 
 /* Shortens *length_ms to what the client asks for. False when that is no duration. */

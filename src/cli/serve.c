@@ -1,5 +1,6 @@
 /* `breakwater`: puts the daemon's parts together and runs it. */
 #include "admin/admin.h"
+#include "admin/exporter.h"
 #include "admin/herald.h"
 #include "admin/reloader.h"
 #include "base/alloc.h"
@@ -22,6 +23,7 @@ struct daemon {
     struct observer *observer;
     struct admin admin;
     struct herald *herald;
+    struct exporter *exporter;
     struct fleet *fleet;
     struct reloader *reloader;
     const struct network_setup *prepared; /* between a reload's two steps */
@@ -55,12 +57,14 @@ static void on_admin_started(void *context, const struct runtime *runtime)
     daemon->admin.offload = runtime->offload;
     admin_start(&daemon->admin, runtime->clock);
     daemon->herald = herald_new(&daemon->admin, runtime);
+    daemon->exporter = exporter_new(&daemon->admin, runtime);
 }
 
 static void on_admin_must_stop(void *context)
 {
     struct daemon *daemon = context;
     herald_stop(daemon->herald);
+    exporter_stop(daemon->exporter);
 }
 
 static void on_draining(void *context)
@@ -98,6 +102,7 @@ static void apply_reload(void *context, const struct config *config)
     observer_set_level(daemon->observer, config->log_level);
     daemon->admin.config = config;
     herald_reconfigure(daemon->herald);
+    exporter_reconfigure(daemon->exporter);
     network_reconfigure(daemon->network, daemon->prepared);
 }
 
@@ -178,6 +183,7 @@ static void run(struct daemon *daemon)
     admin_stop(&daemon->admin);
     reloader_free(daemon->reloader);
     herald_free(daemon->herald);
+    exporter_free(daemon->exporter);
     fleet_free(daemon->fleet);
     store_free(daemon->commons->store);
     observer_free(daemon->observer);

@@ -7,6 +7,8 @@
 #include "observe/escalation.h"
 #include "observe/metrics.h"
 #include "observe/recent.h"
+#include "observe/span_queue.h"
+#include "observe/spans.h"
 #include "state/fleet.h"
 
 #include <assert.h>
@@ -26,6 +28,7 @@ struct observer {
     struct log_writer *log;
     struct metrics *metrics;
     struct recent *recent;
+    struct span_queue *spans;
     size_t worker_count;
     struct reporter reporters[];
 };
@@ -38,6 +41,7 @@ struct observer *observer_new(size_t workers, enum log_level level, int log_fd)
     observer->log = log_writer_new(log_fd);
     observer->metrics = metrics_new(workers);
     observer->recent = recent_new();
+    observer->spans = span_queue_new();
     observer->worker_count = workers;
     for (size_t i = 0; i < workers; i++)
         observer->reporters[i] = (struct reporter){.observer = observer, .worker = i};
@@ -51,6 +55,7 @@ void observer_free(struct observer *observer)
     log_writer_free(observer->log, FLUSH_PATIENCE_MS);
     metrics_free(observer->metrics);
     recent_free(observer->recent);
+    span_queue_free(observer->spans);
     for (size_t i = 0; i < observer->worker_count; i++)
         buffer_free(&observer->reporters[i].line);
     free(observer);
@@ -75,6 +80,11 @@ const struct metrics *observer_metrics(const struct observer *observer)
 struct recent *observer_recent(const struct observer *observer)
 {
     return observer->recent;
+}
+
+struct span_queue *observer_spans(const struct observer *observer)
+{
+    return observer->spans;
 }
 
 int64_t observer_dropped_log_lines(const struct observer *observer)
@@ -142,6 +152,31 @@ void report_call(struct reporter *reporter, struct ledger *ledger)
     recent_add(observer->recent, ledger);
     if (logged)
         end_line(reporter);
+}
+
+void report_trace(struct reporter *reporter, const struct traced_call *call)
+{
+    reporter->line.len = 0;
+    size_t count = spans_write(call, &reporter->line);
+    span_queue_add(reporter->observer->spans, buffer_bytes(&reporter->line), count,
+                   call->ledger->ended_ms);
+}
+
+void report_export(struct observer *observer, const struct export_news *news)
+{
+    static const char *const states[] = {[EXPORT_WORKING] = "exporting",
+                                         [EXPORT_RETRYING] = "retrying",
+                                         [EXPORT_DROPPING] = "dropping"};
+    struct reporter reporter = {.observer = observer};
+    struct buffer *line = begin_line(&reporter, news->wall_ms, LOG_WARN, "traces");
+    emit_text(line, "state", states[news->state]);
+    emit_optional(line, "reason", news->reason);
+    if (news->status)
+        emit_int(line, "status", news->status);
+    emit_optional(line, "detail", news->fault);
+    emit_int(line, "dropped_spans", news->dropped);
+    end_line(&reporter);
+    buffer_free(line);
 }
 
 /* Closing is a warning too: a log that shows an outage begin has to show it end. */

@@ -63,7 +63,26 @@ struct failed_notice {
 
 void report_failed_notice(struct observer *observer, const struct failed_notice *notice);
 
+/* A traced call has ended. Before report_call. */
+struct traced_call;
+void report_trace(struct reporter *reporter, const struct traced_call *call);
+
+/* The export of spans has run into trouble, or out of it. From any thread. */
+enum export_state { EXPORT_WORKING, EXPORT_RETRYING, EXPORT_DROPPING };
+
+struct export_news {
+    enum export_state state;
+    const char *reason; /* optional: why spans are dropped */
+    int status;         /* of the post that failed; 0 for none */
+    const char *fault;  /* optional: static words */
+    int64_t dropped;    /* since the start */
+    int64_t wall_ms;
+};
+
+void report_export(struct observer *observer, const struct export_news *news);
+
 /* For the admin port; any thread may read these. */
 const struct metrics *observer_metrics(const struct observer *observer);
 struct recent *observer_recent(const struct observer *observer);
+struct span_queue *observer_spans(const struct observer *observer);
 int64_t observer_dropped_log_lines(const struct observer *observer);
