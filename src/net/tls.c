@@ -4,6 +4,7 @@
 #include "config/files.h"
 
 #include <openssl/err.h>
+#include <openssl/x509v3.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -38,6 +39,33 @@ static void report(struct buffer *errors, const char *what, const char *path, co
     ERR_clear_error();
 }
 
+/* OpenSSL decodes a certificate's extensions on first use. Done before threads share it, that takes
+ * none of the atomics that ThreadSanitizer cannot see inside the library. */
+static void decode_now(X509 *certificate)
+{
+    if (certificate)
+        X509_check_purpose(certificate, -1, 0);
+}
+
+static void decode_store(X509_STORE *store)
+{
+    STACK_OF(X509_OBJECT) *objects = X509_STORE_get0_objects(store);
+    for (int i = 0; i < sk_X509_OBJECT_num(objects); i++)
+        decode_now(X509_OBJECT_get0_X509(sk_X509_OBJECT_value(objects, i)));
+    ERR_clear_error();
+}
+
+static SSL_CTX *decode_identity(SSL_CTX *context)
+{
+    STACK_OF(X509) *chain = NULL;
+    SSL_CTX_get0_chain_certs(context, &chain);
+    decode_now(SSL_CTX_get0_certificate(context));
+    for (int i = 0; i < sk_X509_num(chain); i++)
+        decode_now(sk_X509_value(chain, i));
+    ERR_clear_error();
+    return context;
+}
+
 static SSL_CTX *load_identity(const SSL_METHOD *method, const struct tls_files *files,
                               struct buffer *errors)
 {
@@ -52,7 +80,7 @@ static SSL_CTX *load_identity(const SSL_METHOD *method, const struct tls_files *
         report(errors, "tls.key", files->key ? files->key : files->cert,
                "It must be the certificate's own PEM key, with no pass phrase.");
     else
-        return context;
+        return decode_identity(context);
     SSL_CTX_free(context);
     return NULL;
 }
@@ -117,6 +145,7 @@ static bool load_files(struct tls_profile *profile, const struct tls_files *file
             report(errors, "tls.ca", files->ca, "It must hold PEM certificates.");
             return false;
         }
+        decode_store(profile->authorities);
     }
     if (files->cert)
         profile->identity = load_identity(TLS_client_method(), files, errors);
@@ -254,6 +283,7 @@ static X509_STORE *system_authorities(struct tls_profile *system)
     if (!system->authorities) {
         system->authorities = new_store();
         X509_STORE_set_default_paths(system->authorities);
+        decode_store(system->authorities);
     }
     pthread_mutex_unlock(&system->lock);
     return system->authorities;
