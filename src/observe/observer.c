@@ -252,8 +252,12 @@ void report_failed_notice(struct observer *observer, const struct failed_notice 
 {
     struct reporter reporter = {.observer = observer};
     struct buffer *line = begin_line(&reporter, notice->wall_ms, LOG_WARN, "notify");
-    emit_text(line, "escalation", notice->record->id);
-    emit_int(line, "attempt", notice->record->notices + 1);
+    if (notice->record) {
+        emit_text(line, "escalation", notice->record->id);
+        emit_int(line, "attempt", notice->record->notices + 1);
+    } else {
+        emit_int(line, "alerts", (int64_t)notice->alerts);
+    }
     if (notice->status)
         emit_int(line, "status", notice->status);
     emit_optional(line, "detail", notice->fault);

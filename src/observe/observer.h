@@ -54,11 +54,12 @@ void report_escalation(struct observer *observer, const struct escalation_record
 
 /* A post to notify.url was not accepted. From any thread. */
 struct failed_notice {
-    const struct escalation_record *record;
+    const struct escalation_record *record; /* NULL for a post of alerts */
     int status;        /* 0 with no answer */
     const char *fault; /* optional: static words */
     int64_t delay_ms;  /* before the next; -1 when there will be none */
     int64_t wall_ms;
+    size_t alerts;
 };
 
 void report_failed_notice(struct observer *observer, const struct failed_notice *notice);
