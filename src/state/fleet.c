@@ -421,6 +421,11 @@ void fleet_reconfigure(struct fleet *fleet, const struct config *config)
     redis_post(fleet->redis, &change->letter);
 }
 
+struct redis *fleet_link(const struct fleet *fleet)
+{
+    return fleet->redis;
+}
+
 struct fleet_report fleet_report(const struct fleet *fleet)
 {
     if (!fleet)

@@ -33,6 +33,9 @@ void fleet_free(struct fleet *fleet);
 /* After the three in fleet_setup have taken the config. */
 void fleet_reconfigure(struct fleet *fleet, const struct config *config);
 
+/* For others who need Redis. It lasts as long as the fleet, which is not NULL. */
+struct redis *fleet_link(const struct fleet *fleet);
+
 struct fleet_report {
     bool configured;
     const char *problem; /* NULL while state is shared; else static words */

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "state/health_entries.h"
+#include "state/health_troubles.h"
 
 #include <stdlib.h>
 
@@ -283,6 +284,8 @@ struct transition health_release(struct lease *lease, const struct step *step,
     pthread_mutex_lock(&upstream->lock);
     enum health_effect effect =
         step ? record_step(lease, step, response_timeout_ms, now_ms) : HEALTH_NONE;
+    if (step)
+        health_note_trouble(lease, step, effect, now_ms);
     struct transition transition = before_change(lease->breaker);
     if (lease->breaker) {
         breaker_settle(lease->breaker, &upstream->breaker_policy, &lease->ticket, effect, now_ms);

@@ -41,7 +41,8 @@ struct destination {
     struct bytes model; /* at most MODEL_SIZE - 1 bytes, none of them NUL */
     uint64_t key_id;    /* tells apart the keys that are sent */
     bool own_key;
-    bool lookup; /* a token count or a model list: no breaker takes notice of it */
+    bool lookup;     /* a token count or a model list: no breaker takes notice of it */
+    bool runs_model; /* so a 404 is not for a file, or a mistyped path */
 };
 
 /* Fills in what *view says of the breaker, holds and the retry budget. */

@@ -2,6 +2,7 @@
 #pragma once
 #include "policy/latency.h"
 #include "policy/retry_budget.h"
+#include "policy/trouble.h"
 #include "state/bell.h"
 #include "state/bulkhead.h"
 #include "state/health.h"
@@ -10,6 +11,12 @@
 
 #include <assert.h>
 #include <pthread.h>
+
+/* Of those that count against a breaker. */
+struct last_failure {
+    int64_t at_ms;
+    bool injected;
+};
 
 struct model_health {
     char name[MODEL_SIZE];
@@ -23,6 +30,8 @@ struct model_health {
     struct latencies *response;
     int64_t first_token_timeout_ms;
     int64_t response_timeout_ms;
+    uint64_t answered_key_id;
+    struct last_failure last_failure;
 };
 
 /* It lives as long as a config that is tied to it. */
@@ -38,6 +47,8 @@ struct upstream_health {
     struct breaker breaker;               /* with `scope: upstream` */
     struct retry_budget retry_budget;
     struct holds holds;
+    struct troubles troubles;
+    struct last_failure last_failure;
     struct bulkhead *bulkhead; /* made once a config needs them; with locks of their own */
     struct throttles *throttles;
     struct model_health *models[HEALTH_MAX_MODELS + 1];

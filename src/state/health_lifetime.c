@@ -16,6 +16,7 @@ static void release_entry(void *thing)
     while (entry->model_count > 0)
         health_remove_model(entry, entry->models[0]);
     holds_free(&entry->holds);
+    troubles_free(&entry->troubles);
     bulkhead_free(entry->bulkhead);
     throttles_free(entry->throttles);
     pthread_mutex_destroy(&entry->lock);
