@@ -29,11 +29,6 @@ struct position {
     int64_t depth;
 };
 
-static bool is_blank(char letter)
-{
-    return letter == ' ' || letter == '\t' || letter == '\n' || letter == '\r';
-}
-
 static void advance(struct position *at, char letter)
 {
     if (at->escaping)
@@ -44,7 +39,7 @@ static void advance(struct position *at, char letter)
         at->escaping = letter == '\\';
     else
         at->depth += (letter == '{' || letter == '[') - (letter == '}' || letter == ']');
-    if (!at->in_string && !is_blank(letter))
+    if (!at->in_string && !byte_is_blank(letter))
         at->last = letter;
 }
 
@@ -53,7 +48,7 @@ static bool is_trailing_comma(const struct position *at, struct bytes rest)
     if (at->in_string || rest.data[0] != ',' || at->last == '{' || at->last == '[')
         return false;
     size_t next = 1;
-    while (next < rest.len && is_blank(rest.data[next]))
+    while (next < rest.len && byte_is_blank(rest.data[next]))
         next++;
     return next < rest.len && (rest.data[next] == '}' || rest.data[next] == ']');
 }
@@ -68,7 +63,7 @@ const char *json_mend(struct bytes text, struct buffer *out)
         char letter = json.data[i];
         if (is_trailing_comma(&at, bytes_skip(json, i))) {
             words = "removed a trailing comma";
-        } else if (at.in_string && !at.escaping && letter != ' ' && is_blank(letter)) {
+        } else if (at.in_string && !at.escaping && letter != ' ' && byte_is_blank(letter)) {
             words = "escaped a line break or a tab";
             emit_escaped(out, (struct bytes){&letter, 1});
         } else {

@@ -61,16 +61,11 @@ struct bytes bytes_skip(struct bytes text, size_t count)
     return count ? (struct bytes){text.data + count, text.len - count} : text;
 }
 
-static bool is_blank(char letter)
-{
-    return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n';
-}
-
 struct bytes bytes_trim(struct bytes text)
 {
-    while (text.len > 0 && is_blank(text.data[text.len - 1]))
+    while (text.len > 0 && byte_is_blank(text.data[text.len - 1]))
         text.len--;
-    while (text.len > 0 && is_blank(text.data[0])) {
+    while (text.len > 0 && byte_is_blank(text.data[0])) {
         text.data++;
         text.len--;
     }

@@ -52,6 +52,11 @@ const char *bytes_find_caseless(struct bytes text, const char *needle);
 struct bytes bytes_take(struct bytes text, size_t count);
 struct bytes bytes_skip(struct bytes text, size_t count);
 
+static inline bool byte_is_blank(char letter)
+{
+    return letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n';
+}
+
 /* Without the spaces, tabs and line ends around it. */
 struct bytes bytes_trim(struct bytes text);
 

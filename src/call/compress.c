@@ -116,12 +116,9 @@ static void record_cut(const struct rescue *rescue)
     else
         buffer_printf(&words, "compressed to about %lld tokens, as no limit was stated",
                       (long long)cut->size);
-    buffer_printf(&words, ": of %zu turns, %zu shortened and %zu %s",
-                  compression->outline.turns.count, shortened, cut->dropped,
-                  compression->summarized > 0 ? "summarized" : "dropped");
-    struct step step = step_at(call, compression->answers.target, STEP_REPAIR);
-    bytes_store(step.detail, sizeof step.detail, buffer_bytes(&words));
-    ledger_add(call->ledger, &step);
+    round_note(call, compression->answers.target, "%s: of %zu turns, %zu shortened and %zu %s",
+               buffer_text(&words), compression->outline.turns.count, shortened, cut->dropped,
+               compression->summarized > 0 ? "summarized" : "dropped");
     buffer_free(&words);
 }
 
@@ -222,10 +219,8 @@ static void on_timer(struct timer *timer)
     struct stage *stage = rescue->stage;
     struct call *call = stage->call;
     timer_set(call_clock(call), &rescue->deadline, call->ledger->deadline_ms);
-    if (!round_may_begin(stage)) {
-        timer_set(call_clock(call), timer, call_now_ms(call) + ROUND_PATIENCE_MS);
+    if (!round_may_begin(stage, timer))
         return;
-    }
     stage_free(stage->child);
     stage->child = NULL;
     rescue->order.refused = held_bytes(&call->body);

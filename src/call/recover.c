@@ -10,8 +10,6 @@
 #include "base/hash.h"
 #include "call/terms.h"
 
-#include <stdio.h>
-
 #define NO_ROOM "what is held back does not fit in limits.memory, or in 8,192 blocks"
 
 static struct recover *recover_of(struct stage *stage)
@@ -19,29 +17,11 @@ static struct recover *recover_of(struct stage *stage)
     return CONTAINER_OF(stage, struct recover, stage);
 }
 
-static struct step *last_attempt(struct ledger *ledger)
-{
-    return &ledger->steps[ledger_last_attempt(ledger) - ledger->steps];
-}
-
-void recover_note(struct call *call, size_t target, const char *format, ...)
-{
-    struct step step = step_at(call, target, STEP_REPAIR);
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(step.detail, sizeof step.detail, format, arguments);
-    va_end(arguments);
-    ledger_add(call->ledger, &step);
-}
-
 static void on_timer(struct timer *timer)
 {
     struct recover *recover = CONTAINER_OF(timer, struct recover, timer);
-    struct call *call = recover->stage.call;
-    if (round_may_begin(&recover->stage))
+    if (round_may_begin(&recover->stage, timer))
         recover->when_quiet(recover);
-    else
-        timer_set(call_clock(call), timer, call_now_ms(call) + ROUND_PATIENCE_MS);
 }
 
 void recover_wait(struct recover *recover, void (*then)(struct recover *recover))
@@ -73,7 +53,7 @@ static void abandon(struct recover *recover, enum fault fault, const char *why)
     if (stage->child->state == STAGE_RUNNING)
         leg_reject((struct leg *)recover->head.leg, fault, why);
     stage_cancel(stage->child, CANCEL_REJECTED);
-    last_attempt(ledger)->delivered = false;
+    latest_attempt(stage->call)->delivered = false;
     ledger->conclusion = why;
     struct ending ending = {.code =
                                 recover->head_sent ? ERROR_STREAM_INTERRUPTED : ERROR_OVERLOADED,
@@ -161,7 +141,7 @@ static void end_well(struct recover *recover)
 static void count_as_delivered(struct recover *recover)
 {
     struct ledger *ledger = recover->stage.call->ledger;
-    last_attempt(ledger)->delivered = true;
+    latest_attempt(recover->stage.call)->delivered = true;
     for (size_t i = 0; i < recover->heard_count; i++)
         ledger->steps[recover->heard[i]].delivered = true;
     recover->ending_sent = true;
@@ -186,8 +166,8 @@ static void send_conclusion(struct chore *chore)
     }
     size_t trimmed = stitcher_trimmed(recover->stitcher);
     if (trimmed > 0)
-        recover_note(recover->stage.call, recover->head.leg->step.target,
-                     "left out %zu bytes that the client had already", trimmed);
+        round_note(recover->stage.call, recover->head.leg->step.target,
+                   "left out %zu bytes that the client had already", trimmed);
     count_as_delivered(recover);
     send_output(recover);
     end_well(recover);
@@ -233,7 +213,7 @@ static void conclude(struct recover *recover, bool mended)
         abandon(recover, FAULT_NOT_AN_ANSWER,
                 "its rest has events that cannot be joined to what came before");
     } else {
-        last_attempt(stage->call->ledger)->delivered = false;
+        latest_attempt(stage->call)->delivered = false;
         declare_degradation(recover);
         recover->chore =
             (struct chore){.stage = stage, .work = write_conclusion, .done = send_conclusion};
@@ -290,7 +270,7 @@ static void on_reviewed(struct chore *chore)
 static void on_complete(struct recover *recover)
 {
     /* Not yet: the client may leave while it is checked. */
-    last_attempt(recover->stage.call->ledger)->delivered = false;
+    latest_attempt(recover->stage.call)->delivered = false;
     if (!recover->reflects || !stitcher_can_conclude(recover->stitcher)) {
         conclude(recover, false);
         return;
@@ -328,7 +308,7 @@ static void cancel(struct stage *stage, enum cancel_cause cause)
     timer_stop(call_clock(stage->call), &recover->timer);
     /* An answer's ending is held here until its attempt is over, so the client has not had it. */
     if (!recover->passing && !recover->ending_sent && ledger_last_attempt(ledger))
-        last_attempt(ledger)->delivered = false;
+        latest_attempt(stage->call)->delivered = false;
 }
 
 static void release(struct stage *stage)

@@ -60,10 +60,6 @@ void recover_wait(struct recover *recover, void (*then)(struct recover *recover)
 void recover_start_round(struct recover *recover);
 void recover_fail(struct recover *recover, const struct answer_end *end);
 
-/* Adds a repair to the ledger. */
-void recover_note(struct call *call, size_t target, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-
 /* The round failed after its head, or without one while cuts.first is set. Each leads to another
  * round, or ends the stage. */
 void resume_after_cut(struct recover *recover, const struct answer_end *end);

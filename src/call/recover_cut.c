@@ -96,11 +96,11 @@ static void on_written(struct chore *chore)
         return;
     }
     if (recover->cuts.written)
-        recover_note(recover->stage.call, target, "a request for the rest, after %zu bytes of text",
-                     said);
+        round_note(recover->stage.call, target, "a request for the rest, after %zu bytes of text",
+                   said);
     else
-        recover_note(recover->stage.call, target,
-                     "the same request again, since no text had been delivered");
+        round_note(recover->stage.call, target,
+                   "the same request again, since no text had been delivered");
     recover_wait(recover, begin_round);
 }
 
@@ -169,7 +169,7 @@ void resume_after_refusal(struct recover *recover)
         return;
     }
     recover->cuts.target = refusal->target;
-    recover_note(recover->stage.call, refusal->target,
-                 "a turn that asks to go on, in place of the prefill");
+    round_note(recover->stage.call, refusal->target,
+               "a turn that asks to go on, in place of the prefill");
     recover_wait(recover, begin_round);
 }

@@ -54,7 +54,7 @@ static void send_request(struct chore *chore)
         stage_emit_end(stage, &(struct answer_end){.kind = END_FAILED, .ending = &ending});
         return;
     }
-    recover_note(call, 0, "the id of a stitched stream was changed to that of its last round");
+    round_note(call, 0, "the id of a stitched stream was changed to that of its last round");
     round_begin(stage, &successor->next);
     held_free(&successor->next.body);
     memcpy(call->facts.state_id, successor->id, STATE_ID_SIZE);

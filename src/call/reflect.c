@@ -28,11 +28,8 @@ static void start(struct stage *stage)
 static void begin_round(struct timer *timer)
 {
     struct reflect *reflect = CONTAINER_OF(timer, struct reflect, next_round);
-    struct call *call = reflect->stage.call;
-    if (!round_may_begin(&reflect->stage)) {
-        timer_set(call_clock(call), timer, call_now_ms(call) + ROUND_PATIENCE_MS);
+    if (!round_may_begin(&reflect->stage, timer))
         return;
-    }
     reflection_begin_round(&reflect->reflection, &reflect->stage);
     start(&reflect->stage);
 }
@@ -116,10 +113,9 @@ static void on_reviewed(struct chore *chore)
 static void on_end(struct stage *stage, const struct answer_end *end)
 {
     struct reflect *reflect = reflect_of(stage);
-    struct ledger *ledger = stage->call->ledger;
     if (!reflect->passing && end->kind == END_COMPLETE) {
         /* Not yet: the client may leave while it is checked. */
-        ledger->steps[ledger_last_attempt(ledger) - ledger->steps].delivered = false;
+        latest_attempt(stage->call)->delivered = false;
         chore_run(&reflect->chore, REFLECTION_CHORE_SIZE);
         return;
     }

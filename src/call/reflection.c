@@ -28,13 +28,6 @@ void reflection_review(struct reflection *reflection, const struct call *call, s
     held_free(&question);
 }
 
-static void note_repair(struct call *call, size_t target, const char *words)
-{
-    struct step step = step_at(call, target, STEP_REPAIR);
-    bytes_store(step.detail, sizeof step.detail, bytes_of(words));
-    ledger_add(call->ledger, &step);
-}
-
 static enum reflection_result give_another_chance(struct reflection *reflection, struct call *call,
                                                   bool can_be_shown)
 {
@@ -45,7 +38,7 @@ static enum reflection_result give_another_chance(struct reflection *reflection,
     };
     reflection->chance = decide_second_chance(&reflection->chances, call->route, &rejection);
     if (reflection->chance == CHANCE_REFLECT)
-        note_repair(call, reflection->target, "asked again, with feedback");
+        round_note(call, reflection->target, "asked again, with feedback");
     bool again = reflection->chance == CHANCE_REFLECT || reflection->chance == CHANCE_NEXT_TARGET;
     return again ? REFLECTION_AGAIN : REFLECTION_FAILED;
 }
@@ -54,7 +47,7 @@ enum reflection_result reflection_decide(struct reflection *reflection, struct c
 {
     const struct review *review = &reflection->review;
     struct ledger *ledger = call->ledger;
-    struct step *attempt = &ledger->steps[ledger_last_attempt(ledger) - ledger->steps];
+    struct step *attempt = latest_attempt(call);
     attempt->delivered = review->quality != QUALITY_FAULTY;
     if (review->quality == QUALITY_FAULTY) {
         reflection->rejected++;
@@ -68,7 +61,7 @@ enum reflection_result reflection_decide(struct reflection *reflection, struct c
         ledger->degraded |= DEGRADED_REPAIRED;
     if (review->quality == QUALITY_GOOD)
         return REFLECTION_PASS;
-    note_repair(call, attempt->target, review->words);
+    round_note(call, attempt->target, "%s", review->words);
     return REFLECTION_MENDED;
 }
 

@@ -1,6 +1,12 @@
 #include "call/round.h"
 
 #include "base/alloc.h"
+#include "call/leg.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+enum { PATIENCE_MS = 2 };
 
 void round_prepare(struct round_body *next, struct held *body)
 {
@@ -11,9 +17,12 @@ void round_prepare(struct round_body *next, struct held *body)
     next->refers_to_state = request_find_state(held_bytes(&taken), next->state_id);
 }
 
-bool round_may_begin(const struct stage *stage)
+bool round_may_begin(const struct stage *stage, struct timer *timer)
 {
-    return stage->call->jobs == 0;
+    const struct call *call = stage->call;
+    if (call->jobs > 0)
+        timer_set(call_clock(call), timer, call_now_ms(call) + PATIENCE_MS);
+    return call->jobs == 0;
 }
 
 static void swap_body(struct call *call, struct round_body *next)
@@ -37,4 +46,14 @@ void round_begin(struct stage *stage, struct round_body *next)
     stage->call->ledger->round_start = stage->call->ledger->step_count;
     if (next)
         swap_body(stage->call, next);
+}
+
+void round_note(const struct call *call, size_t target, const char *format, ...)
+{
+    struct step step = step_at(call, target, STEP_REPAIR);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(step.detail, sizeof step.detail, format, arguments);
+    va_end(arguments);
+    ledger_add(call->ledger, &step);
 }

@@ -1,5 +1,6 @@
 #include "call/subcall.h"
 
+#include "api/total_usage.h"
 #include "base/alloc.h"
 #include "call/credentials.h"
 #include "call/intake.h"
@@ -37,11 +38,7 @@ static void sum_up(const struct ledger *ledger, struct step *sum)
          step++) {
         if (step->kind != STEP_WAIT)
             memcpy(sum->detail, step->detail, sizeof sum->detail);
-        sum->usage.input += step->usage.input;
-        sum->usage.cached_input += step->usage.cached_input;
-        sum->usage.cache_write += step->usage.cache_write;
-        sum->usage.output += step->usage.output;
-        sum->usage.estimated |= step->usage.estimated;
+        usage_add(&sum->usage, &step->usage);
         sum->priced |= step->priced;
         sum->cost += step->cost;
     }

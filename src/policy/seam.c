@@ -15,11 +15,6 @@ enum {
     ANCHOR_MAX = 64,
 };
 
-static bool is_blank(char letter)
-{
-    return letter == ' ' || letter == '\t' || letter == '\n' || letter == '\r';
-}
-
 static bool is_letter(char letter)
 {
     return (unsigned char)letter >= 0x80 || isalpha((unsigned char)letter);
@@ -127,7 +122,7 @@ static bool is_repeated(const struct seam *seam, struct bytes overlap)
     size_t digits = 0;
     for (size_t i = 0; i < overlap.len; i++) {
         letters += is_letter(overlap.data[i]) && starts_character(overlap.data[i]);
-        blanks += is_blank(overlap.data[i]);
+        blanks += byte_is_blank(overlap.data[i]);
         digits += isdigit((unsigned char)overlap.data[i]) != 0;
     }
     bool asked = seam->kind == SEAM_ASKED;
@@ -212,7 +207,7 @@ enum seam_step seam_add(struct seam *seam, struct bytes text, bool last)
 {
     if (!held_append(&seam->pending, text))
         return SEAM_NO_MEMORY;
-    while (seam->lead < seam->pending.len && is_blank(seam->pending.data[seam->lead]))
+    while (seam->lead < seam->pending.len && byte_is_blank(seam->pending.data[seam->lead]))
         seam->lead++;
     if (seam->state == SEAM_MATCHING) {
         enum seam_step step = match(seam, last);
@@ -234,7 +229,8 @@ struct bytes seam_anchor(struct bytes said, struct memory_budget *budget)
     struct seam seam = seam_start(SEAM_ASKED, said, budget);
     struct bytes words = seam.words;
     size_t start = words.len - last_of(words, LANDMARK_SIZE).len;
-    while (start > 0 && (is_blank(words.data[start]) || !is_blank(words.data[start - 1])) &&
+    while (start > 0 &&
+           (byte_is_blank(words.data[start]) || !byte_is_blank(words.data[start - 1])) &&
            (words.len - start < ANCHOR_MAX || !starts_character(words.data[start])))
         start--;
     struct bytes anchor = bytes_trim(bytes_skip(words, start));

@@ -49,17 +49,12 @@ static void add_edit(struct mending *mending, enum edit_kind kind, struct bytes 
     mending->count++;
 }
 
-static bool is_blank(char letter)
-{
-    return letter == ' ' || letter == '\n' || letter == '\r' || letter == '\t';
-}
-
 /* Inside a container there always is one. */
 static const char *mark_before(const char *at)
 {
     do
         at--;
-    while (is_blank(*at));
+    while (byte_is_blank(*at));
     return at;
 }
 
@@ -136,13 +131,13 @@ static const char *apply(const struct edit *edit, struct buffer *out)
             buffer_append_char(out, ',');
         return after;
     }
-    while (is_blank(out->data[out->len - 1]))
+    while (byte_is_blank(out->data[out->len - 1]))
         out->len--;
     if (edit->kind == EDIT_ADD) {
         emit_raw(out, NULL, edit->json);
         return after;
     }
-    while (is_blank(*after))
+    while (byte_is_blank(*after))
         after++;
     if (*after == ',')
         return after + 1;
