@@ -3,6 +3,7 @@
 #include "base/alloc.h"
 #include "call/credentials.h"
 #include "call/identity.h"
+#include "policy/trace_context.h"
 #include "state/keyring.h"
 
 #include <stdio.h>
@@ -26,6 +27,7 @@ struct step step_at(const struct call *call, size_t target_index, enum step_kind
         .shares_first = shares_first_place(call->route, target_index),
         .started_ms = now_ms,
         .ended_ms = now_ms,
+        .span_id = trace_new_span(call->ledger, &call->desk->random),
         .verdict.hint_ms = NO_HINT,
         .first_token_ms = -1,
         .retry_delay_ms = -1,

@@ -4,6 +4,7 @@
 #include "call/address.h"
 #include "call/credentials.h"
 #include "call/identity.h"
+#include "policy/trace_context.h"
 
 static bool is_configured(const struct upstream *upstream, struct bytes name)
 {
@@ -61,7 +62,8 @@ static bool client_header_goes(const struct call *call, const struct leg *leg, s
     const struct upstream *upstream = leg->target->upstream;
     if (bytes_is_caseless(name, "host") || bytes_is_caseless(name, "content-length") ||
         bytes_is_caseless(name, "expect") || bytes_starts_with_caseless(name, "breakwater-") ||
-        header_is_hop_by_hop(&call_request(call)->headers, name) || is_configured(upstream, name))
+        header_is_hop_by_hop(&call_request(call)->headers, name) || is_configured(upstream, name) ||
+        trace_replaces_header(call->ledger, name))
         return false;
     if (config_is_credential_header(call->config, name))
         return credentials_forwarded(call, leg->target);
@@ -163,6 +165,10 @@ struct transfer *outgoing_send(const struct call *call, const struct leg *leg,
     address_write(call, leg, &url);
     collect_headers(call, leg, &headers, &key_value);
     add_tool_headers(call, leg, &headers, &tool_name);
+    char traceparent[TRACEPARENT_LEN];
+    if (leg->step.span_id && !is_configured(upstream, BYTES("traceparent")))
+        headers_add(&headers, BYTES("traceparent"),
+                    traceparent_write(call->ledger, leg->step.span_id, traceparent));
 
     struct transfer_request request = {
         .upstream = upstream,
