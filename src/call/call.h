@@ -60,6 +60,7 @@ struct round {
 struct drill_order {
     unsigned failing;      /* a bit for each target that is to fail, with nothing sent */
     struct ledger *ledger; /* a copy, once the call has ended; the giver frees it */
+    void (*on_freed)(struct drill_order *order); /* the call no longer needs its route */
 };
 
 struct call {
