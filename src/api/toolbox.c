@@ -7,6 +7,9 @@
 /* No provider takes as many. Past it, a name that is not found proves nothing. */
 enum { MOST_TOOLS = 16 * 1024 };
 
+/* Nor one so long, which each of many comparisons would have to decode. */
+enum { LONGEST_NAME = 1024 };
+
 const struct schema *lazy_schema_get(struct lazy_schema *schema)
 {
     if (!schema->tried && scan_kind(schema->json) == SCAN_OBJECT) {
@@ -76,7 +79,7 @@ static struct offered_tool read_tool(enum dialect dialect, struct bytes entry)
 
 static void add_tool(struct toolbox *toolbox, struct buffer *list, struct offered_tool tool)
 {
-    if (list->len / sizeof tool == MOST_TOOLS)
+    if (list->len / sizeof tool == MOST_TOOLS || tool.name.len + tool.space.len > LONGEST_NAME)
         toolbox->open = true;
     else
         buffer_append(list, (struct bytes){(const char *)&tool, sizeof tool});

@@ -6,15 +6,16 @@
 
 /* The recover stage owns it, and changes it only between rounds. */
 struct prefill {
+    const struct route *route;
     struct bytes base; /* the request before the cut */
     struct bytes text;
+    struct bytes cut_call; /* optional: the name, as JSON, of a tool whose call was cut */
     size_t go_on_length; /* of the round's body: another means that it has been compressed since */
     unsigned given;      /* a bit for each target whose latest leg had the prefill */
 };
 
 /* Fills an empty *out with the request to go on; false when memory is refused. On any thread. */
-bool prefill_write_go_on(enum dialect dialect, struct bytes base, struct bytes text,
-                         struct held *out);
+bool prefill_write_go_on(const struct prefill *prefill, enum dialect dialect, struct held *out);
 
 enum prefill_form { PREFILL_NONE, PREFILL_PLAIN, PREFILL_MARKED };
 

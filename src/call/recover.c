@@ -114,6 +114,8 @@ static void on_head(struct stage *stage, const struct answer_head *head)
     }
     if (recover->cuts.prefill.given & 1U << head->leg->step.target)
         stitcher_expect_prefilled(recover->stitcher);
+    if (head->leg->target->policy.stream.buffer)
+        stitcher_hold_all(recover->stitcher);
     if (recover->paused)
         stage_set_paused(stage->child, true);
 }
@@ -223,6 +225,11 @@ static void conclude(struct recover *recover, bool mended)
 
 static void begin_reflection(struct recover *recover)
 {
+    /* The next target must get the client's request, and not one for the rest of an answer. */
+    if (recover->cuts.has_base && recover->reflection.original.body.len == 0) {
+        recover->reflection.original = recover->cuts.base;
+        recover->cuts.base = (struct round_body){0};
+    }
     cuts_clear(recover);
     if (!stitcher_next_round(recover->stitcher, true)) {
         abandon(recover, FAULT_NO_MEMORY, NO_ROOM);
@@ -267,11 +274,13 @@ static void on_reviewed(struct chore *chore)
         reflect_or_fail(recover, result);
 }
 
-static void on_complete(struct recover *recover)
+static void on_complete(struct recover *recover, const struct answer_end *end)
 {
     /* Not yet: the client may leave while it is checked. */
     latest_attempt(recover->stage.call)->delivered = false;
-    if (!recover->reflects || !stitcher_can_conclude(recover->stitcher)) {
+    if (resume_if_short(recover, end))
+        return;
+    if (!recover->reflects || !stitcher_has_answer(recover->stitcher)) {
         conclude(recover, false);
         return;
     }
@@ -285,7 +294,7 @@ static void on_end(struct stage *stage, const struct answer_end *end)
     if (recover->passing) {
         stage_emit_end(stage, end);
     } else if (end->kind == END_COMPLETE) {
-        on_complete(recover);
+        on_complete(recover, end);
     } else if (recover->has_head && end->leg) {
         resume_after_cut(recover, end);
     } else if (recover->cuts.first) {

@@ -65,5 +65,8 @@ void recover_fail(struct recover *recover, const struct answer_end *end);
 void resume_after_cut(struct recover *recover, const struct answer_end *end);
 void resume_after_refusal(struct recover *recover);
 
+/* The round is complete. True, having done the same, if it left a cut answer as short as it was. */
+bool resume_if_short(struct recover *recover, const struct answer_end *end);
+
 /* Forgets them, but for their count. */
 void cuts_clear(struct recover *recover);

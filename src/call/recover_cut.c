@@ -3,6 +3,7 @@
 #include "api/total_usage.h"
 #include "base/alloc.h"
 #include "call/recover.h"
+#include "policy/classify.h"
 
 void cuts_clear(struct recover *recover)
 {
@@ -49,6 +50,16 @@ static struct bytes base_of(const struct recover *recover)
     return held_bytes(cuts->has_base ? &cuts->base.body : &recover->stage.call->body);
 }
 
+static struct prefill prefill_of(const struct recover *recover)
+{
+    const struct call *call = recover->stage.call;
+    return (struct prefill){.route = call->route,
+                            .base = base_of(recover),
+                            .text = stitcher_said(recover->stitcher),
+                            .cut_call = stitcher_cut_call(recover->stitcher),
+                            .go_on_length = call->body.len};
+}
+
 /* With no prose to go on from, the request is sent again as it was. */
 static void write_request(struct chore *chore)
 {
@@ -57,9 +68,9 @@ static void write_request(struct chore *chore)
     struct cuts *cuts = &recover->cuts;
     struct held body = {.budget = &call->desk->commons->budget};
     recover->chore_failed = !stitcher_next_round(recover->stitcher, false);
-    struct bytes said = stitcher_said(recover->stitcher);
-    cuts->written = !recover->chore_failed && bytes_trim(said).len > 0;
-    if (cuts->written && prefill_write_go_on(call->facts.dialect, base_of(recover), said, &body))
+    struct prefill prefill = prefill_of(recover);
+    cuts->written = !recover->chore_failed && bytes_trim(prefill.text).len > 0;
+    if (cuts->written && prefill_write_go_on(&prefill, call->facts.dialect, &body))
         round_prepare(&cuts->next, &body);
     else
         recover->chore_failed |= cuts->written;
@@ -77,9 +88,7 @@ static void begin_round(struct recover *recover)
         cuts->has_base = true;
     }
     held_free(&cuts->next.body);
-    cuts->prefill = (struct prefill){.base = base_of(recover),
-                                     .text = stitcher_said(recover->stitcher),
-                                     .go_on_length = call->body.len};
+    cuts->prefill = prefill_of(recover);
     call->round.prefill = cuts->written && !cuts->prefill_refused ? &cuts->prefill : NULL;
     call->round.preferred = cuts->target + 1;
     cuts->written = false;
@@ -159,6 +168,22 @@ void resume_after_cut(struct recover *recover, const struct answer_end *end)
     usage_add(&recover->cut_usage, &leg->step.usage);
     call->ledger->degraded |= wanted ? DEGRADED_RESUMED : 0;
     recover_wait(recover, prepare_round);
+}
+
+bool resume_if_short(struct recover *recover, const struct answer_end *end)
+{
+    const char *shortfall = recover->cuts.first ? stitcher_shortfall(recover->stitcher) : NULL;
+    if (!shortfall)
+        return false;
+    struct step *attempt = latest_attempt(recover->stage.call);
+    int status = attempt->verdict.status;
+    attempt->verdict = classify_fault(FAULT_NOT_AN_ANSWER, true);
+    attempt->verdict.status = status;
+    bytes_store(attempt->detail, sizeof attempt->detail, bytes_of(shortfall));
+    /* Only a turn can say what is missing, or have the model confirm that nothing is. */
+    recover->cuts.prefill_refused = true;
+    resume_after_cut(recover, end);
+    return true;
 }
 
 void resume_after_refusal(struct recover *recover)

@@ -12,9 +12,10 @@ enum seam_step { SEAM_WAITS, SEAM_FOUND, SEAM_NO_MEMORY };
 
 struct seam {
     enum seam_kind kind;
-    enum { SEAM_MATCHING, SEAM_SEEKING, SEAM_IN_BLANKS, SEAM_DECIDED } state;
+    enum { SEAM_MATCHING, SEAM_SEEKING, SEAM_PAST_MARK, SEAM_IN_BLANKS, SEAM_DECIDED } state;
     struct bytes words;  /* what was said, without the blanks around it */
     struct bytes blanks; /* those after it, that the continuation has not yet repeated */
+    size_t anchor;       /* optional: the length of the seam_anchor that was asked for */
     struct held pending; /* the continuation so far */
     size_t lead;         /* the blanks that it begins with */
     struct held borders; /* for Knuth-Morris-Pratt: a uint32_t for each byte that has matched */
@@ -42,3 +43,6 @@ void seam_free(struct seam *seam);
 /* The last words of said, for the model to begin with: they are trimmed for certain, and the blank
  * after them is the model's own. Empty where the text repeats itself, and they would be kept. */
 struct bytes seam_anchor(struct bytes said, struct memory_budget *budget);
+
+/* Whether said ends as a finished text may: in a stop, a closing mark or a line break. */
+bool seam_looks_finished(struct bytes said);

@@ -34,13 +34,9 @@ void stitcher_free(struct stitcher *stitcher)
     free((void *)stitcher->shown.items);
     held_free(&stitcher->opening);
     held_free(&stitcher->said);
+    held_free(&stitcher->cut_call);
     seam_free(&stitcher->seam);
     free(stitcher);
-}
-
-static struct piece *last_shown(const struct stitcher *stitcher)
-{
-    return stitcher->shown.count > 0 ? stitcher->shown.items[stitcher->shown.count - 1] : NULL;
 }
 
 static void show(struct stitcher *stitcher, struct piece *piece)
@@ -89,16 +85,6 @@ static void pass_verbatim(struct stitcher *stitcher, struct bytes event)
         piece->passed.notes = piece->notes.len;
         draft->settled += i == draft->settled && piece->now.closed;
     }
-}
-
-/* Forgets what a shown piece gained in events that the client has not had. */
-static void rewind_piece(struct piece *piece)
-{
-    piece->text.len = piece->passed.text;
-    piece->parts.len = piece->passed.parts;
-    piece->notes.len = piece->passed.notes;
-    if (!piece->passed.closed)
-        held_free(&piece->whole);
 }
 
 static void close_shown(struct stitcher *stitcher)
@@ -156,30 +142,37 @@ static bool needs_paragraph(const struct stitcher *stitcher)
            seam->blanks.len == 0 && seam->pending.len > 0;
 }
 
+/* The client has the first half of its first character, if that is written as a pair. */
+static void write_after_half(struct bytes text, struct buffer *span)
+{
+    enum { PAIR_BYTES = 4 };
+    const unsigned char *first = (const unsigned char *)text.data;
+    bool is_pair = text.len >= PAIR_BYTES && first[0] >= 0xF0;
+    if (is_pair)
+        buffer_printf(span, "\\u%04x", 0xDC00U | (first[2] & 0x0FU) << 6 | (first[3] & 0x3FU));
+    emit_escaped(span, bytes_skip(text, is_pair ? PAIR_BYTES : 0));
+}
+
 static void feed_seam(struct stitcher *stitcher, size_t position, struct bytes span, bool last)
 {
-    struct buffer json = {0};
     struct buffer text = {0};
-    emit_span(&json, NULL, span);
-    scan_string_decode(buffer_bytes(&json), &text);
+    span_decode(span, &text);
     enum seam_step step = seam_add(&stitcher->seam, buffer_bytes(&text), last);
     stitcher->failed |= step == SEAM_NO_MEMORY;
-    if (step == SEAM_FOUND) {
-        json.len = 0;
-        buffer_append_text(&json, needs_paragraph(stitcher) ? "\\n\\n" : "");
-        emit_escaped(&json, seam_rest(&stitcher->seam));
-        speak(stitcher, position, buffer_bytes(&json));
+    struct bytes rest = seam_rest(&stitcher->seam);
+    if (step == SEAM_FOUND && (rest.len > 0 || last || !stitcher->said_half)) {
+        text.len = 0;
+        buffer_append_text(&text, needs_paragraph(stitcher) ? "\\n\\n" : "");
+        if (stitcher->said_half)
+            write_after_half(rest, &text);
+        else
+            emit_escaped(&text, rest);
+        speak(stitcher, position, buffer_bytes(&text));
         stitcher->trimmed += stitcher->seam.trimmed;
         stitcher->at_seam = false;
         seam_free(&stitcher->seam);
     }
-    buffer_free(&json);
     buffer_free(&text);
-}
-
-static bool is_prose(const struct stitcher *stitcher, const struct piece *piece)
-{
-    return piece->kind == PIECE_TEXT && !stitcher->order.structured;
 }
 
 static bool is_followed_by(const struct draft *draft, size_t position, enum piece_kind kind)
@@ -192,7 +185,9 @@ static void pass_prose(struct stitcher *stitcher, size_t position, bool last)
 {
     struct piece *piece = stitcher->draft.pieces.items[position];
     struct bytes fresh = bytes_skip(held_bytes(&piece->text), piece->passed.text);
-    piece->passed.text = piece->text.len;
+    if (stitcher->at_seam && !last)
+        fresh = span_without_half(fresh);
+    piece->passed.text += fresh.len;
     if (stitcher->at_seam)
         feed_seam(stitcher, position, fresh, last);
     else
@@ -255,6 +250,11 @@ bool stitcher_add(struct stitcher *stitcher, struct bytes events, struct buffer 
     return !stitcher->failed;
 }
 
+void stitcher_hold_all(struct stitcher *stitcher)
+{
+    stitcher->draft.holding |= !stitcher->begun;
+}
+
 bool stitcher_has_begun(const struct stitcher *stitcher)
 {
     return stitcher->begun;
@@ -289,9 +289,14 @@ void stitcher_release(struct stitcher *stitcher, struct held *out)
     stitcher->next_sequence = stitcher->draft.next_sequence;
 }
 
+bool stitcher_has_answer(const struct stitcher *stitcher)
+{
+    return !stitcher->draft.stray;
+}
+
 bool stitcher_can_conclude(const struct stitcher *stitcher)
 {
-    return !stitcher->draft.alien;
+    return !stitcher->draft.stray && !stitcher->draft.alien_held;
 }
 
 /* The opening round's own prose, of which the client may lack the end. */
@@ -318,7 +323,7 @@ bool stitcher_conclude(struct stitcher *stitcher, const struct stitched_ending *
         struct piece *piece = draft->pieces.items[i];
         if (is_prose(stitcher, piece) && piece->shown) {
             finish_shown_prose(stitcher, piece);
-        } else if (is_prose(stitcher, piece)) {
+        } else if (is_prose(stitcher, piece) && stitcher->spliced) {
             pass_prose(stitcher, i, !is_followed_by(draft, i, PIECE_TEXT));
         } else if (!piece->shown && piece->kind != PIECE_REASONING) {
             make_way(stitcher, i);
@@ -329,61 +334,6 @@ bool stitcher_conclude(struct stitcher *stitcher, const struct stitched_ending *
     if (!stitcher->failed)
         stitcher->rules->end(stitcher, ending);
     return !stitcher->failed;
-}
-
-const char *stitcher_obstacle(const struct stitcher *stitcher)
-{
-    const struct piece *last = last_shown(stitcher);
-    if (stitcher->draft.alien && stitcher->begun && !stitcher->spliced)
-        return "it had events that no other stream can be joined to";
-    for (size_t i = 0; i < stitcher->shown.count; i++) {
-        const struct piece *piece = stitcher->shown.items[i];
-        if (piece->kind == PIECE_OTHER && (piece == last || !piece->passed.closed))
-            return "it was cut in a hosted tool, a refusal or audio, which cannot be resumed";
-    }
-    return NULL;
-}
-
-static void gather_said(struct stitcher *stitcher)
-{
-    struct buffer json = {0};
-    struct buffer text = {0};
-    buffer_append_char(&json, '"');
-    for (size_t i = 0; i < stitcher->shown.count; i++)
-        if (is_prose(stitcher, stitcher->shown.items[i]))
-            buffer_append(&json, held_bytes(&stitcher->shown.items[i]->text));
-    buffer_append_char(&json, '"');
-    scan_string_decode(buffer_bytes(&json), &text);
-    stitch_store(stitcher, &stitcher->said, buffer_bytes(&text));
-    buffer_free(&json);
-    buffer_free(&text);
-}
-
-bool stitcher_next_round(struct stitcher *stitcher, bool anew)
-{
-    for (size_t i = 0; !stitcher->spliced && i < stitcher->shown.count; i++)
-        rewind_piece(stitcher->shown.items[i]);
-    draft_free(stitcher);
-    stitcher->spliced = stitcher->begun;
-    stitcher->speaking = NULL;
-    for (size_t i = 0; i < stitcher->shown.count; i++) {
-        struct piece *piece = stitcher->shown.items[i];
-        if (is_prose(stitcher, piece) && !piece->passed.closed)
-            stitcher->speaking = piece;
-    }
-    gather_said(stitcher);
-    if (anew)
-        stitcher->said_since = stitcher->said.len;
-    stitcher->anew = stitcher->said_since == stitcher->said.len;
-    seam_free(&stitcher->seam);
-    stitcher->seam = seam_start(SEAM_ASKED, held_bytes(&stitcher->said), stitcher->order.budget);
-    stitcher->at_seam = stitcher->said.len > 0;
-    return !stitcher->failed;
-}
-
-struct bytes stitcher_said(const struct stitcher *stitcher)
-{
-    return bytes_skip(held_bytes(&stitcher->said), stitcher->said_since);
 }
 
 void stitcher_expect_prefilled(struct stitcher *stitcher)

@@ -27,6 +27,9 @@ void stitcher_free(struct stitcher *stitcher);
  * and below; the stitcher is then of no more use. */
 bool stitcher_add(struct stitcher *stitcher, struct bytes events, struct buffer *out);
 
+/* Before a round's first event: its prose is held too, unless the client's stream has begun. */
+void stitcher_hold_all(struct stitcher *stitcher);
+
 /* Whether anything has been given out. */
 bool stitcher_has_begun(const struct stitcher *stitcher);
 
@@ -35,6 +38,9 @@ size_t stitcher_size(const struct stitcher *stitcher);
 
 /* The sequence_number that the next event to a Responses client would have. */
 int64_t stitcher_next_sequence(const struct stitcher *stitcher);
+
+/* Whether every event of the round had a place in its answer. */
+bool stitcher_has_answer(const struct stitcher *stitcher);
 
 /* The round is complete: appends its own answer, as a request for no stream would have got it. */
 bool stitcher_write_answer(struct stitcher *stitcher, struct buffer *out);
@@ -58,11 +64,17 @@ bool stitcher_conclude(struct stitcher *stitcher, const struct stitched_ending *
 /* The round was cut. NULL, or static words on why no other can take up what the client has. */
 const char *stitcher_obstacle(const struct stitcher *stitcher);
 
+/* The round is complete. NULL, or static words on why it has not made a cut answer whole. */
+const char *stitcher_shortfall(struct stitcher *stitcher);
+
 /* Drops what was held, and awaits another round. anew: that one will answer from the start. */
 bool stitcher_next_round(struct stitcher *stitcher, bool anew);
 
 /* The prose that the client had when this round began, as UTF-8, since the last start anew. */
 struct bytes stitcher_said(const struct stitcher *stitcher);
+
+/* The name, as JSON, of the tool whose call was cut; may be empty. */
+struct bytes stitcher_cut_call(const struct stitcher *stitcher);
 
 /* Before the round's first event, if its request had that prose as a prefill. */
 void stitcher_expect_prefilled(struct stitcher *stitcher);

@@ -72,7 +72,10 @@ static enum passage read_delta(struct stitcher *stitcher, struct piece *piece, s
         stitch_append(stitcher, which == SIGNATURE ? &piece->name : &piece->text,
                       scan_string_raw(field[which]));
     bool has_content = which == COUNT || (which != SIGNATURE && !scan_is_empty(field[which]));
-    return stitch_passage(stitcher, piece, has_content);
+    enum passage passage = stitch_passage(stitcher, piece, has_content);
+    stitcher->draft.alien_held |=
+        which == COUNT && (passage == PASS_HELD || stitcher->draft.holding || stitcher->spliced);
+    return passage;
 }
 
 static enum passage read_event(struct stitcher *stitcher, const struct frame *frame)

@@ -44,18 +44,23 @@ static void finish_item(struct stitcher *stitcher, struct piece *piece, struct b
     }
 }
 
-/* Its output may be all that there is, or may be empty though items have come. */
+/* Its output may be all that there is, may alone have the calls, or may be empty though items have
+ * come. */
 static void read_ending(struct stitcher *stitcher, struct bytes event, struct bytes response)
 {
     const struct pieces *pieces = &stitcher->draft.pieces;
     stitch_store(stitcher, &stitcher->draft.ending, event);
-    bool streamed_none = pieces->count == 0;
+    size_t streamed = pieces->count;
+    bool streamed_calls = false;
+    for (size_t i = 0; i < streamed; i++)
+        streamed_calls |= pieces->items[i]->kind == PIECE_CALL;
     struct scan_cursor walk = scan_array(scan_member(response, "output"));
     struct bytes item;
     for (size_t i = 0; scan_next_item(&walk, &item); i++) {
-        struct piece *piece = streamed_none       ? add_item(stitcher, (int64_t)i, item)
-                              : i < pieces->count ? pieces->items[i]
-                                                  : NULL;
+        bool is_new = streamed == 0 || (!streamed_calls && is_given(scan_member(item, "call_id")));
+        struct piece *piece = is_new         ? add_item(stitcher, (int64_t)i, item)
+                              : i < streamed ? pieces->items[i]
+                                             : NULL;
         if (piece && !piece->now.closed &&
             bytes_equal(scan_member(item, "id"), held_bytes(&piece->id)))
             finish_item(stitcher, piece, item);

@@ -68,6 +68,8 @@ struct draft {
     int64_t next_sequence;
     bool holding;
     bool alien;          /* it has something that we could not write anew */
+    bool alien_held;     /* and the client has not had that */
+    bool stray;          /* or it belongs to no piece */
     struct held waiting; /* events, in the round that opens the client's stream */
 };
 
@@ -89,6 +91,9 @@ struct stitcher {
 
     struct held said; /* UTF-8 */
     size_t said_since;
+    bool said_half;       /* the client also has half of a surrogate pair */
+    bool owes_call;       /* one had begun when a round was cut */
+    struct held cut_call; /* its name, as JSON */
     struct seam seam;
     bool at_seam;
     bool anew;
@@ -150,7 +155,23 @@ enum passage stitch_stray(struct stitcher *stitcher);
  * accept it back. */
 void stitch_write_void_seal(struct buffer *out, const char *key);
 
-/* For stitch.c. */
+/* For stitch.c and stitch_rounds.c. */
+static inline bool is_prose(const struct stitcher *stitcher, const struct piece *piece)
+{
+    return piece->kind == PIECE_TEXT && !stitcher->order.structured;
+}
+
+static inline struct piece *last_shown(const struct stitcher *stitcher)
+{
+    return stitcher->shown.count > 0 ? stitcher->shown.items[stitcher->shown.count - 1] : NULL;
+}
+
+/* Appends it as UTF-8. */
+void span_decode(struct bytes span, struct buffer *out);
+
+/* Without the first half of a surrogate pair, if it ends in one. */
+struct bytes span_without_half(struct bytes span);
+
 void pieces_add(struct pieces *pieces, struct piece *piece);
 struct piece *piece_new(struct stitcher *stitcher, enum piece_kind kind, struct bytes opening);
 void piece_free(struct piece *piece);

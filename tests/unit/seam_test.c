@@ -10,6 +10,7 @@ static char *join(enum seam_kind kind, struct bytes said, struct bytes next, str
                   int64_t most)
 {
     struct seam seam = seam_start(kind, said, &budget);
+    seam.anchor = seam_anchor(said, &budget).len;
     enum seam_step step = SEAM_WAITS;
     while (step == SEAM_WAITS) {
         size_t count = (size_t)random_between(random, 1, most);
@@ -61,6 +62,8 @@ TEST(repeated_words_are_trimmed)
     assert_asked("\n\nOne two.\n", "\n\nOne two.\n\nThree", "\n\nOne two.\n\nThree");
     assert_asked("\n\n", "\n\nOne", "\n\nOne");
     assert_asked("今天天气很好，我们", "很好，我们去公园", "今天天气很好，我们去公园");
+    assert_asked("| a | 1 |\n|", "| b | 2 |", "| a | 1 |\n| b | 2 |");
+    assert_asked("| a | 1 |\n| b ", "| b | 2 |", "| a | 1 |\n| b | 2 |");
     assert_asked("All of it.", "All of it.", "All of it.");
     assert_prefilled("Mistral says it", "Mistral says it again", "Mistral says it again");
     assert_prefilled("No blank at the end ", " is sent", "No blank at the end is sent");
@@ -86,6 +89,19 @@ TEST(text_that_rightly_repeats_is_kept)
         {"The same long beginning of a row: one\nThe same long beginning of a row: two\n",
          "The same long beginning of a row: three\n"},
         {"他说：谢", "谢你"},
+        {"| Plan | yes", " | yes | no |"},
+        {"| Plan | Supported |", " Supported |"},
+        {"| Plan | Rate |\n| ---", " | --- |"},
+        {"Values: [1, null,", " null, 2]"},
+        {"Values: [1, 0.125000", ", 0.125000]"},
+        {"<p><span><span>x</span>", "</span></p>"},
+        {"<div>\n  <div>x\n  </div>\n", "</div>"},
+        {"    puts x\n  end\n", "end\n"},
+        {"x = 1\nprint()\n", "print()\n"},
+        {"Verse\nI will do my homework.\nI will do", " my homework.\nI will do my homework."},
+        {"It opens on", " one side"},
+        {"We know the ", "theory"},
+        {"struct answer_head", " head;"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct buffer all = {0};
@@ -95,6 +111,8 @@ TEST(text_that_rightly_repeats_is_kept)
         buffer_free(&all);
     }
     assert_asked("A line\n", "\nA paragraph", "A line\n\nA paragraph");
+    assert_prefilled("if (a && call->leg", " && call->leg->x)",
+                     "if (a && call->leg && call->leg->x)");
     assert_prefilled("It rained and rained", " rained on", "It rained and rained rained on");
 }
 
@@ -106,6 +124,30 @@ TEST(a_restart_in_other_words_is_trimmed_as_far_as_is_safe)
                  OPENING "It is big, and has two million people in it.");
     assert_asked(OPENING "It is big. ", OPENING "It has two million people.",
                  OPENING "It is big. It has two million people.");
+    assert_asked(OPENING "It is big, and", OPENING "It is", OPENING "It is big, and");
+}
+
+TEST(the_anchor_is_found_behind_a_fence_or_an_ellipsis)
+{
+#define CODE "Here:\n```python\ndef area(r):\n    "
+#define ANCHOR "return math.pi * radius *"
+    assert_bytes(seam_anchor(BYTES(CODE ANCHOR), &budget), ANCHOR);
+    assert_asked(CODE ANCHOR, "```python\n    " ANCHOR " r\n```", CODE ANCHOR " r\n```");
+    assert_asked(CODE ANCHOR, "..." ANCHOR " r", CODE ANCHOR " r");
+    assert_asked(CODE ANCHOR, "… " ANCHOR " r", CODE ANCHOR " r");
+    assert_asked(CODE ANCHOR, "\n```\nDone.", CODE ANCHOR "\n```\nDone.");
+}
+
+TEST(a_model_that_does_as_it_is_asked_loses_no_line_that_repeats)
+{
+#define LINE "I will not talk in class, and I will do my homework.\n"
+    const char *whole = "Verse 1\n" LINE LINE LINE "Verse 2\n" LINE LINE "The end.";
+    struct bytes text = bytes_of(whole);
+    for (size_t cut = 10; cut < text.len; cut++) {
+        struct bytes anchor = seam_anchor(bytes_take(text, cut), &budget);
+        size_t from = anchor.len > 0 ? (size_t)(anchor.data - whole) : cut;
+        assert_joined(SEAM_ASKED, bytes_take(text, cut), bytes_skip(text, from), whole);
+    }
 }
 
 static void write_prose(struct random *random, size_t words, struct buffer *out)
@@ -198,6 +240,8 @@ TEST(a_megabyte_of_near_misses_is_passed_byte_by_byte)
 RUN_TESTS(cmocka_unit_test(repeated_words_are_trimmed),
           cmocka_unit_test(text_that_rightly_repeats_is_kept),
           cmocka_unit_test(a_restart_in_other_words_is_trimmed_as_far_as_is_safe),
+          cmocka_unit_test(the_anchor_is_found_behind_a_fence_or_an_ellipsis),
+          cmocka_unit_test(a_model_that_does_as_it_is_asked_loses_no_line_that_repeats),
           cmocka_unit_test(prose_cut_at_any_byte_arrives_once),
           cmocka_unit_test(the_result_does_not_depend_on_the_split),
           cmocka_unit_test(no_anchor_is_asked_for_where_it_could_not_be_told_from_new_text),
