@@ -137,6 +137,16 @@ async function events(rig, rounds) {
   return [{ name: 'CPU per relayed event', unit: 'µs', nginx, value, ratioAtMost: 1.6 }];
 }
 
+/** What a healthy stream pays on a route that would resume it. @type {Part} */
+async function resumable(rig, rounds) {
+  const job = rig.prepare(streamedCall(EVENT_COUNT), EVENT_PACE);
+  const proxies = [];
+  for (const action of ['error', 'resume'])
+    proxies.push(await rig.start('breakwater', undefined, { defaults: { retry: { attempts: 1 }, stream: { on_cut: action } } }));
+  const [plain, value] = await medians(rounds, proxies, (proxy) => cpuPerEvent(rig, proxy, job));
+  return [{ name: 'CPU per event with on_cut: resume', unit: 'µs', value, base: { value: plain, name: 'relayed' } }];
+}
+
 /** @type {Part} */
 async function long(rig, rounds) {
   const jobs = [2000, 200_000].map((count) => rig.prepare(streamedCall(count)));
@@ -216,6 +226,7 @@ export const PARTS = {
   calls,
   crowd,
   events,
+  resumable,
   long,
   'translated-requests': translatedRequests,
   'translated-events': translatedEvents,
