@@ -5,6 +5,7 @@
 #include "call/credentials.h"
 #include "call/intake.h"
 #include "call/leg.h"
+#include "call/tracing.h"
 
 struct errand {
     struct stage stage; /* of the client's call */
@@ -50,7 +51,8 @@ static void close_inner(struct errand *errand)
 {
     struct call *inner = &errand->inner;
     sum_up(inner->ledger, &errand->subcall->step);
-    errand->subcall->step.ended_ms = call_now_ms(inner);
+    errand->subcall->step.ended_ms = inner->ledger->ended_ms = call_now_ms(inner);
+    tracing_end(inner, true);
     ledger_free(inner->ledger);
     inner->ledger = NULL;
     if (inner->jobs == 0)
@@ -94,6 +96,9 @@ static void write_headers(struct errand *errand)
     headers_add(headers, BYTES("Content-Type"), BYTES("application/json"));
     headers_add(headers, BYTES("User-Agent"), BYTES("breakwater"));
     headers_add(headers, BYTES("anthropic-version"), BYTES("2023-06-01"));
+    for (size_t i = 0; i < given->count && call->ledger->trace.span_id; i++)
+        if (call->ledger->trace.parent_id && bytes_is_caseless(given->items[i].name, "tracestate"))
+            headers_add(headers, given->items[i].name, given->items[i].value);
     if (!credentials_forwarded(call, target))
         return;
     errand->route.implicit = true; /* which has the key follow a translation */
@@ -118,6 +123,7 @@ static struct ledger *open_ledger(const struct call *call, int64_t deadline_ms)
     memcpy(ledger->route, call->ledger->route, sizeof ledger->route);
     memcpy(ledger->tenant, call->ledger->tenant, sizeof ledger->tenant);
     ledger->tenant_listed = call->ledger->tenant_listed;
+    ledger->trace = call->ledger->trace;
     ledger->repeat = REPEAT_SAFE;
     ledger->started_ms = call_now_ms(call);
     ledger->started_wall_ms = clock_wall_ms(call_clock(call));
@@ -155,6 +161,7 @@ static void start(struct stage *stage)
     intake_read_for(&errand->inner, &errand->route);
     subcall->answer.budget = errand->inner.body.budget;
     subcall->step = step_at(&errand->inner, 0, STEP_REPAIR);
+    tracing_nest(call, &subcall->step, errand->inner.ledger);
     errand->top = (struct stage){.ops = &ops, .call = &errand->inner};
     call->jobs++;
     stage_start(&errand->top);
