@@ -92,6 +92,7 @@ struct destination destination_of(const struct call *call, const struct target *
         .key_id = credentials_key_id(call, target, key),
         .own_key = upstream_has_own_key(target->upstream),
         .lookup = lookup,
+        .runs_model = by_model && endpoint != ENDPOINT_OTHER && endpoint != ENDPOINT_STATE,
     };
 }
 
