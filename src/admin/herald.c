@@ -1,16 +1,16 @@
 #include "admin/herald.h"
 
+#include "admin/webhook.h"
 #include "base/alloc.h"
 #include "base/emit.h"
-#include "base/version.h"
 #include "observe/escalation.h"
+#include "policy/alerts.h"
 #include "policy/backoff.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
 enum {
-    POST_PATIENCE_MS = 10000,
     /* After any failure, so that a dead receiver costs the store at most two writes a second. */
     PAUSE_MS = 500,
     /* In a fleet, for what a replica that has gone left unposted. */
@@ -18,10 +18,8 @@ enum {
     GIVE_UP_AFTER_MS = 24 * 3600 * 1000,
 };
 
-static_assert((int)POST_PATIENCE_MS < (int)NOTICE_TURN_MS, "or a second replica would post it too");
-
-static const struct retry_policy REPOSTING = {
-    .base_delay_ms = 1000, .max_delay_ms = 300000, .multiplier = 2, .jitter = JITTER_EQUAL};
+static_assert((int)WEBHOOK_PATIENCE_MS < (int)NOTICE_TURN_MS,
+              "or a second replica would post it too");
 
 struct herald {
     const struct admin *admin;
@@ -35,10 +33,7 @@ struct herald {
     struct timer timer;
     struct escalation_search search;
     bool missed_news; /* while looking */
-    struct transfer *transfer;
-    const struct config *config; /* of the latest post, whose transfer borrows from it */
-    struct buffer body;
-    int status;
+    struct webhook webhook;
     struct notice_result result;
 };
 
@@ -61,57 +56,35 @@ static void rest(struct herald *herald, int64_t delay_ms)
     wake_in(herald, delay_ms);
 }
 
-static bool was_accepted(const struct herald *herald)
-{
-    return herald->status / 100 == 2;
-}
-
 static void on_noted(struct store_task *task)
 {
     struct herald *herald = CONTAINER_OF(task, struct herald, result.task);
     if (task->problem)
         wake_in(herald, PAUSE_MS);
     else
-        rest(herald, was_accepted(herald) ? 0 : PAUSE_MS);
+        rest(herald, herald->webhook.result.accepted ? 0 : PAUSE_MS);
 }
 
-/* fault is optional words on why there was no answer. */
-static void end_post(struct herald *herald, const char *fault)
+static void on_posted(struct webhook *webhook, const struct webhook_result *result)
 {
+    struct herald *herald = CONTAINER_OF(webhook, struct herald, webhook);
     const struct escalation_record *record = herald->search.found.items;
     int64_t now_ms = clock_wall_ms(herald->runtime->clock);
     int failures = (int)earlier(record->notices + 1, 32);
-    bool again =
-        !was_accepted(herald) && herald->search.now_ms - record->opened_ms < GIVE_UP_AFTER_MS;
+    bool again = !result->accepted && herald->search.now_ms - record->opened_ms < GIVE_UP_AFTER_MS;
     int64_t delay_ms = again ? backoff_ms(&REPOSTING, failures, 0, &herald->random) : -1;
-    if (!was_accepted(herald))
-        report_failed_notice(
-            herald->admin->observer,
-            &(struct failed_notice){record, herald->status, fault, delay_ms, now_ms});
+    if (!result->accepted)
+        report_failed_notice(herald->admin->observer, &(struct failed_notice){
+                                                          .record = record,
+                                                          .status = result->status,
+                                                          .fault = result->fault,
+                                                          .delay_ms = delay_ms,
+                                                          .wall_ms = now_ms,
+                                                      });
     memcpy(herald->result.id, record->id, sizeof record->id);
     herald->result.again_in_ms = again ? delay_ms : NEVER_MS;
     herald->state = HERALD_NOTING;
-    timer_stop(herald->runtime->clock, &herald->timer);
     store_note_notice(herald->admin->store, &herald->result);
-}
-
-static void on_head(void *owner, const struct transfer_head *head)
-{
-    struct herald *herald = owner;
-    herald->status = head->status;
-}
-
-static void on_data(void *owner, struct bytes data)
-{
-    (void)owner;
-    (void)data;
-}
-
-static void on_end(void *owner, enum fault fault, bool request_sent, const char *detail)
-{
-    (void)request_sent;
-    (void)detail;
-    end_post(owner, fault == FAULT_NONE ? NULL : fault_words(fault));
 }
 
 static void write_body(struct buffer *out, const struct escalation_record *record)
@@ -128,47 +101,11 @@ static void write_body(struct buffer *out, const struct escalation_record *recor
     buffer_free(&text);
 }
 
-static void add_unless_set(struct headers *headers, const char *name, const char *value)
-{
-    if (!headers_get(headers, name).data)
-        headers_add(headers, bytes_of(name), bytes_of(value));
-}
-
 static void post(struct herald *herald, const struct escalation_record *record)
 {
-    static const struct transfer_listener listener = {on_head, on_data, on_end};
-    const struct upstream *receiver = receiver_of(herald);
-    if (herald->config)
-        config_release(herald->config);
-    herald->config = config_retain(herald->admin->config);
-    struct buffer url = {0};
-    buffer_printf(&url, "%s%s%s%s", receiver->origin,
-                  receiver->base_path[0] ? receiver->base_path : "/", receiver->query[0] ? "?" : "",
-                  receiver->query);
-    struct headers headers = {0};
-    for (size_t i = 0; i < receiver->headers.count; i++)
-        headers_add(&headers, bytes_of(receiver->headers.items[i].name),
-                    bytes_of(receiver->headers.items[i].value));
-    add_unless_set(&headers, "Content-Type", "application/json");
-    add_unless_set(&headers, "User-Agent", "breakwater/" BREAKWATER_VERSION);
-    add_unless_set(&headers, "Idempotency-Key", record->id);
-    write_body(&herald->body, record);
-    struct transfer_request request = {
-        .upstream = receiver,
-        .method = BYTES("POST"),
-        .url = buffer_text(&url),
-        .headers = &headers,
-        .body = buffer_bytes(&herald->body),
-        .has_body = true,
-        .connect_timeout_ms = POST_PATIENCE_MS,
-    };
-    struct transport *transport = herald->runtime->transport;
     herald->state = HERALD_POSTING;
-    herald->status = 0;
-    herald->transfer = transport->start(transport, &request, &listener, herald);
-    wake_in(herald, POST_PATIENCE_MS);
-    headers_free(&headers);
-    buffer_free(&url);
+    write_body(&herald->webhook.body, record);
+    webhook_post(&herald->webhook, herald->admin->config, record->id);
 }
 
 static void on_found(struct store_task *task)
@@ -191,10 +128,7 @@ static void on_found(struct store_task *task)
 static void on_timer(struct timer *timer)
 {
     struct herald *herald = CONTAINER_OF(timer, struct herald, timer);
-    if (herald->state == HERALD_POSTING) {
-        herald->runtime->transport->cancel(herald->transfer);
-        end_post(herald, "timed out");
-    } else if (herald->state == HERALD_NOTING) {
+    if (herald->state == HERALD_NOTING) {
         store_note_notice(herald->admin->store, &herald->result);
     } else {
         herald->state = HERALD_LOOKING;
@@ -231,6 +165,7 @@ struct herald *herald_new(const struct admin *admin, const struct runtime *runti
         .random = random_from_system(),
         .watch.task = {.home = runtime->offload, .done = on_news},
         .timer.fire = on_timer,
+        .webhook = {.runtime = runtime, .done = on_posted},
         .search = {.task = {.home = runtime->offload, .done = on_found},
                    .filter = FIND_UNPOSTED,
                    .limit = 1},
@@ -251,16 +186,12 @@ void herald_stop(struct herald *herald)
 {
     herald->stopping = true;
     timer_stop(herald->runtime->clock, &herald->timer);
-    if (herald->state == HERALD_POSTING)
-        herald->runtime->transport->cancel(herald->transfer);
+    webhook_stop(&herald->webhook);
     store_stop_watching(herald->admin->store);
 }
 
 void herald_free(struct herald *herald)
 {
     escalation_list_free(&herald->search.found);
-    buffer_free(&herald->body);
-    if (herald->config)
-        config_release(herald->config);
     free(herald);
 }

@@ -2,6 +2,7 @@
 #include "admin/reloader.h"
 #include "base/alloc.h"
 #include "observe/prometheus.h"
+#include "state/health_troubles.h"
 
 #include <stdlib.h>
 
@@ -20,6 +21,8 @@ void page_metrics(struct admin *admin, const struct page_request *request, struc
         .config = config,
         .sum = &sum,
         .reports = reports,
+        .troubles = health_troubles(admin->health, config, now_ms),
+        .now_ms = now_ms,
         .store = store_report(admin->store),
         .sessions = sessions_report(admin->sessions, now_ms),
         .fleet = fleet_report(admin->fleet),
@@ -30,6 +33,7 @@ void page_metrics(struct admin *admin, const struct page_request *request, struc
     page->content_type = "text/plain; version=0.0.4; charset=utf-8";
     prometheus_write(&scrape, &page->body);
 
+    free(scrape.troubles.items);
     tally_free(&sum);
     for (size_t i = 0; i < config->upstream_count; i++)
         upstream_report_free(&reports[i]);

@@ -2,6 +2,7 @@
 #include "admin/admin.h"
 #include "admin/exporter.h"
 #include "admin/herald.h"
+#include "admin/lookout.h"
 #include "admin/reloader.h"
 #include "base/alloc.h"
 #include "base/version.h"
@@ -23,6 +24,7 @@ struct daemon {
     struct observer *observer;
     struct admin admin;
     struct herald *herald;
+    struct lookout *lookout;
     struct exporter *exporter;
     struct fleet *fleet;
     struct reloader *reloader;
@@ -57,6 +59,7 @@ static void on_admin_started(void *context, const struct runtime *runtime)
     daemon->admin.offload = runtime->offload;
     admin_start(&daemon->admin, runtime->clock);
     daemon->herald = herald_new(&daemon->admin, runtime);
+    daemon->lookout = lookout_new(&daemon->admin, runtime);
     daemon->exporter = exporter_new(&daemon->admin, runtime);
 }
 
@@ -64,6 +67,7 @@ static void on_admin_must_stop(void *context)
 {
     struct daemon *daemon = context;
     herald_stop(daemon->herald);
+    lookout_stop(daemon->lookout);
     exporter_stop(daemon->exporter);
 }
 
@@ -102,6 +106,7 @@ static void apply_reload(void *context, const struct config *config)
     observer_set_level(daemon->observer, config->log_level);
     daemon->admin.config = config;
     herald_reconfigure(daemon->herald);
+    lookout_reconfigure(daemon->lookout);
     exporter_reconfigure(daemon->exporter);
     network_reconfigure(daemon->network, daemon->prepared);
 }
@@ -183,6 +188,7 @@ static void run(struct daemon *daemon)
     admin_stop(&daemon->admin);
     reloader_free(daemon->reloader);
     herald_free(daemon->herald);
+    lookout_free(daemon->lookout);
     exporter_free(daemon->exporter);
     fleet_free(daemon->fleet);
     store_free(daemon->commons->store);

@@ -30,6 +30,7 @@ static void tally_start(struct tally *tally)
         [TABLE_FALLBACKS] = {.width = OUTCOME_COUNT},
         [TABLE_ORIGINS] = {.width = ORIGIN_WIDTH},
         [TABLE_UPSTREAMS] = {.width = UPSTREAM_WIDTH},
+        [TABLE_INJECTED] = {.width = 1},
         [TABLE_USAGE] = {.width = USAGE_WIDTH},
     }};
 }
@@ -67,6 +68,15 @@ const char *call_kind_name(bool tool)
     return tool ? "tool" : "model";
 }
 
+const char *retry_cause_name(enum retry_cause cause)
+{
+    static const char *const names[] = {[CAUSE_UPSTREAM] = "upstream",
+                                        [CAUSE_REQUEST] = "request",
+                                        [CAUSE_KEY] = "key",
+                                        [CAUSE_INJECTED] = "injected"};
+    return names[cause];
+}
+
 static void count_duration(struct counter_row *row, size_t histogram, int64_t ms)
 {
     size_t bucket = 0;
@@ -86,6 +96,10 @@ void metrics_count_attempt(struct metrics *metrics, size_t worker, const struct 
     count_duration(row, UPSTREAM_DURATION, step->ended_ms - step->started_ms);
     if (step->first_token_ms >= 0)
         count_duration(row, UPSTREAM_FIRST_TOKEN, step->first_token_ms);
+    if (step->injected)
+        counter_add(counters_row(&metrics->workers[worker].tables[TABLE_INJECTED], step->upstream,
+                                 class_rule(step->verdict.class)->name),
+                    0, 1);
 }
 
 /* A name earns its label by getting content from the upstream, which a made-up one does not. */
@@ -175,6 +189,34 @@ static void count_origin(struct counters *table, const struct ledger *ledger)
                         ORIGIN_HEDGED + (size_t)hedge_result_of(&ledger->steps[i]), 1);
 }
 
+/* The first failure that was answered with another attempt; NULL if none was. A hedge is not such
+ * an answer, and a round of reflection follows an attempt that did not fail. */
+static const struct step *retried_failure(const struct ledger *ledger)
+{
+    const struct step *failure = NULL;
+    for (size_t i = 0; i < ledger->step_count; i++) {
+        const struct step *step = &ledger->steps[i];
+        if (step->kind != STEP_ATTEMPT)
+            continue;
+        if (failure && !step->hedge && step->started_ms >= failure->ended_ms)
+            return failure;
+        if (step->verdict.class == CLASS_OK)
+            failure = NULL;
+        else if (!step->outrun && (!failure || failure->hedge))
+            failure = step;
+    }
+    return NULL;
+}
+
+static enum retry_cause cause_of(const struct step *failure)
+{
+    if (failure->injected)
+        return CAUSE_INJECTED;
+    if (class_is_verdict(failure->verdict.class))
+        return CAUSE_REQUEST;
+    return class_rule(failure->verdict.class)->health == HEALTH_BENCH ? CAUSE_KEY : CAUSE_UPSTREAM;
+}
+
 void metrics_count_call(struct metrics *metrics, size_t worker, const struct ledger *ledger)
 {
     struct counters *tables = metrics->workers[worker].tables;
@@ -184,11 +226,12 @@ void metrics_count_call(struct metrics *metrics, size_t worker, const struct led
     count_duration(counters_row(&tables[TABLE_DURATIONS], ledger->route, ""), 0,
                    ledger->ended_ms - ledger->started_ms);
 
-    const struct step *failure =
-        ledger_needed_another_attempt(ledger) ? ledger_first_failure(ledger) : NULL;
+    const struct step *failure = retried_failure(ledger);
     if (failure) {
         const char *class = class_rule(failure->verdict.class)->name;
         counter_add(counters_row(&tables[TABLE_RETRIES], ledger->route, class), ledger->outcome, 1);
+        counter_add(counters_row(&tables[TABLE_ORIGINS], ledger->route, ""),
+                    ORIGIN_RETRIED + (size_t)cause_of(failure), 1);
     }
     count_fallbacks(&tables[TABLE_FALLBACKS], ledger);
     count_origin(&tables[TABLE_ORIGINS], ledger);

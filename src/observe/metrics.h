@@ -21,19 +21,25 @@ enum table {
     TABLE_FALLBACKS, /* by route and upstream; a column for each outcome */
     TABLE_ORIGINS,   /* by route */
     TABLE_UPSTREAMS, /* by upstream */
+    TABLE_INJECTED,  /* by upstream and class; one column */
     TABLE_USAGE,     /* by "TENANT UPSTREAM" and model */
     TABLE_COUNT,
 };
 
 enum { DEGRADATION_COUNT = 6 };
 
+/* Why a call was retried. Only the first is a sign of an upstream's ill health. */
+enum retry_cause { CAUSE_UPSTREAM, CAUSE_REQUEST, CAUSE_KEY, CAUSE_INJECTED, RETRY_CAUSE_COUNT };
+const char *retry_cause_name(enum retry_cause cause);
+
 /* What stood in for a fresh answer from the first target. */
 enum {
     ORIGIN_REPLAYED,
     ORIGIN_DEGRADED, /* a column for each bit of enum degradation */
-    ORIGIN_VERIFIED = ORIGIN_DEGRADED + DEGRADATION_COUNT, /* and for each enum verified */
+    ORIGIN_VERIFIED = ORIGIN_DEGRADED + DEGRADATION_COUNT,      /* and for each enum verified */
     ORIGIN_HEDGED = ORIGIN_VERIFIED + VERIFIED_CANNOT_TELL + 1, /* and each enum hedge_result */
-    ORIGIN_WIDTH = ORIGIN_HEDGED + HEDGE_RESULT_COUNT,
+    ORIGIN_RETRIED = ORIGIN_HEDGED + HEDGE_RESULT_COUNT,        /* and each enum retry_cause */
+    ORIGIN_WIDTH = ORIGIN_RETRIED + RETRY_CAUSE_COUNT,
 };
 
 enum {

@@ -108,7 +108,7 @@ static void write_routes(struct writer *writer, const struct counters *tables)
     begin(writer, "requests_total", "counter", "Finished calls.");
     write_outcomes(writer, &tables[TABLE_ROUTES], "kind");
     begin(writer, "retried_requests_total", "counter",
-          "Calls with more than one attempt, by the class of their first failure.");
+          "Calls that tried again after a failure, by the class of that failure.");
     write_outcomes(writer, &tables[TABLE_RETRIES], "class");
     begin(writer, "fallbacks_total", "counter",
           "Calls that tried a target after the route's first, by how it went there.");
@@ -141,6 +141,15 @@ static void write_origins(struct writer *writer, const struct counters *table)
                         counter_get(row, ORIGIN_HEDGED + (size_t)result));
     }
 
+    begin(writer, "retry_causes_total", "counter",
+          "Calls that tried again after a failure, by what that failure is owed to.");
+    for (const struct counter_row *row = table->head; row; row = row->next) {
+        label_row(writer, row, "route", NULL);
+        for (enum retry_cause cause = CAUSE_UPSTREAM; cause < RETRY_CAUSE_COUNT; cause++)
+            sample_with(writer, "", "cause", retry_cause_name(cause),
+                        counter_get(row, ORIGIN_RETRIED + (size_t)cause));
+    }
+
     struct buffer kind = {0};
     begin(writer, "degraded_answers_total", "counter",
           "Successful answers marked as degraded, once for each kind.");
@@ -171,6 +180,16 @@ static void write_upstreams(struct writer *writer, const struct counters *table)
     begin(writer, "first_token_seconds", "histogram",
           "From the start of an attempt to its stream's first content.");
     write_histograms(writer, table, "upstream", UPSTREAM_FIRST_TOKEN);
+}
+
+static void write_injected(struct writer *writer, const struct counters *table)
+{
+    begin(writer, "injected_attempts_total", "counter",
+          "Those of the finished attempts that an injected fault shaped.");
+    for (const struct counter_row *row = table->head; row; row = row->next) {
+        label_row(writer, row, "upstream", "class");
+        sample(writer, "", counter_get(row, 0));
+    }
 }
 
 static void label_usage(struct writer *writer, const struct counter_row *row)
@@ -263,6 +282,32 @@ static void write_health(struct writer *writer, const struct scrape *scrape)
     for (size_t i = 0; i < scrape->config->upstream_count; i++)
         sample_with(writer, "", "upstream", scrape->config->upstreams[i].name,
                     (double)(scrape->reports[i].queued + scrape->reports[i].paced));
+}
+
+static void write_troubles(struct writer *writer, const struct scrape *scrape)
+{
+    struct counters written = {0};
+    struct buffer scratch = {0};
+    begin(writer, "trouble_seconds", "gauge", "How long something has needed a person.");
+    for (size_t i = 0; i < scrape->troubles.count; i++) {
+        const struct sighting *sighting = &scrape->troubles.items[i];
+        const struct trouble *trouble = &sighting->trouble;
+        char key[16] = "";
+        if (sighting->key)
+            snprintf(key, sizeof key, "%d", sighting->key);
+        writer->labels.len = 0;
+        push_label(writer, "kind", trouble_kind_name(trouble->kind));
+        push_label(writer, "upstream", sighting->upstream);
+        push_label(writer, "model", metrics_model_label(trouble->model, &scratch));
+        push_label(writer, "key", key);
+        push_label(writer, "injected", trouble->injected ? "true" : "false");
+        if (counters_find(&written, buffer_text(&writer->labels), ""))
+            continue;
+        counters_row(&written, buffer_text(&writer->labels), "");
+        sample(writer, "", (double)trouble_length_ms(trouble, scrape->now_ms) / 1000);
+    }
+    buffer_free(&scratch);
+    counters_free(&written);
 }
 
 static void write_reloads(struct writer *writer, const struct reload_report *reloads)
@@ -363,9 +408,11 @@ void prometheus_write(const struct scrape *scrape, struct buffer *out)
     write_routes(&writer, scrape->sum->tables);
     write_origins(&writer, &scrape->sum->tables[TABLE_ORIGINS]);
     write_upstreams(&writer, &scrape->sum->tables[TABLE_UPSTREAMS]);
+    write_injected(&writer, &scrape->sum->tables[TABLE_INJECTED]);
     write_usage(&writer, &scrape->sum->tables[TABLE_USAGE]);
     write_sessions(&writer, &scrape->sessions);
     write_health(&writer, scrape);
+    write_troubles(&writer, scrape);
     write_store(&writer, &scrape->store);
     write_fleet(&writer, &scrape->fleet);
     write_process(&writer, scrape);

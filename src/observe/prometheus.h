@@ -2,6 +2,7 @@
 #pragma once
 #include "observe/metrics.h"
 #include "observe/reload_report.h"
+#include "policy/trouble.h"
 #include "state/fleet.h"
 #include "state/report.h"
 #include "state/sessions.h"
@@ -11,6 +12,8 @@ struct scrape {
     const struct config *config;
     const struct tally *sum;
     const struct upstream_report *reports; /* one for each of config's upstreams */
+    struct sightings troubles;
+    int64_t now_ms; /* monotonic */
     struct store_report store;
     struct fleet_report fleet;
     struct sessions_report sessions;

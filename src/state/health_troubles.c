@@ -98,7 +98,8 @@ static void survey_breaker(struct survey *survey, const struct model_health *mod
         .kind = TROUBLE_BREAKER_OPEN,
         .injected = last.injected,
         .since_ms = breaker->left_closed_ms,
-        .seen_ms = later(last.at_ms, breaker->left_closed_ms),
+        /* The trial that failed last may have been another replica's. */
+        .seen_ms = later(last.at_ms, later(breaker->share.turned_ms, breaker->left_closed_ms)),
     };
     if (model)
         memcpy(trouble.model, model->name, sizeof trouble.model);

@@ -239,6 +239,49 @@ static void replays_verifications_and_degraded_answers_are_counted_by_route(void
     assert_series("attempts_total{upstream=\"a\",class=\"ok\"}", 0);
 }
 
+/* One letter for each attempt: + answered, - reset, n not found, q quota, i injected, o outrun. H
+ * and h are hedges, answered and reset, which began beside the attempt that is written next to
+ * them. */
+static void count_attempts(const char *letters)
+{
+    struct ledger *ledger = sample_ledger(1, OUTCOME_RESCUED);
+    for (const char *letter = letters; *letter; letter++) {
+        enum attempt_class class = strchr("+H", *letter) ? CLASS_OK
+                                   : *letter == 'n'      ? CLASS_NOT_FOUND
+                                   : *letter == 'q'      ? CLASS_QUOTA
+                                   : *letter == 'o'      ? CLASS_CANCELLED
+                                                         : CLASS_RESET;
+        struct step *step = sample_attempt(ledger, 0, "m", class, 10);
+        step->hedge = strchr("Hh", *letter) != NULL;
+        step->outrun = *letter == 'o';
+        step->injected = *letter == 'i';
+        if (letter > letters && letter[-1] == 'h')
+            step->started_ms -= 15;
+    }
+    count(0, ledger);
+}
+
+#define CAUSE(name) "retry_causes_total{route=\"chat\",cause=\"" name "\"}"
+
+static void hedges_and_reflections_are_no_retries(void **state)
+{
+    (void)state;
+    const char *const no_retries[] = {"oH", "-H", "h+", "h-", "++", "+-", "h++", "-H+"};
+    for (size_t i = 0; i < COUNT_OF(no_retries); i++)
+        count_attempts(no_retries[i]);
+    assert_series(CAUSE("upstream"), 0);
+    assert_series("retried_requests_total{route=\"chat\",class=\"reset\",outcome=\"rescued\"}", -1);
+
+    const char *const retries[] = {"--+", "+-+", "h-+", "n+", "q+", "i+"};
+    for (size_t i = 0; i < COUNT_OF(retries); i++)
+        count_attempts(retries[i]);
+    assert_series(CAUSE("upstream"), 3);
+    assert_series(CAUSE("request"), 1);
+    assert_series(CAUSE("key"), 1);
+    assert_series(CAUSE("injected"), 1);
+    assert_series("injected_attempts_total{upstream=\"a\",class=\"reset\"}", 1);
+}
+
 int main(void)
 {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
@@ -248,6 +291,7 @@ int main(void)
         TEST(models_are_capped_across_workers_and_typos_take_no_place),
         TEST(odd_model_names_stay_one_valid_label),
         TEST(replays_verifications_and_degraded_answers_are_counted_by_route),
+        TEST(hedges_and_reflections_are_no_retries),
         TEST(only_printable_text_is_kept),
         TEST(scrapes_during_traffic_only_ever_rise),
     };
