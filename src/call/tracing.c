@@ -13,7 +13,6 @@ void tracing_begin(struct call *call)
 
 void tracing_nest(const struct call *call, const struct step *step, struct ledger *inner)
 {
-    inner->trace = call->ledger->trace;
     inner->trace.span_id = trace_new_span(call->ledger, &call->desk->random);
     inner->trace.parent_id = step->span_id;
     /* A second reading of the wall clock could put the child outside its parent. */

@@ -5,7 +5,7 @@
 /* Once its ledger is open. */
 void tracing_begin(struct call *call);
 
-/* Makes a subcall's ledger a child of that step of call. */
+/* Makes a subcall's ledger, which is in call's trace already, a child of that step. */
 void tracing_nest(const struct call *call, const struct step *step, struct ledger *inner);
 
 /* Once the ledger is complete. */
