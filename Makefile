@@ -176,7 +176,7 @@ lint:
 	@$(MAKE) $(NODE_MODULES)
 	clang-format --dry-run --Werror $(C_FILES)
 	.ci/check-includes
-	shellcheck .ci/* completion/*.bash
+	shellcheck .ci/* completion/*.bash debian/*.prerm
 	cd tests && npx eslint --max-warnings 0 .
 	tests/node_modules/.bin/eslint -c tests/eslint.config.mjs --max-warnings 0 src/admin/dashboard
 	cd tests && npx tsc && npx tsc -p ../src/admin/dashboard/jsconfig.json

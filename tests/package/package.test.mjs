@@ -35,6 +35,11 @@ test("it has the program's version, and an upgrade keeps the operator's files", 
   assert.equal(read('DEBIAN/conffiles'), '/etc/breakwater/breakwater.yaml\n/etc/breakwater/environment\n');
 });
 
+test('only removal stops the socket, so that an upgrade refuses no connection', () => {
+  const stopsSocket = (name) => /deb-systemd-invoke .*breakwater\.socket/.test(read(`DEBIAN/${name}`));
+  assert.deepEqual(readdirSync(join(root, 'DEBIAN')).filter(stopsSocket), ['prerm']);
+});
+
 test('its config is valid before any key is set, and its program proxies a call', async (t) => {
   run(BREAKWATER, ['check', '-c', 'etc/breakwater/breakwater.yaml'], { STATE_DIRECTORY: tempFolder(t) });
   const upstream = await startUpstream(t);
