@@ -27,6 +27,7 @@ void page_metrics(struct admin *admin, const struct page_request *request, struc
         .sessions = sessions_report(admin->sessions, now_ms),
         .fleet = fleet_report(admin->fleet),
         .reloads = reloader_report(admin->reloader),
+        .spans = span_queue_counts(observer_spans(admin->observer)),
         .memory_used = admin->budget->used,
         .dropped_log_lines = observer_dropped_log_lines(admin->observer),
     };

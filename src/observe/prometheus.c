@@ -323,6 +323,24 @@ static void write_reloads(struct writer *writer, const struct reload_report *rel
     sample(writer, "", (double)reloads->configs);
 }
 
+/* Once tracing is off, what it counted stays. */
+static void write_spans(struct writer *writer, const struct scrape *scrape)
+{
+    const struct span_counts *spans = &scrape->spans;
+    bool used = scrape->config->otlp.upstream || spans->exported > 0;
+    for (size_t i = 0; i < LOSS_COUNT; i++)
+        used |= spans->dropped[i] > 0;
+    if (!used)
+        return;
+    begin(writer, "spans_exported_total", "counter", "Spans that the collector accepted.");
+    sample(writer, "", (double)spans->exported);
+    begin(writer, "spans_dropped_total", "counter", "Spans that were lost.");
+    for (enum span_loss loss = 0; loss < LOSS_SHUTDOWN; loss++)
+        sample_with(writer, "", "reason", span_loss_name(loss), (double)spans->dropped[loss]);
+    begin(writer, "spans_queued_bytes", "gauge", "Spans that wait to be exported.");
+    sample(writer, "", (double)spans->queued_bytes);
+}
+
 static void write_process(struct writer *writer, const struct scrape *scrape)
 {
     begin(writer, "memory_used_bytes", "gauge", "Bodies, events and output held for calls.");
@@ -333,6 +351,7 @@ static void write_process(struct writer *writer, const struct scrape *scrape)
           "Log lines lost because standard output was full or failed.");
     sample(writer, "", (double)scrape->dropped_log_lines);
     write_reloads(writer, &scrape->reloads);
+    write_spans(writer, scrape);
     begin(writer, "build_info", "gauge", "Always 1.");
     sample_with(writer, "", "version", BREAKWATER_VERSION, 1);
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "observe/metrics.h"
 #include "observe/reload_report.h"
+#include "observe/span_queue.h"
 #include "policy/trouble.h"
 #include "state/fleet.h"
 #include "state/report.h"
@@ -18,6 +19,7 @@ struct scrape {
     struct fleet_report fleet;
     struct sessions_report sessions;
     struct reload_report reloads;
+    struct span_counts spans;
     size_t memory_used;
     int64_t dropped_log_lines;
 };
