@@ -13,13 +13,16 @@ _breakwater() {
     '') choices='check status why escalations reload drill --config --help --version' ;;
     check) choices='--config --live' ;;
     reload) choices='--config --admin' ;;
+    drill) choices='--config --admin --json --model --api' ;;
     escalations) choices='resolve --config --admin --json' ;;
     *) choices='--config --admin --json' ;;
     esac
     if [[ $previous == -c || $previous == --config ]]; then
         compopt -o default 2>/dev/null
         choices=
-    elif [[ $previous == --admin || $previous == resolve ]]; then
+    elif [[ $previous == --api ]]; then
+        choices='openai responses anthropic gemini'
+    elif [[ $previous == --admin || $previous == --model || $previous == resolve ]]; then
         choices=
     elif ((COMP_CWORD > 2)) && [[ ${COMP_WORDS[COMP_CWORD - 2]} == resolve ]]; then
         choices='executed not_executed dismissed'

@@ -25,5 +25,8 @@ escalations)
         '3:resolution:(executed not_executed dismissed)'
     ;;
 reload) _arguments $daemon ;;
-drill) _arguments $report '1:route:' ;;
+drill)
+    _arguments $report '--model[the model that its calls ask for]:model:' \
+        '--api[the API that they speak]:api:(openai responses anthropic gemini)' '1:route:'
+    ;;
 esac

@@ -15,12 +15,15 @@ static const char usage[] =
     "  breakwater status [--json]        breakers, holds and traffic of a running daemon\n"
     "  breakwater reload                 have a running daemon read its config again\n"
     "  breakwater why REQUEST_ID         one call's attempts and waits, in plain words\n"
+    "  breakwater drill ROUTE [--json]   fail each target in turn, for test calls only\n"
     "  breakwater escalations [--json]   what waits for a person\n"
     "  breakwater escalations resolve ID executed|not_executed|dismissed\n"
     "\n"
     "Options:\n"
     "  -c, --config FILE     the config; it also names a running daemon's admin address\n"
     "      --admin ADDRESS   a running daemon's admin address (default 127.0.0.1:8401)\n"
+    "      --model MODEL     with drill: the model that its calls ask for\n"
+    "      --api API         with drill: they speak openai, responses, anthropic or gemini\n"
     "  -h, --help            show this text\n"
     "      --version         show the version\n"
     "\n"
@@ -37,6 +40,7 @@ static const struct command {
     {"status", command_status, "caj", NULL},
     {"reload", command_reload, "caj", NULL},
     {"why", command_why, "caj", "a request id, from the Breakwater-Request-Id header or the log"},
+    {"drill", command_drill, "cajmp", "a route's name or path; `breakwater status` lists them"},
     {"escalations", command_escalations, "caj", NULL},
 };
 
@@ -45,6 +49,8 @@ static const struct option long_options[] = {
     {"admin", required_argument, NULL, 'a'},
     {"json", no_argument, NULL, 'j'},
     {"live", no_argument, NULL, 'l'},
+    {"model", required_argument, NULL, 'm'},
+    {"api", required_argument, NULL, 'p'},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
     {0},
@@ -112,6 +118,10 @@ int main(int argc, char **argv)
             options.config_file = optarg;
         if (flag == 'a')
             options.admin = optarg;
+        if (flag == 'm')
+            options.model = optarg;
+        if (flag == 'p')
+            options.api = optarg;
     }
     if (given['h'] || given['V']) {
         fputs(given['h'] ? usage : "breakwater " BREAKWATER_VERSION "\n", stdout);

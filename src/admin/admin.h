@@ -18,6 +18,9 @@ struct admin {
     struct offload *offload;
     struct clock *clock;
     struct reloader *reloader;
+    struct desk *desk;        /* for calls on this thread; set before admin_start */
+    struct drill_page *drill; /* while one is under way */
+    struct timer fault_expiry;
     int64_t started_ms; /* monotonic */
     bool draining;
     struct sampler *sampler; /* from admin_start on */
@@ -26,5 +29,11 @@ struct admin {
 /* Before the port's first request and after its last. loop_clock runs its thread's timers. */
 void admin_start(struct admin *admin, struct clock *loop_clock);
 void admin_stop(struct admin *admin);
+
+/* Ends the injected faults that have expired, or that a new config does not allow. */
+void admin_review_faults(struct admin *admin);
+
+/* As the daemon stops, while its loop still runs. */
+void admin_end_drills(struct admin *admin);
 
 struct request_handler admin_handler(struct admin *admin);

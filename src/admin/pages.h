@@ -55,6 +55,11 @@ const struct upstream *page_upstream(const struct admin *admin, const struct pag
 /* A query, or a body other than {}. */
 bool page_has_arguments(const struct page_request *request);
 
+/* The member `fault`, if that upstream has one in force. */
+void page_write_fault(const struct admin *admin, const char *upstream, struct buffer *out);
+
+void page_fault(struct admin *admin, const struct page_request *request, struct page *page);
+void page_drill(struct admin *admin, const struct page_request *request, struct page *page);
 void page_config(struct admin *admin, const struct page_request *request, struct page *page);
 void page_reload(struct admin *admin, const struct page_request *request, struct page *page);
 void page_dashboard(struct admin *admin, const struct page_request *request, struct page *page);

@@ -89,6 +89,8 @@ struct last_failures {
 static void note_failures(const struct ledger *ledger, void *context)
 {
     struct last_failures *failures = context;
+    if (ledger->drill)
+        return;
     for (size_t i = ledger->step_count; i-- > 0;) {
         const struct step *step = &ledger->steps[i];
         bool was_sent = step->kind == STEP_ATTEMPT || step->kind == STEP_PROBE;
@@ -140,6 +142,7 @@ static void write_upstream(struct buffer *out, const struct admin *admin,
     emit_text(out, "state", breaker_state_name(report->state));
     emit_close(out, '}');
     emit_bool(out, "disabled", report->disabled);
+    page_write_fault(admin, upstream->name, out);
     emit_int(out, "keys", (int64_t)upstream->keys.count);
     emit_int(out, "in_flight", report->in_flight);
     emit_int(out, "queued", report->queued);

@@ -172,6 +172,9 @@ struct stage *admit_new(struct call *call, struct leg *leg)
                                          .on_event = on_event,
                                          .on_end = on_end,
                                          .release = release};
+    /* With no lease, nothing that a drill meets reaches a breaker, a hold or the retry budget. */
+    if (call->drill)
+        return adapt_new(call, leg);
     struct admit *admit = stage_new(sizeof *admit, &ops, call);
     admit->leg = leg;
     admit->after_probe.fire = send_after_probe;

@@ -4,6 +4,7 @@
 #include "base/alloc.h"
 #include "base/duration.h"
 #include "call/credentials.h"
+#include "call/injection.h"
 #include "call/outgoing.h"
 
 #include <stdlib.h>
@@ -15,7 +16,8 @@ static struct attempt *attempt_of(struct stage *stage)
 
 static struct transport *transport_of(const struct attempt *attempt)
 {
-    return attempt->stage.call->desk->runtime.transport;
+    return attempt->injection ? injection_transport(attempt->injection)
+                              : attempt->stage.call->desk->runtime.transport;
 }
 
 static bool is_probe(const struct attempt *attempt)
@@ -71,6 +73,10 @@ static void conclude(struct attempt *attempt, struct verdict verdict)
     hang_up(attempt);
     timer_stop(call_clock(attempt->stage.call), &attempt->timer);
     step->verdict = verdict;
+    if (injection_withheld(attempt->injection)) {
+        step->verdict.effect = EFFECT_NONE;
+        attempt->request_sent = false;
+    }
     if (verdict.status == 0)
         step->verdict.status = attempt->leg->status;
     step->ended_ms = call_now_ms(attempt->stage.call);
@@ -349,7 +355,9 @@ static void start(struct stage *stage)
     static const struct transfer_listener listener = {on_head, on_data, on_transfer_end};
     struct attempt *attempt = attempt_of(stage);
     attempt->began_ms = attempt->leg->step.started_ms = call_now_ms(stage->call);
-    attempt->transfer = outgoing_send(stage->call, attempt->leg, &listener, attempt);
+    attempt->injection = injection_new(stage->call, attempt->leg);
+    attempt->transfer =
+        outgoing_send(stage->call, attempt->leg, transport_of(attempt), &listener, attempt);
     arm(attempt);
 }
 
@@ -421,6 +429,7 @@ static void set_paused(struct stage *stage, bool paused)
 static void release(struct stage *stage)
 {
     struct attempt *attempt = attempt_of(stage);
+    injection_free(attempt->injection);
     held_free(&attempt->body);
     held_free(&attempt->complaint.scrubbed);
     buffer_free(&attempt->complaint.message);

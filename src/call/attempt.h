@@ -36,6 +36,7 @@ struct complaint {
 struct attempt {
     struct stage stage;
     struct leg *leg;
+    struct injection *injection;   /* optional: stands in for the transport */
     struct transfer *transfer;     /* NULL once it is over */
     const struct reading *reading; /* NULL until the head */
     struct timer timer;

@@ -5,6 +5,7 @@
 #include "call/terms.h"
 #include "call/tracing.h"
 #include "state/accounts.h"
+#include "state/faults.h"
 #include "state/health.h"
 #include "state/keyring.h"
 #include "state/pins.h"
@@ -26,12 +27,14 @@ struct commons *commons_new(const struct config *config, uint64_t seed)
     commons->catalog = catalog_new(seed);
     commons->accounts = accounts_new(config);
     commons->sessions = sessions_new(&config->budgets, seed);
+    commons->faults = faults_new();
     commons->hash_seed = seed;
     return commons;
 }
 
 void commons_free(struct commons *commons)
 {
+    faults_free(commons->faults);
     sessions_free(commons->sessions);
     accounts_free(commons->accounts);
     catalog_free(commons->catalog);
@@ -76,6 +79,8 @@ static void free_call(struct timer *finaliser)
     call_forget_request(call);
     held_free(&call->body);
     config_release(call->config);
+    if (call->drill)
+        call->drill->on_freed(call->drill);
     free(call);
 }
 
@@ -108,6 +113,8 @@ void call_end(struct call *call, enum outcome outcome, bool break_connection)
     call->ledger->outcome = outcome;
     call->ledger->ended_ms = call_now_ms(call);
     tracing_end(call, false);
+    if (call->drill)
+        call->drill->ledger = ledger_copy(call->ledger);
     report_call(call->desk->reporter, call->ledger);
     call->ledger = NULL;
 

@@ -204,9 +204,12 @@ struct request_handler gate_handler(struct desk *desk)
     return (struct request_handler){on_request, on_refused, desk};
 }
 
-void gate_send_by(struct desk *desk, struct exchange *exchange, const struct route *route)
+void gate_send_by(struct desk *desk, struct exchange *exchange, const struct route *route,
+                  struct drill_order *drill)
 {
     struct call *call = call_new(desk, exchange);
+    call->drill = drill;
+    call->ledger->drill = drill != NULL;
     intake_read_for(call, route);
     call->family = router_family(route, call_request(call), &call->facts);
     enter_route(call);

@@ -155,6 +155,7 @@ static bool must_read(const struct call *call, const struct leg *leg)
 }
 
 struct transfer *outgoing_send(const struct call *call, const struct leg *leg,
+                               struct transport *transport,
                                const struct transfer_listener *listener, void *owner)
 {
     const struct upstream *upstream = leg->target->upstream;
@@ -184,7 +185,6 @@ struct transfer *outgoing_send(const struct call *call, const struct leg *leg,
         request.body = held_bytes(leg->own_body ? &leg->body : &call->body);
         request.has_body = call_request(call)->has_body;
     }
-    struct transport *transport = call->desk->runtime.transport;
     struct transfer *transfer = transport->start(transport, &request, listener, owner);
     headers_free(&headers);
     buffer_free(&key_value);

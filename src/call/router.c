@@ -47,7 +47,7 @@ static bool takes_api(const struct route *route, const struct request_facts *fac
     return !route->apis || (route->apis & 1U << facts->family) || may_be_openai;
 }
 
-static bool takes_model(const struct route *route, struct bytes model)
+bool router_takes_model(const struct route *route, struct bytes model)
 {
     for (size_t i = 0; i < route->models.count; i++)
         if (bytes_match_glob(model, route->models.items[i]))
@@ -68,7 +68,7 @@ const struct route *router_find(const struct config *config, const struct http_r
             continue;
         if (failing_that && strcmp(route->path, failing_that->path) != 0)
             break;
-        if (takes_model(route, buffer_bytes(&facts->model)))
+        if (router_takes_model(route, buffer_bytes(&facts->model)))
             return route;
         if (needs_no_model && !failing_that)
             failing_that = route;

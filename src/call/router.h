@@ -24,3 +24,5 @@ struct string_list router_models(const struct config *config, const struct tenan
 /* Appends what to tell a client that no route takes. */
 void router_explain_miss(const struct config *config, const struct http_request *request,
                          const struct request_facts *facts, struct buffer *out);
+
+bool router_takes_model(const struct route *route, struct bytes model);

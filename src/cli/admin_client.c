@@ -12,8 +12,9 @@
 #define DEFAULT_PORT "8401"
 #define TOKEN_VARIABLE "BREAKWATER_ADMIN_TOKEN"
 
-/* What a POST asks for is done whether or not we wait, so giving up early would mislead. */
-enum { PATIENCE_MS = 5000, POST_PATIENCE_MS = 60000, MAX_ANSWER = 64 * 1024 * 1024 };
+/* What a POST asks for is done whether or not we wait, so giving up early would mislead. A
+ * drill takes the longest: up to two minutes. */
+enum { PATIENCE_MS = 5000, POST_PATIENCE_MS = 150000, MAX_ANSWER = 64 * 1024 * 1024 };
 
 struct daemon {
     struct buffer url; /* with no trailing slash */

@@ -4,11 +4,9 @@
 
 #include "base/alloc.h"
 #include "base/duration.h"
-#include "base/emit.h"
 #include "base/scan.h"
-#include "base/url.h"
-#include "call/credentials.h"
 #include "call/gate.h"
+#include "call/test_call.h"
 #include "cli/commands.h"
 
 #include <fcntl.h>
@@ -16,10 +14,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { LIMIT_MS = 60000, FAREWELL_MS = 5000, AT_ONCE = 8, ANSWER_KEPT = 64 * 1024, TOKENS = 16 };
+enum { LIMIT_MS = 60000, AT_ONCE = 8 };
+
+#define AGENT "breakwater-check"
 
 struct trial {
-    struct exchange exchange;
+    struct test_call test;
     struct run *run;
     struct route route;
     struct target target;
@@ -27,11 +27,8 @@ struct trial {
     const char *model;    /* NULL when neither the target nor its route names one */
     const char *untested; /* why nothing is sent, or NULL */
     bool takes_client_key;
-    bool only_lists; /* it asks for the list of models, and runs none */
-    struct buffer path;
-    int status;
-    struct buffer answer;
-    struct buffer session; /* that an MCP server opened for it */
+    bool only_lists;       /* it asks for the list of models, and runs none */
+    struct buffer session; /* that is being closed */
     int64_t took_ms;
 };
 
@@ -45,171 +42,49 @@ struct run {
     bool done;
 };
 
-static struct trial *trial_of(const struct exchange *exchange)
+static void end_trial(struct test_call *test)
 {
-    return CONTAINER_OF(exchange, struct trial, exchange);
-}
-
-static void keep_status(struct exchange *exchange, int status, const struct headers *headers,
-                        int64_t length)
-{
-    (void)length;
-    struct trial *trial = trial_of(exchange);
-    trial->status = status;
-    if (trial->route.is_mcp && trial->session.len == 0)
-        buffer_append(&trial->session, headers_get(headers, "mcp-session-id"));
-}
-
-static void keep_data(struct exchange *exchange, struct bytes data)
-{
-    struct buffer *answer = &trial_of(exchange)->answer;
-    buffer_append(answer, bytes_take(data, ANSWER_KEPT - answer->len));
-}
-
-static void keep_held(struct exchange *exchange, struct held *data)
-{
-    keep_data(exchange, held_bytes(data));
-    held_free(data);
-}
-
-static bool never_congested(const struct exchange *exchange)
-{
-    (void)exchange;
-    return false;
-}
-
-static void end_trial(struct exchange *exchange)
-{
-    struct run *run = trial_of(exchange)->run;
-    trial_of(exchange)->took_ms += clock_now_ms(run->desk.runtime.clock);
+    struct trial *trial = CONTAINER_OF(test, struct trial, test);
+    struct run *run = trial->run;
+    trial->took_ms += clock_now_ms(run->desk.runtime.clock);
     run->under_way--;
     timer_soon(run->desk.runtime.clock, &run->starter);
 }
 
-static void break_trial(struct exchange *exchange)
+/* Anthropic's API for most: translation then knows which token limit each of the others takes. */
+static enum prompt_form form_for(const struct trial *trial)
 {
-    trial_of(exchange)->status = 0;
-    end_trial(exchange);
-}
-
-/* Such a model would refuse a greeting, and what it does take is neither tiny nor cheap. */
-static bool takes_no_text(const char *model)
-{
-    static const char *const signs[] = {"whisper",   "transcribe", "tts",    "dall-e",  "imagen",
-                                        "gpt-image", "moderation", "rerank", "realtime"};
-    for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (bytes_find_caseless(bytes_of(model), signs[i]))
-            return true;
-    return false;
-}
-
-/* False where the config points at Gemini's OpenAI-compatible endpoint alone. */
-static bool speaks_gemini(const struct target *target)
-{
-    return target->upstream->api == API_GEMINI && !strstr(target->upstream->base_path, "/openai") &&
-           !(target->path && strstr(target->path, "/chat/completions"));
-}
-
-static void write_prompt(struct trial *trial, struct buffer *body)
-{
-    const struct target *target = &trial->target;
-    struct bytes model = bytes_of(trial->model);
-    bool embeds = target->same_vectors || bytes_find_caseless(model, "embed") ||
-                  (target->path && strstr(target->path, "/embeddings"));
-    emit_open(body, NULL, '{');
-    if (speaks_gemini(target) && !embeds) {
-        buffer_append_text(&trial->path, "/v1beta/models/");
-        url_encode(&trial->path, model, "");
-        buffer_append_text(&trial->path, ":generateContent");
-        emit_raw(body, "contents", BYTES("[{\"role\":\"user\",\"parts\":[{\"text\":\"Hi\"}]}]"));
-        emit_open(body, "generationConfig", '{');
-        emit_int(body, "maxOutputTokens", TOKENS);
-        emit_close(body, '}');
-    } else if (embeds) {
-        buffer_append_text(&trial->path, "/embeddings");
-        emit_string(body, "model", model);
-        emit_text(body, "input", "Hi");
-    } else {
-        /* Spoken in Anthropic's API whatever the target's: translation then knows which token limit
-         * each of the others takes. */
-        buffer_append_text(&trial->path, "/v1/messages");
-        headers_add(&trial->exchange.request.headers, BYTES("anthropic-version"),
-                    BYTES("2023-06-01"));
-        emit_string(body, "model", model);
-        emit_int(body, "max_tokens", TOKENS);
-        emit_raw(body, "messages", BYTES("[{\"role\":\"user\",\"content\":\"Hi\"}]"));
-    }
-    emit_close(body, '}');
-}
-
-/* The opening of a session: it proves the address, the key and the protocol, and runs no tool. */
-static void write_greeting(struct trial *trial)
-{
-    struct http_request *request = &trial->exchange.request;
-    request->method = BYTES("POST");
-    request->has_body =
-        held_append(&request->body,
-                    BYTES("{\"jsonrpc\":\"2.0\",\"id\":1,\"method\":\"initialize\",\"params\":{"
-                          "\"protocolVersion\":\"2025-06-18\",\"capabilities\":{},"
-                          "\"clientInfo\":{\"name\":\"breakwater-check\",\"version\":\"1\"}}}"));
-    headers_add(&request->headers, BYTES("Content-Type"), BYTES("application/json"));
-    headers_add(&request->headers, BYTES("Accept"), BYTES("application/json, text/event-stream"));
+    if (target_embeds(&trial->target, trial->model))
+        return PROMPT_EMBEDDING;
+    return target_speaks_gemini(&trial->target) ? PROMPT_GEMINI : PROMPT_MESSAGES;
 }
 
 static void write_request(struct trial *trial)
 {
-    const struct upstream *upstream = trial->target.upstream;
-    struct http_request *request = &trial->exchange.request;
-    request->method = BYTES("GET");
-    request->body.budget = &trial->run->desk.commons->budget;
-    headers_add(&request->headers, BYTES("User-Agent"), BYTES("breakwater-check"));
+    test_call_open(&trial->test, &trial->run->desk.commons->budget, AGENT, end_trial);
     if (trial->route.is_mcp) {
-        write_greeting(trial);
+        test_call_ask_session(&trial->test);
     } else if (trial->route.is_tool) {
-        trial->target.path = upstream->policy.breaker.probe;
+        trial->target.path = trial->upstream.policy.breaker.probe;
         trial->untested = trial->target.path ? NULL : "it has no breaker.probe to call";
-        buffer_append_char(&trial->path, '/');
-    } else if (trial->model && !takes_no_text(trial->model)) {
-        struct buffer body = {0};
-        write_prompt(trial, &body);
-        request->method = BYTES("POST");
-        request->has_body = held_append(&request->body, buffer_bytes(&body));
-        headers_add(&request->headers, BYTES("Content-Type"), BYTES("application/json"));
-        buffer_free(&body);
+    } else if (trial->model && !model_takes_no_text(trial->model)) {
+        test_call_ask_model(&trial->test, form_for(trial), trial->model);
     } else if (trial->target.path) {
         trial->untested = trial->model ? "its model has no tiny request"
                                        : "neither it nor its route names a model to ask for";
     } else {
         trial->only_lists = true;
-        buffer_append_text(&trial->path, "/models");
-        if (upstream->api == API_ANTHROPIC)
-            headers_add(&request->headers, BYTES("anthropic-version"), BYTES("2023-06-01"));
-        else if (speaks_gemini(&trial->target))
-            headers_add(&request->headers, BYTES("x-goog-api-client"), BYTES("breakwater-check"));
+        test_call_ask_model_list(&trial->test, &trial->target);
     }
-    request->path = buffer_bytes(&trial->path);
-}
-
-static const char *model_to_ask(const struct route *route, const struct target *target)
-{
-    for (size_t i = 0; !target->model && i < route->models.count; i++)
-        if (!strpbrk(route->models.items[i], "*?"))
-            return route->models.items[i];
-    return target->model;
 }
 
 static void prepare_trial(struct trial *trial, struct run *run, const struct route *route,
                           const struct target *target)
 {
-    static const struct exchange_ops ops = {keep_status,     keep_data, keep_held,
-                                            never_congested, end_trial, break_trial};
     const struct upstream *upstream = target->upstream;
-    trial->exchange.ops = &ops;
     trial->run = run;
-    trial->model = model_to_ask(route, target);
-    trial->takes_client_key =
-        !upstream_has_own_key(upstream) && upstream->forward_credentials != FORWARD_NO &&
-        (upstream == route->targets[0].upstream || upstream->forward_credentials == FORWARD_YES);
+    trial->model = target->model ? target->model : route_literal_model(route);
+    trial->takes_client_key = target_takes_client_key(route, target);
     trial->target = *target;
     /* No contract may answer for it from the store, or retry it. */
     trial->upstream = *upstream;
@@ -238,7 +113,7 @@ static void start_trials(struct timer *starter)
             continue;
         run->under_way++;
         trial->took_ms = -clock_now_ms(run->desk.runtime.clock);
-        gate_send_by(&run->desk, &trial->exchange, &trial->route);
+        gate_send_by(&run->desk, &trial->test.exchange, &trial->route, NULL);
     }
     run->done = run->started == run->count && run->under_way == 0;
 }
@@ -246,7 +121,7 @@ static void start_trials(struct timer *starter)
 /* Our own error names the cause in its attempt; an upstream's comes back as it was. */
 static void write_cause(const struct trial *trial, struct buffer *out)
 {
-    struct bytes answer = buffer_bytes(&trial->answer);
+    struct bytes answer = buffer_bytes(&trial->test.answer);
     struct buffer words = {0};
     error_message(answer, &words);
     struct bytes message = buffer_bytes(&words);
@@ -257,10 +132,10 @@ static void write_cause(const struct trial *trial, struct buffer *out)
                           : NULL;
     if (own)
         message = bytes_skip(message, (size_t)(own - message.data) + own_prefix.len);
-    else if (trial->status == 0)
+    else if (trial->test.status == 0)
         message = BYTES("its answer was cut");
     else
-        buffer_printf(out, "%d ", trial->status);
+        buffer_printf(out, "%d ", trial->test.status);
     for (size_t i = 0; i < message.len; i++)
         buffer_append_char(out, header_value_is_valid((struct bytes){message.data + i, 1})
                                     ? message.data[i]
@@ -272,12 +147,11 @@ static void write_cause(const struct trial *trial, struct buffer *out)
 /* Appends the result's cell; false for a failure. */
 static bool write_result(const struct trial *trial, struct buffer *out)
 {
-    bool wants_key = trial->status == 401 || trial->status == 403;
-    bool succeeded = trial->status >= 200 && trial->status < 300;
+    bool wants_key = trial->test.status == 401 || trial->test.status == 403;
+    bool succeeded = trial->test.status >= 200 && trial->test.status < 300;
     if (trial->untested) {
         buffer_printf(out, "untested  %s", trial->untested);
-    } else if (trial->route.is_mcp && succeeded &&
-               !bytes_find(buffer_bytes(&trial->answer), BYTES("\"serverInfo\""))) {
+    } else if (trial->route.is_mcp && succeeded && !test_call_was_greeted(&trial->test)) {
         buffer_append_text(out, "FAILED    it did not accept MCP's initialize: ");
         write_cause(trial, out);
         return false;
@@ -333,16 +207,14 @@ static void run_round(struct run *run, struct lone_runtime *lone)
 /* A server may refuse to end a session, so the answer is no part of the result. */
 static void prepare_farewell(struct trial *trial)
 {
-    struct http_request *request = &trial->exchange.request;
-    if (trial->session.len == 0) {
+    if (!trial->route.is_mcp || trial->test.session.len == 0) {
         trial->untested = "it has no session";
         return;
     }
-    request->method = BYTES("DELETE");
-    request->has_body = false;
-    headers_free(&request->headers);
-    headers_add(&request->headers, BYTES("User-Agent"), BYTES("breakwater-check"));
-    headers_add(&request->headers, BYTES("Mcp-Session-Id"), buffer_bytes(&trial->session));
+    buffer_append(&trial->session, buffer_bytes(&trial->test.session));
+    test_call_free(&trial->test);
+    test_call_open(&trial->test, &trial->run->desk.commons->budget, AGENT, end_trial);
+    test_call_ask_farewell(&trial->test, buffer_bytes(&trial->session));
     trial->route.deadline_ms = earlier(trial->route.deadline_ms, FAREWELL_MS);
 }
 
@@ -364,9 +236,7 @@ static size_t run_trials(struct run *run, struct lone_runtime *lone)
         prepare_farewell(&run->trials[i]);
     run_round(run, lone);
     for (size_t i = 0; i < run->count; i++) {
-        headers_free(&run->trials[i].exchange.request.headers);
-        buffer_free(&run->trials[i].path);
-        buffer_free(&run->trials[i].answer);
+        test_call_free(&run->trials[i].test);
         buffer_free(&run->trials[i].session);
     }
     free(run->trials);

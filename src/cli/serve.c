@@ -23,6 +23,7 @@ struct daemon {
     struct clock clock;
     struct observer *observer;
     struct admin admin;
+    struct desk admin_desk;
     struct herald *herald;
     struct lookout *lookout;
     struct exporter *exporter;
@@ -57,6 +58,12 @@ static void on_admin_started(void *context, const struct runtime *runtime)
 {
     struct daemon *daemon = context;
     daemon->admin.offload = runtime->offload;
+    daemon->admin_desk = (struct desk){
+        .commons = daemon->commons,
+        .runtime = *runtime,
+        .reporter = observer_reporter(daemon->observer, network_worker_count(daemon->network)),
+    };
+    daemon->admin.desk = &daemon->admin_desk;
     admin_start(&daemon->admin, runtime->clock);
     daemon->herald = herald_new(&daemon->admin, runtime);
     daemon->lookout = lookout_new(&daemon->admin, runtime);
@@ -66,6 +73,7 @@ static void on_admin_started(void *context, const struct runtime *runtime)
 static void on_admin_must_stop(void *context)
 {
     struct daemon *daemon = context;
+    admin_end_drills(&daemon->admin);
     herald_stop(daemon->herald);
     lookout_stop(daemon->lookout);
     exporter_stop(daemon->exporter);
@@ -105,6 +113,7 @@ static void apply_reload(void *context, const struct config *config)
     store_reconfigure(daemon->commons->store, config);
     observer_set_level(daemon->observer, config->log_level);
     daemon->admin.config = config;
+    admin_review_faults(&daemon->admin);
     herald_reconfigure(daemon->herald);
     lookout_reconfigure(daemon->lookout);
     exporter_reconfigure(daemon->exporter);
@@ -147,8 +156,9 @@ static void set_up(struct daemon *daemon)
 
     daemon->clock = clock_system();
     accounts_attach(commons->accounts, config, commons->store, &daemon->clock);
+    /* The admin port's thread reports its drills as one more worker. */
     daemon->observer =
-        observer_new(network_worker_count(daemon->network), config->log_level, STDOUT_FILENO);
+        observer_new(network_worker_count(daemon->network) + 1, config->log_level, STDOUT_FILENO);
     daemon->fleet = fleet_new(config, &(struct fleet_setup){commons->health, commons->accounts,
                                                             commons->sessions, on_fleet_event,
                                                             daemon->observer});

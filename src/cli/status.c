@@ -10,6 +10,7 @@
 /* What is gathered from the upstreams, to be printed one section after another. */
 struct sections {
     struct grid upstreams;
+    struct buffer faults;
     struct buffer trouble;
     struct buffer failures;
     struct grid latency;
@@ -65,6 +66,25 @@ static void note_waiting(struct buffer *out, const char *name, const json_t *ups
         return;
     say_place(out, (struct place){name, ""});
     say(out, "%" PRId64 " queued for a slot, %" PRId64 " paced by a rate limit.", queued, paced);
+    say_end(out);
+}
+
+static void note_fault(struct buffer *out, const char *upstream, const json_t *fault)
+{
+    if (!fault)
+        return;
+    say_place(out, (struct place){upstream, ""});
+    if (json_object_get(fault, "delay_ms"))
+        say(out, "a delay of %s, ", brief_duration(member_int(fault, "delay_ms")).text);
+    if (json_object_get(fault, "status"))
+        say(out, "status %" PRId64 ", ", member_int(fault, "status"));
+    if (json_object_get(fault, "cut_after"))
+        say(out, "a cut after %" PRId64 " bytes, ", member_int(fault, "cut_after"));
+    say(out, "%s", member_is_true(fault, "hang") ? "a hang, " : "");
+    say(out, "%s", member_is_true(fault, "reset") ? "a reset, " : "");
+    say(out, "for %s of attempts, for another %s; DELETE /upstreams/%s/fault ends it.",
+        member_text(fault, "rate"), brief_duration(member_int(fault, "remaining_ms")).text,
+        upstream);
     say_end(out);
 }
 
@@ -169,6 +189,7 @@ static void add_upstream(struct sections *sections, const char *name, const json
         add_latency(sections, place, "first_token", model);
         add_latency(sections, place, "response", model);
     }
+    note_fault(&sections->faults, name, json_object_get(upstream, "fault"));
     note_waiting(&sections->trouble, name, upstream);
     note_failure(&sections->failures, name, json_object_get(upstream, "last_failure"));
     const json_t *holds = json_object_get(upstream, "holds");
@@ -305,6 +326,7 @@ static void say_status(struct buffer *out, const json_t *status)
     say_store(out, json_object_get(status, "store"));
     say_end(out);
     grid_finish(&sections.upstreams, out);
+    say_section(out, "Injected faults", &sections.faults);
     say_section(out, "Breakers and holds", &sections.trouble);
     say_section(out, "Latest failures", &sections.failures);
     say_routes(out, status);

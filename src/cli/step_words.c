@@ -75,12 +75,14 @@ static void say_with_cause(struct buffer *out, const char *words, const json_t *
     /* The detail of an error answer starts with its status and code. */
     if (status > 0 && strtol(detail, NULL, 10) == status) {
         say(out, " (%s)", detail);
-        return;
+    } else {
+        if (status > 0)
+            say(out, " (%" PRId64 "%s%s)", status, code[0] ? " " : "", code);
+        if (detail[0] && strcmp(detail, words) != 0)
+            say(out, ": %s", detail);
     }
-    if (status > 0)
-        say(out, " (%" PRId64 "%s%s)", status, code[0] ? " " : "", code);
-    if (detail[0] && strcmp(detail, words) != 0)
-        say(out, ": %s", detail);
+    if (member_is_true(step, "injected"))
+        say(out, " [injected]");
 }
 
 void say_result(struct buffer *out, const json_t *step)

@@ -27,6 +27,7 @@ static struct duration_text member_duration(const json_t *object, const char *na
 static void say_heading(struct buffer *out, const json_t *call)
 {
     say(out, "Call %s, ended %s", member_text(call, "request_id"), member_text(call, "time"));
+    say(out, "%s", member_is_true(call, "drill") ? ": a drill's test call" : "");
     say_end(out);
     say(out, "%s", has(call, "method") ? member_text(call, "method") : "A request");
     SAY_MEMBER(out, " on route %s", call, "route");

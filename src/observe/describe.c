@@ -45,6 +45,8 @@ void describe_identity(struct buffer *out, const struct ledger *ledger)
     emit_optional(out, "route", ledger->route);
     emit_optional(out, "tool", ledger->operation);
     emit_optional(out, "idempotency_key", ledger->idempotency_key);
+    if (ledger->drill)
+        emit_bool(out, "drill", true);
 }
 
 /* What some attempts used. Writes to a cache count as input. */
@@ -107,6 +109,14 @@ static bool was_hedged(const struct ledger *ledger)
     return false;
 }
 
+static bool met_injected_fault(const struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->step_count; i++)
+        if (ledger->steps[i].injected)
+            return true;
+    return false;
+}
+
 static void describe_call_spending(struct buffer *out, const struct ledger *ledger)
 {
     struct spending all = {0};
@@ -165,6 +175,8 @@ void describe_result(struct buffer *out, const struct ledger *ledger)
     emit_bool(out, "fallback", ledger->degraded & DEGRADED_FALLBACK);
     if (was_hedged(ledger))
         emit_bool(out, "hedged", true);
+    if (met_injected_fault(ledger))
+        emit_bool(out, "injected", true);
     describe_origin(out, ledger);
     emit_int(out, "latency_ms", ledger->ended_ms - ledger->started_ms);
     if (last && last->first_token_ms >= 0)
@@ -180,6 +192,8 @@ static void describe_cause(struct buffer *out, const struct step *step)
         emit_text(out, "detail", step->detail);
     else if (step->verdict.fault != FAULT_NONE)
         emit_text(out, "detail", fault_words(step->verdict.fault));
+    if (step->injected)
+        emit_bool(out, "injected", true);
 }
 
 /* It has no class: a 404 may be just the answer that was looked for. */

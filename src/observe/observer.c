@@ -117,7 +117,8 @@ static bool is_failure(const struct step *step)
 
 void report_attempt(struct reporter *reporter, const struct ledger *ledger, const struct step *step)
 {
-    metrics_count_attempt(reporter->observer->metrics, reporter->worker, step);
+    if (!ledger->drill)
+        metrics_count_attempt(reporter->observer->metrics, reporter->worker, step);
     if (!is_failure(step) && step->kind != STEP_VERIFY)
         return;
     struct buffer *line =
@@ -139,7 +140,9 @@ static enum log_level call_level(const struct ledger *ledger)
 void report_call(struct reporter *reporter, struct ledger *ledger)
 {
     struct observer *observer = reporter->observer;
-    metrics_count_call(observer->metrics, reporter->worker, ledger);
+    /* Alerts are made of the metrics, and a drill must raise none. */
+    if (!ledger->drill)
+        metrics_count_call(observer->metrics, reporter->worker, ledger);
     enum log_level level = call_level(ledger);
     bool logged = level >= observer->level;
     if (logged) {
@@ -218,6 +221,18 @@ void report_upstream_switch(struct observer *observer, const char *upstream, boo
     struct buffer *line = begin_line(&reporter, wall_ms, LOG_WARN, "upstream");
     emit_text(line, "upstream", upstream);
     emit_text(line, "state", disabled ? "disabled" : "enabled");
+    end_line(&reporter);
+    buffer_free(line);
+}
+
+void report_fault(struct observer *observer, const char *upstream, const char *state,
+                  struct bytes members, int64_t wall_ms)
+{
+    struct reporter reporter = {.observer = observer};
+    struct buffer *line = begin_line(&reporter, wall_ms, LOG_WARN, "fault");
+    emit_text(line, "upstream", upstream);
+    emit_text(line, "state", state);
+    emit_raw(line, NULL, members);
     end_line(&reporter);
     buffer_free(line);
 }

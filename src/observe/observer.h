@@ -44,6 +44,10 @@ void report_fleet_event(struct observer *observer, const struct fleet_event *eve
 void report_upstream_switch(struct observer *observer, const char *upstream, bool disabled,
                             int64_t wall_ms);
 
+/* An injected fault began or ended. members, which may be empty, is JSON without its braces. */
+void report_fault(struct observer *observer, const char *upstream, const char *state,
+                  struct bytes members, int64_t wall_ms);
+
 /* A reload has ended. errors has a line for each problem, and is empty when it was applied. */
 void report_reload(struct observer *observer, const char *trigger, struct bytes errors,
                    int64_t wall_ms);
@@ -55,9 +59,9 @@ void report_escalation(struct observer *observer, const struct escalation_record
 /* A post to notify.url was not accepted. From any thread. */
 struct failed_notice {
     const struct escalation_record *record; /* NULL for a post of alerts */
-    int status;        /* 0 with no answer */
-    const char *fault; /* optional: static words */
-    int64_t delay_ms;  /* before the next; -1 when there will be none */
+    int status;                             /* 0 with no answer */
+    const char *fault;                      /* optional: static words */
+    int64_t delay_ms;                       /* before the next; -1 when there will be none */
     int64_t wall_ms;
     size_t alerts;
 };
