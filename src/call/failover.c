@@ -247,7 +247,8 @@ static void start(struct stage *stage)
     struct failover *failover = failover_of(stage);
     failover_size_up(failover);
     failover->hedge = hedge_new(failover);
-    decide(failover);
+    /* The stages above may have used up all of the time. */
+    on_timer(&failover->timer);
 }
 
 static void on_head(struct stage *stage, const struct answer_head *head)

@@ -2,6 +2,7 @@
  * arguments that break the tool's schema, and works out the call's identity. */
 #include "base/alloc.h"
 #include "call/identity.h"
+#include "call/intake.h"
 #include "call/stage.h"
 #include "policy/record.h"
 
@@ -9,6 +10,7 @@
 
 struct screen {
     struct stage stage;
+    struct timer deadline; /* while another thread has its chore */
 
     /* The work touches only these, the terms and the call's body: the call may end meanwhile. */
     struct chore chore;
@@ -55,10 +57,22 @@ static void refuse_for_memory(struct stage *stage)
                    &(struct answer_end){.kind = END_FAILED, .ending = &ending, .message = message});
 }
 
+static void pass_deadline(struct timer *timer)
+{
+    struct stage *stage = &CONTAINER_OF(timer, struct screen, deadline)->stage;
+    struct ending ending = {.code = ERROR_TIMEOUT, .retryable = true, .retry_after_ms = NO_HINT};
+    atomic_store(&stage->cancelled, true);
+    stage->call->ledger->conclusion = DEADLINE_BEFORE_SENDING;
+    stage_emit_end(stage, &(struct answer_end){.kind = END_FAILED,
+                                               .ending = &ending,
+                                               .message = BYTES(DEADLINE_BEFORE_SENDING)});
+}
+
 static void go_on(struct chore *chore)
 {
     struct screen *screen = CONTAINER_OF(chore, struct screen, chore);
     struct call *call = screen->stage.call;
+    timer_stop(call_clock(call), &screen->deadline);
     identity_free(&screen->identity);
     if (!schema_lets_pass(screen->result, screen->schema == call->terms->listed.input)) {
         refuse(screen);
@@ -83,6 +97,15 @@ static void start(struct stage *stage)
         screen->report = alloc_zeroed(1, sizeof *screen->report);
     screen->chore = (struct chore){.stage = stage, .work = work, .done = go_on};
     chore_run(&screen->chore, screen->identifies || screen->schema ? call->body.len : 0);
+    screen->deadline.fire = pass_deadline;
+    if (stage->state == STAGE_RUNNING && !stage->child)
+        timer_set(call_clock(call), &screen->deadline, call->ledger->deadline_ms);
+}
+
+static void cancel(struct stage *stage, enum cancel_cause cause)
+{
+    (void)cause;
+    timer_stop(call_clock(stage->call), &CONTAINER_OF(stage, struct screen, stage)->deadline);
 }
 
 static void release(struct stage *stage)
@@ -94,6 +117,6 @@ static void release(struct stage *stage)
 
 struct stage *screen_new(struct call *call)
 {
-    static const struct stage_ops ops = {.start = start, .release = release};
+    static const struct stage_ops ops = {.start = start, .cancel = cancel, .release = release};
     return call->terms ? stage_new(sizeof(struct screen), &ops, call) : recover_new(call);
 }
