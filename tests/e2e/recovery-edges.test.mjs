@@ -1,5 +1,5 @@
 // Where resuming, reflection and compression meet awkward models, each other, and other features.
-import { answer, assert, delayed, rejection, sse, startChain, startProxy, stream, test } from './support/index.mjs';
+import { answer, assert, delayed, rejection, reply, sse, startChain, startProxy, stream, test } from './support/index.mjs';
 import { checkEach, eventsOf, formatOf, partialStream, send } from './support/streams.mjs';
 import { CLIENTS, TOOL, TOOLS, ask, post, requestOf } from './support/strict/clients.mjs';
 import { History, contextWindow } from './support/strict/histories.mjs';
@@ -140,6 +140,19 @@ test('a call is checked though its stream has events of an unknown kind, or name
     stream([...opening, ...content, ...closing].filter((event) => !/"output_index":1/.test(event)));
   say(other.a, { text: STORY, ...calling('{"days":1}'), send: atEnd }, { text: STORY, ...calling(GOOD), send: atEnd });
   assert.deepEqual((await ask(other.proxy, 'responses', TOOLS.responses, true)).calls, [[TOOL.name, GOOD]]);
+});
+
+test('a tool with a name that no provider takes is not searched for, and the others are still checked', async (t) => {
+  const name = 'n'.repeat(2000);
+  const callOf = (tool) => {
+    const message = { role: 'assistant', tool_calls: [{ id: 'c', type: 'function', function: { name: tool, arguments: '{}' } }] };
+    return reply(200, { choices: [{ index: 0, message, finish_reason: 'tool_calls' }] });
+  };
+  const { proxy } = await startChain(t, { a: [callOf(name), callOf(TOOL.name)] }, { route: REFLECT });
+  const [tool] = TOOLS.chat.tools;
+  const tools = [tool, { ...tool, function: { ...tool.function, name } }];
+  assert.equal((await proxy.call('chat', { tools })).status, 200);
+  assert.equal((await proxy.call('chat', { tools })).json.error.code, 'INVALID_MODEL_OUTPUT');
 });
 
 const EVERYTHING = { ...RESUME, hedge: '20ms', checkpoint: true, recover: { reflections: 1, context: 'compress', summarize_with: { upstream: 'b', model: 'claude-opus-5' } } };
