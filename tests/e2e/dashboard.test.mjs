@@ -164,3 +164,18 @@ test('among 500 upstreams the trouble comes first; any step has a bar', async (t
   const [slow, hedge] = await page.$$eval('[data-kind=attempt] rect', (bars) => bars.map((bar) => bar.getBoundingClientRect().toJSON()));
   assert.ok(slow.left < hedge.left && hedge.left < slow.right && slow.bottom <= hedge.top, 'they overlap in time, on rows of their own');
 });
+
+test('an injected fault is announced, and can be ended', async (t) => {
+  const options = { retry: { attempts: 1 }, config: { admin: { faults: true } } };
+  const { proxy } = await startChain(t, { main: answer(), spare: answer() }, options);
+  await proxy.admin('/upstreams/main/fault', { method: 'PUT', body: { delay: '1ms', status: 503, for: '10m' } });
+  await finished(proxy, proxy.call());
+  await proxy.cli('drill', 'main');
+  const page = await visit(t, proxy);
+  await sees(page, 'main', /A fault is being injected at main: a delay of 1.ms, then status 503 for 100% of attempts/);
+  await sees(page, '#call-list', /drill · 2 attempts.*injected · 2 attempts/);
+  await press(page, '[data-key=main] .opener');
+  await press(page, '[data-action=end-fault]');
+  await press(page, '#confirm-yes');
+  await proxy.waitForLog({ event: 'fault', state: 'removed' });
+});

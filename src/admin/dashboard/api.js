@@ -16,13 +16,14 @@
  * @property {string} [detail]
  * @property {string} [reason]
  * @property {string} [verified]
+ * @property {boolean} [injected]
  *
  * @typedef {Partial<Record<'request_id' | 'trace_id' | 'tenant' | 'session' | 'step' | 'route' | 'tool'
  *   | 'model' | 'idempotency_key' | 'error' | 'escalation', string>>} Caller
  *
  * @typedef {Caller & {request_id: string, time: string, outcome: string, attempt: number, latency_ms: number,
  *   upstream?: string, requested_model?: string, status?: number, class?: string, conclusion?: string,
- *   degraded?: string[], replayed?: boolean, timeline?: Step[]}} Call
+ *   degraded?: string[], replayed?: boolean, injected?: boolean, drill?: boolean, timeline?: Step[]}} Call
  *
  * @typedef {Caller & {id: string, time: string, summary: string, options: string[], tried?: Step[]}} Escalation
  *
@@ -31,6 +32,8 @@
  * @typedef {{breaker: Breaker, first_token: Latency, response: Latency}} Model
  * @typedef {{kind: string, model?: string, key: string, class: string, remaining_ms: number}} Hold
  * @typedef {{upstream: string, model?: string, weight?: number}} Target
+ * @typedef {{status?: number, delay_ms?: number, hang?: boolean, reset?: boolean, cut_after?: number,
+ *   rate: string, remaining_ms: number}} Fault
  *
  * @typedef {object} Upstream
  * @property {string} kind
@@ -43,6 +46,7 @@
  * @property {number} paced
  * @property {{state: string}} breaker
  * @property {Hold[]} holds
+ * @property {Fault} [fault]
  * @property {Record<string, Model>} models
  * @property {Step & {request_id: string, age_ms: number}} [last_failure]
  *
@@ -98,14 +102,15 @@ export function setToken(typed) {
  * A GET, or with a body a POST. Rejects with an ApiError.
  * @param {string} path relative, so that the page works below a prefix
  * @param {object} [body]
+ * @param {string} [method]
  * @returns {Promise<any>}
  */
-export async function ask(path, body) {
+export async function ask(path, body, method = body ? 'POST' : 'GET') {
   const patience = new AbortController();
   const timer = setTimeout(() => patience.abort(), PATIENCE_MS);
   try {
     const response = await fetch(path, {
-      method: body ? 'POST' : 'GET',
+      method,
       headers: token ? { authorization: `Bearer ${token}` } : {},
       body: body && JSON.stringify(body),
       signal: patience.signal,

@@ -109,7 +109,7 @@ function row(call) {
       html('span', {}, badge(OUTCOME_TONES.get(call.outcome) ?? 'idle', capital(call.outcome))),
       html('span', { class: 'what' }, html('strong', {}, call.route ?? 'No route'), ' ', call.tool ?? call.requested_model ?? call.model),
       html('span', { class: 'how' }, summary(call)),
-      html('small', {}, joined([count(call.attempt, 'attempt'), duration(call.latency_ms)]))),
+      html('small', {}, joined([call.drill ? 'drill' : call.injected && 'injected', count(call.attempt, 'attempt'), duration(call.latency_ms)]))),
     open && details(open),
   );
 }

@@ -1,5 +1,5 @@
 // What the daemon's answers amount to: who is down, and who serves instead. It touches no DOM.
-import { capital, count, duration, list, percent, phrase, sum, targetName } from './words.js';
+import { capital, count, duration, faultText, list, percent, phrase, sum, targetName } from './words.js';
 
 /**
  * @import {Call, History, Series, Status, Target, Upstream} from './api.js'
@@ -142,6 +142,13 @@ function detourFinding({ route, first, spare, proven, scope, stale }) {
   return { tone: 'saved', text: `${start} ${targetName(spare)} ${proven ? 'answers' : 'is next in line'} in place of ${targetName(first)}.` };
 }
 
+/** @param {Status} status @returns {Finding[]} */
+function faultFindings({ upstreams }) {
+  const faults = Object.entries(upstreams).flatMap(([name, { fault }]) => (fault ? { name, fault } : []));
+  if (faults.length > MOST_ROUTES) return [{ tone: 'warn', text: `Faults are being injected at ${list(faults.map(({ name }) => name))}.` }];
+  return faults.map(({ name, fault }) => ({ tone: 'warn', text: `A fault is being injected at ${name}: ${faultText(fault)}.` }));
+}
+
 /** What is wrong with the daemon itself. @param {Status} status @returns {Finding[]} */
 function ownFindings({ draining, reload, redis, store, memory, dropped_log_lines: dropped }) {
   /** @type {[unknown, Tone, string][]} */
@@ -164,7 +171,7 @@ function ownFindings({ draining, reload, redis, store, memory, dropped_log_lines
  * @returns {{tone: Tone, verdict: string, rescued: string, findings: Finding[]}}
  */
 export function situationOf(status, history, standings, rescues) {
-  const recent = rescues.filter(({ time }) => Date.parse(history.time) - Date.parse(time) < LATELY_MS);
+  const recent = rescues.filter(({ time, drill }) => !drill && Date.parse(history.time) - Date.parse(time) < LATELY_MS);
   const detours = detoursOf(status, standings, recent).sort((a, b) => Number(Boolean(a.spare)) - Number(Boolean(b.spare)));
   const troubled = standings.filter(({ state }) => STATES[state].said);
   // Beside an outage, lesser trouble is left to the rows below.
@@ -175,7 +182,7 @@ export function situationOf(status, history, standings, rescues) {
 
   const failed = sum(history.calls.failed.slice(LATELY));
   const own = ownFindings(status);
-  const findings = detours.slice(0, MOST_ROUTES).map(detourFinding);
+  const findings = [...faultFindings(status), ...detours.slice(0, MOST_ROUTES).map(detourFinding)];
   if (detours.length > MOST_ROUTES) findings.push({ tone: 'idle', text: `${count(detours.length - MOST_ROUTES, 'more route')} affected.` });
   if (failed > 0) findings.push({ tone: 'bad', text: `${count(failed, 'call')} failed in the last minute or two.` });
   findings.push(...own);

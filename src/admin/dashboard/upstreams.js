@@ -3,7 +3,7 @@ import { ask } from './api.js';
 import { badge, button, byId, confirmThen, facts, field, html, isInUse, onAction, show, steering } from './dom.js';
 import { upstreamPlots } from './plots.js';
 import { STATES, isOut } from './situation.js';
-import { count, duration, joined, list, number, phrase, stepResult, targetName } from './words.js';
+import { count, duration, faultText, joined, list, number, phrase, stepResult, targetName } from './words.js';
 
 /**
  * @import {Hold, Latency, Model, Status} from './api.js'
@@ -60,7 +60,8 @@ function details({ name, upstream, state }) {
       ['Routes', list(routesOf(name).map(([route]) => route))],
       ['In flight', number(upstream.in_flight)],
       ['Waiting', number(upstream.queued + upstream.paced)],
-      ['Latest failure', failure && `${stepResult(failure)}, ${duration(failure.age_ms)} ago`],
+      ['Latest failure', failure && `${stepResult(failure)}${failure.injected ? ', injected' : ''}, ${duration(failure.age_ms)} ago`],
+      ['Injected fault', upstream.fault && faultText(upstream.fault)],
     ]),
     models.length > 0 && breakerTable(models),
     holds.length > 0 && html('ul', { 'data-key': 'holds' }, ...holds.map((hold) => html('li', {}, holdText(hold)))),
@@ -68,6 +69,7 @@ function details({ name, upstream, state }) {
       'div',
       { class: 'controls', 'data-key': 'controls' },
       button('find-calls', name, {}, 'Its troubled calls'),
+      upstream.fault !== undefined && button('end-fault', name, steering(latest.status.read_only), 'End the fault'),
       resets && button('enable', name, steering(latest.status.read_only), 'Close breakers and clear holds'),
     ),
   );
@@ -80,6 +82,7 @@ function row(standing) {
   const waiting = upstream.queued + upstream.paced;
   const clientHolds = upstream.holds.filter(({ key }) => key !== 'configured').length;
   const remark = joined([
+    upstream.fault && 'Injected fault',
     note,
     upstream.in_flight > 0 && `${number(upstream.in_flight)} in flight`,
     waiting > 0 && `${number(waiting)} waiting`,
@@ -168,6 +171,11 @@ export function startUpstreams(refresh) {
   onAction('enable', (name) => {
     const text = 'Its breakers close and its holds are cleared, so it gets its full share of calls at once.';
     confirmThen({ title: `Put ${name} back?`, text, verb: 'Put back' }, post(name, 'enable'));
+  });
+  onAction('end-fault', (name) => {
+    const text = 'Its calls go through again. A breaker that the fault has opened closes after its trials.';
+    const remove = () => ask(`upstreams/${encodeURIComponent(name)}/fault`, {}, 'DELETE').then(refresh);
+    confirmThen({ title: `End the fault at ${name}?`, text, verb: 'End the fault' }, remove);
   });
   onAction('open-upstream', (name) => {
     if (!opened.delete(name)) opened.add(name);

@@ -1,6 +1,6 @@
 // Numbers, times and the daemon's names, in words. A name with no phrase here speaks for itself.
 
-/** @import {Caller, Step} from './api.js' */
+/** @import {Caller, Fault, Step} from './api.js' */
 
 const PHRASES = new Map(
   Object.entries({
@@ -81,6 +81,18 @@ export const joined = (parts) => parts.filter(Boolean).join(' · ');
 
 /** @param {{upstream?: string, model?: string}} target */
 export const targetName = ({ upstream = '', model }) => (model ? `${upstream} (${model})` : upstream);
+
+/** @param {Fault} fault */
+export function faultText({ status, delay_ms: delayMs, hang, reset, cut_after: cutAfter, rate, remaining_ms: remainingMs }) {
+  const parts = [
+    delayMs && `a delay of ${duration(delayMs)}`,
+    status && `status ${status}`,
+    hang && 'a hang',
+    reset && 'a reset',
+    cutAfter !== undefined && `a cut after ${count(cutAfter, 'byte')}`,
+  ];
+  return `${parts.filter(Boolean).join(', then ')} for ${rate} of attempts, ${duration(remainingMs)} to go`;
+}
 
 /** What happened in a step of any kind. @param {Step} step */
 export function stepResult(step) {
