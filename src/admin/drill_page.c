@@ -156,6 +156,8 @@ static void write_round(struct buffer *out, const struct drill_page *drill, size
     emit_optional(out, "model", report.model);
     emit_text(out, "result", results[report.result]);
     emit_optional(out, "detail", report.why);
+    if (report.injected)
+        emit_bool(out, "injected", true);
     if (report.answer) {
         emit_open(out, "answered_by", '{');
         emit_text(out, "upstream", report.answer->upstream);

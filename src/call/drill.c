@@ -215,7 +215,8 @@ struct round_report drill_round(const struct drill *drill, size_t index)
     const struct drill_round *round = &drill->rounds[index];
     const struct route *route = drill->request.route;
     const struct ledger *ledger = round->order.ledger;
-    struct round_report report = {ROUND_UNTESTED, round->untested, round->model, ledger, NULL};
+    struct round_report report = {ROUND_UNTESTED, round->untested, round->model, ledger, NULL,
+                                  false};
     if (!ledger)
         return report;
     const struct step *last = ledger_last_attempt(ledger);
@@ -227,6 +228,7 @@ struct round_report drill_round(const struct drill *drill, size_t index)
         (!route->is_mcp || test_call_was_greeted(&round->test)))
         report.answer = last;
 
+    report.injected = own && own->injected;
     int status = own && !own->injected ? own->verdict.status : 0;
     if (own && own == report.answer) {
         report.result = ROUND_OK;

@@ -14,6 +14,7 @@ struct round_report {
     const char *model;           /* optional: what its own target was to be asked for */
     const struct ledger *ledger; /* NULL when no call was made */
     const struct step *answer;   /* optional: the attempt that answered, at whichever target */
+    bool injected;               /* an operator's fault struck its own target */
 };
 
 enum drill_verdict { DRILL_HOLDS, DRILL_UNPROVED, DRILL_BROKEN };

@@ -42,8 +42,8 @@ static void say_trouble(struct buffer *out, const json_t *round)
     say(out, "%s", member_text(round, "upstream"));
     if (json_object_get(round, "model"))
         say(out, " (%s)", member_text(round, "model"));
-    say(out, " %s: %s.", member_is(round, "result", "failed") ? "did not answer" : "is untested",
-        member_text(round, "detail"));
+    say(out, " %s: %s%s.", member_is(round, "result", "failed") ? "did not answer" : "is untested",
+        member_text(round, "detail"), member_is_true(round, "injected") ? " [injected]" : "");
     say_end(out);
 }
 

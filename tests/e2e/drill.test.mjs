@@ -63,7 +63,7 @@ test('it finds what would stop a real call: a rule, an API, a fault', async (t) 
   for (const api of ['openai', 'responses', 'anthropic']) assert.equal((await drill(proxy, '--api', api)).verdict, 'holds', api);
 
   await proxy.admin('/upstreams/b/fault', { method: 'PUT', body: { reset: true } });
-  assert.equal((await drill(proxy, '--api', 'openai')).verdict, 'broken');
+  assert.match((await proxy.cli('drill', 'main', '--api', 'openai')).stdout, /did not answer: connection lost \[injected\]/);
   await proxy.reload((config) => {
     config.admin.faults = false;
     config.defaults.retry.statuses = { 503: 'stop' };
