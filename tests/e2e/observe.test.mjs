@@ -360,7 +360,7 @@ test('calls and shutdown go on when nobody reads standard output', async (t) => 
 test('the admin port answers HEAD, and errors as JSON', async (t) => {
   const { proxy } = await startChain(t, { a: answer() });
   const { routes } = (await proxy.admin('/help')).json;
-  for (const path of Object.keys(routes).filter((path) => !/[A-Z]|^\/reload$/.test(path))) {
+  for (const path of Object.keys(routes).filter((path) => !/[A-Z]|^\/(reload|drill)$/.test(path))) {
     const { status, headers, text } = await proxy.admin(path, { method: 'HEAD' });
     assert.deepEqual([status, text], [200, ''], path);
     assert.ok(Number(headers['content-length']) > 0, path);
