@@ -25,10 +25,13 @@ void tracing_end(const struct call *call, bool is_subcall)
     if (!call->ledger->trace.span_id)
         return;
     char state[TRACESTATE_MAX];
-    struct traced_call traced = {.ledger = call->ledger,
-                                 .route = call->route,
-                                 .facts = &call->facts,
-                                 .is_subcall = is_subcall};
+    struct traced_call traced = {
+        .ledger = call->ledger,
+        .route = call->route,
+        .facts = &call->facts,
+        .tls = call_request(call)->tls,
+        .is_subcall = is_subcall,
+    };
     if (call->ledger->trace.parent_id)
         traced.tracestate = tracestate_read(&call_request(call)->headers, state);
     report_trace(call->desk->reporter, &traced);

@@ -222,7 +222,6 @@ static void add_attempt(struct buffer *out, const struct traced_call *call, cons
 {
     const struct ledger *ledger = call->ledger;
     const char *operation = operation_of(call);
-    add_method(out, ledger);
     add_positive(out, INT("http.request.resend_count"), step->number - 1);
     add_text(out, TEXT("gen_ai.operation.name"), operation);
     add_text(out, TEXT("gen_ai.tool.name"), ledger->operation);
@@ -264,6 +263,10 @@ static const char *error_of_step(const struct step *step)
 static void add_exchange(struct buffer *out, const struct traced_call *call,
                          const struct step *step)
 {
+    if (step->kind == STEP_ATTEMPT || (step->kind == STEP_VERIFY && call->route->is_mcp))
+        add_method(out, call->ledger);
+    else
+        add_text(out, TEXT("http.request.method"), "GET");
     add_server(out, call->route->targets[step->target].upstream);
     add_positive(out, INT("http.response.status_code"), step->received_status);
     add_text(out, TEXT("breakwater.verified"), verified_name(step->verified));
@@ -360,6 +363,7 @@ static void open_call(struct buffer *out, const struct traced_call *call, struct
     }
     open_span(out, call, span);
     add_method(out, ledger);
+    add_text(out, TEXT("url.scheme"), call->tls ? "https" : "http");
     add_text(out, TEXT("http.route"), span->subject);
     add_positive(out, INT("http.response.status_code"), ledger->status);
     add_text(out, TEXT("gen_ai.request.model"), ledger->model);

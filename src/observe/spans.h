@@ -8,6 +8,7 @@ struct traced_call {
     const struct route *route; /* optional, if it has no steps */
     const struct request_facts *facts;
     struct bytes tracestate;
+    bool tls;        /* on the client's side */
     bool is_subcall; /* our own request for a summary */
 };
 

@@ -10,6 +10,7 @@ import { OVERLOAD_PARTS } from './overload.mjs';
 import { openFileLimit } from './processes.mjs';
 import { tasks } from './tasks.mjs';
 import { scrape } from './scrape.mjs';
+import { tracing } from './tracing.mjs';
 
 /**
  * @typedef {import('./rig.mjs').Rig} Rig
@@ -237,6 +238,7 @@ export const PARTS = {
   ...OVERLOAD_PARTS,
   fleet,
   scrape,
+  tracing,
   tasks,
   mixed: mixed(100_000),
 };
