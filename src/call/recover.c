@@ -8,6 +8,7 @@
 #include "base/alloc.h"
 #include "base/emit.h"
 #include "base/hash.h"
+#include "call/curfew.h"
 #include "call/terms.h"
 
 #define NO_ROOM "what is held back does not fit in limits.memory, or in 8,192 blocks"
@@ -361,5 +362,5 @@ struct stage *recover_rounds_new(struct call *call)
         .store = call->desk->commons->reasoning,
         .client = recover_client(call),
     });
-    return &recover->stage;
+    return curfew_new(call, &recover->stage);
 }

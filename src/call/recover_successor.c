@@ -5,6 +5,7 @@
 #include "api/splice.h"
 #include "base/alloc.h"
 #include "base/emit.h"
+#include "call/curfew.h"
 #include "call/recover.h"
 #include "translate/items.h"
 
@@ -86,5 +87,5 @@ struct stage *recover_new(struct call *call)
     successor->chore =
         (struct chore){.stage = &successor->stage, .work = write_request, .done = send_request};
     memcpy(successor->id, id, sizeof id);
-    return &successor->stage;
+    return facts->repeat == REPEAT_SAFE ? curfew_new(call, &successor->stage) : &successor->stage;
 }

@@ -1,6 +1,7 @@
 /* The reflect stage: holds back a model's whole answer until it is what the request asked for. */
 #include "api/total_usage.h"
 #include "base/alloc.h"
+#include "call/curfew.h"
 #include "call/leg.h"
 #include "call/reflection.h"
 
@@ -154,5 +155,5 @@ struct stage *reflect_new(struct call *call)
     reflect->chore = (struct chore){.stage = &reflect->stage, .work = review, .done = on_reviewed};
     reflect->next_round.fire = begin_round;
     reflect->answer.budget = &call->desk->commons->budget;
-    return &reflect->stage;
+    return curfew_new(call, &reflect->stage);
 }
