@@ -27,6 +27,7 @@ struct dialect_rules {
     const char *name;
     enum api_family family;
     bool ignores_empty_data; /* its SDKs pass over an empty `data:`; the others raise */
+    bool refuses_comments;   /* one of its SDKs parses a comment as JSON, and raises */
 
     /* frame->data has not been checked, and may be empty. */
     struct meaning (*read_event)(struct reading *reading, const struct frame *frame);

@@ -58,8 +58,8 @@ void frame_error(const struct stream_position *position, int status, struct byte
                  struct buffer *out);
 
 /* Appends the API's own keep-alive where all its SDKs accept one at this point; otherwise a
- * comment, or a blank in a JSON array. */
+ * comment, or white space where there can be none. */
 void frame_keepalive(const struct stream_position *position, struct buffer *out);
 
-/* Appends one line of text as a comment; nothing in a JSON array. */
+/* Appends one line of text as a comment; nothing in a JSON array, or where an SDK would raise. */
 void frame_comment(const struct stream_position *position, struct bytes text, struct buffer *out);

@@ -20,13 +20,15 @@ void frame_keepalive(const struct stream_position *position, struct buffer *out)
     const struct dialect_rules *rules = dialect_rules(position->dialect);
     if (position->framing == FRAMING_ARRAY)
         buffer_append_char(out, ' ');
+    else if (rules->refuses_comments)
+        buffer_append_text(out, "\n\n");
     else if (!rules->write_keepalive || !rules->write_keepalive(position, out))
         frame_comment(position, BYTES("keep-alive"), out);
 }
 
 void frame_comment(const struct stream_position *position, struct bytes text, struct buffer *out)
 {
-    if (position->framing == FRAMING_ARRAY)
+    if (position->framing == FRAMING_ARRAY || dialect_rules(position->dialect)->refuses_comments)
         return;
     buffer_append_text(out, ": ");
     for (size_t i = 0; i < text.len; i++)

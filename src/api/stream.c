@@ -134,8 +134,9 @@ static void reconsider(const struct stream_reader *reader, const struct frame *f
         (bytes_is(frame->name, "ping") || bytes_is(frame->name, "keepalive"))) {
         event->kind = EVENT_KEEPALIVE;
         /* SDKs that parse every event as JSON would raise on it. */
+        struct bytes harmless = bytes_of(reader->rules->refuses_comments ? "\n\n" : ": ping\n\n");
         if (garbled && !reader->rules->ignores_empty_data)
-            *event = (struct stream_event){.kind = EVENT_KEEPALIVE, .raw = BYTES(": ping\n\n")};
+            *event = (struct stream_event){.kind = EVENT_KEEPALIVE, .raw = harmless};
     } else if (garbled && answer_is_plain_error(frame->data)) {
         event->kind = EVENT_ERROR;
         event->reach = ERROR_UNFIT;

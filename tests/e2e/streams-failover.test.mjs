@@ -91,7 +91,9 @@ test('after head_wait the head and keep-alives go out, and failover still works'
     fail.open();
     await seen.ended;
     assert.equal(withoutKeepalives(seen.text), good(format).join(''));
-    assert.equal(seen.text.includes(': breakwater upstream=b degraded=fallback\n\n'), format !== ARRAY);
+    // Google's Python SDK raises on any comment.
+    if ([GEMINI, ARRAY].includes(format)) assert.doesNotMatch(seen.text, /^:/m);
+    else assert.ok(seen.text.includes(': breakwater upstream=b degraded=fallback\n\n'));
   }));
 
 test('once the head is out, a redirect or an error page ends the stream in an error', async (t) => {

@@ -199,12 +199,14 @@ TEST(keepalives_and_comments_disturb_no_sdk)
         {{DIALECT_RESPONSES, FRAMING_SSE, false, 0}, ": keep-alive\n\n"},
         {{DIALECT_RESPONSES, FRAMING_SSE, true, 9}, TYPED("keepalive", ",'sequence_number':8")},
         {{DIALECT_GEMINI, FRAMING_ARRAY, true, 0}, " "},
+        {{DIALECT_GEMINI, FRAMING_SSE, true, 0}, "\n\n"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         frame_keepalive(&cases[i].position, &out);
         expect_text(written(), cases[i].frame);
         frame_comment(&cases[i].position, BYTES("a\r\ndata: b"), &out);
-        expect_text(written(), cases[i].position.framing == FRAMING_SSE ? ": a  data: b\n\n" : "");
+        expect_text(written(),
+                    cases[i].position.dialect != DIALECT_GEMINI ? ": a  data: b\n\n" : "");
     }
 }
 
