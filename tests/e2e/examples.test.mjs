@@ -1,11 +1,12 @@
 // The files in conf/. Each is checked as it stands, and run with its hosts swapped for mocks.
-import { readFileSync, readdirSync, renameSync, writeFileSync } from 'node:fs';
+import { readdirSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { assertServed } from './support/calls.mjs';
 import {
-  CLIENT_KEY, ROOT, TEXT, answer, assert, certificates, failure, reply, runCli, sampleStream,
-  startProxy, startUpstream, stream, tempFolder, test, textOf, until,
+  CLIENT_KEY, ROOT, TEXT, answer, assert, failure, reply, sampleStream, startProxy, startUpstream,
+  stream, test, textOf, until,
 } from './support/index.mjs';
+import { assertClean, filesBeside, read, withMocks } from './support/manual.mjs';
 
 const env = {
   OPENAI_API_KEY: 'dummy-openai',
@@ -22,29 +23,8 @@ const env = {
   BATCH_TENANT_KEY: 'dummy-batch',
 };
 const messages = [{ role: 'user', content: 'Say hello.' }];
-const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 const yamlIn = (folder) =>
   readdirSync(join(ROOT, folder)).filter((name) => name.endsWith('.yaml')).map((name) => `${folder}/${name}`);
-
-function filesBeside() {
-  const { ca, server, client } = certificates();
-  return {
-    'vertex-token': 'dummy-token\n',
-    'crm-token': 'dummy-token\n',
-    'company-ca.pem': readFileSync(ca),
-    'server.pem': readFileSync(server.cert),
-    'server.key': readFileSync(server.key),
-    'client.pem': readFileSync(client.cert),
-    'client.key': readFileSync(client.key),
-  };
-}
-
-async function assertClean(t, yaml, variables) {
-  const cwd = tempFolder(t, { ...filesBeside(), 'example.yaml': yaml });
-  const { status, stdout, stderr } = await runCli(['check', '-c', 'example.yaml'], { cwd, env: variables });
-  assert.deepEqual([status, stderr], [0, ''], yaml);
-  return stdout;
-}
 
 test('every file in conf passes check with no warning, and the docs link to it', async (t) => {
   const docs = read('docs/configuration.md') + read('docs/clouds.md');
@@ -52,7 +32,6 @@ test('every file in conf passes check with no warning, and the docs link to it',
     await assertClean(t, read(path), env);
     assert.ok(docs.includes(`(../${path})`), path);
   }
-  for (const [, yaml] of docs.matchAll(/```yaml\n(.*?)```/gs)) await assertClean(t, yaml, env);
 });
 
 test('the starter needs no variable, and its routes can be uncommented', async (t) => {
@@ -67,22 +46,14 @@ test('the starter needs no variable, and its routes can be uncommented', async (
  * {name: [origin, step]} for one that must have that origin in the file.
  */
 async function startExample(t, name, scripts) {
-  const basePaths = { openai: '/v1', ollama: '/v1', anthropic: '', gemini: '' };
-  let yaml = read(`conf/examples/${name}.yaml`);
   const mocks = {};
+  const places = {};
   for (const [upstream, script] of Object.entries(scripts)) {
     const [origin, step] = Array.isArray(script) ? script : [undefined, script];
-    const { url } = (mocks[upstream] = await startUpstream(t, step));
-    const heading = `\n  ${upstream}:\n`;
-    yaml = origin
-      ? yaml.replace(`url: ${origin}`, `url: ${url}`)
-      : yaml.replace(heading, `${heading}    url: ${url}${basePaths[upstream]}\n`);
+    mocks[upstream] = await startUpstream(t, step);
+    places[upstream] = { url: mocks[upstream].url, origin };
   }
-  yaml += 'defaults: {retry: {base_delay: 1ms, failover_wait: 0s}}\nworkers: 1\n';
-  const ours = Object.values(mocks).map(({ url }) => url);
-  for (const [, origin] of (await assertClean(t, yaml, env)).matchAll(/ at (\w+:\/\/[^/,]+)/g)) {
-    assert.ok(ours.includes(origin), `${origin} has no mock`);
-  }
+  const yaml = await withMocks(t, read(`conf/examples/${name}.yaml`), places, env);
   return { proxy: await startProxy(t, yaml, { env, files: filesBeside() }), ...mocks };
 }
 
