@@ -232,6 +232,14 @@ void batch_expect(struct batch *batch, struct key key, struct bytes value)
 {
     redis_add_text(&batch->step.checks, key.text);
     redis_add(&batch->step.checks, value);
+    redis_add(&batch->step.checks, NO_BYTES);
+}
+
+void batch_expect_rank(struct batch *batch, struct key index, struct bytes member, int64_t most)
+{
+    redis_add_text(&batch->step.checks, index.text);
+    redis_add(&batch->step.checks, member);
+    redis_add_int(&batch->step.checks, most);
 }
 
 struct bytes batch_get(struct batch *batch, struct key key)

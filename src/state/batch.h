@@ -44,6 +44,9 @@ struct bytes batch_peek(struct batch *batch, struct key key);
 /* Makes the step depend on a value without reading it. */
 void batch_expect(struct batch *batch, struct key key, struct bytes value);
 
+/* Makes it depend on a member's being in an index, with a rank of at most that. */
+void batch_expect_rank(struct batch *batch, struct key index, struct bytes member, int64_t most);
+
 /* expires_ms is on Redis's clock, or NEVER_MS. */
 void batch_set(struct batch *batch, struct key key, struct bytes value, int64_t expires_ms);
 void batch_delete(struct batch *batch, struct key key);

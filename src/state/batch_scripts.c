@@ -17,7 +17,7 @@ const char BATCH_LIST[] =
               "        redis.call(range, index, 0, math.abs(limit) - 1, 'WITHSCORES')}";
 
 /* ARGV: the gauge, the replica, the commit's number, whether to write when out of memory, then the
- * steps: two counts, the checks as pairs, the writes as fours. The reply: the error that the first
+ * steps: two counts, the checks as threes, the writes as fours. The reply: the error that the first
  * write met, if any, the gauge, and a digit for each step.
  *
  * The first write shows whether Redis takes any, and shuts out earlier commits that are still on
@@ -55,12 +55,17 @@ const char BATCH_COMMIT[] = BATCH_LUA
     "    follow_last(index)\n"
     "  end,\n"
     "}\n"
+    "local function is_as_read(key, text, most)\n"
+    "  if most == '' then return value(key) == text end\n"
+    "  local rank = redis.call('ZSCORE', sorted(key), text)\n"
+    "  return rank and tonumber(rank) <= tonumber(most)\n"
+    "end\n"
     "local at, verdicts = 5, {}\n"
     "while at <= #ARGV do\n"
     "  local first_write = at + 2 + ARGV[at]\n"
     "  local after, holds = first_write + ARGV[at + 1], true\n"
-    "  for i = at + 2, first_write - 1, 2 do\n"
-    "    holds = holds and value(base .. ARGV[i]) == ARGV[i + 1]\n"
+    "  for i = at + 2, first_write - 1, 3 do\n"
+    "    holds = holds and is_as_read(base .. ARGV[i], ARGV[i + 1], ARGV[i + 2])\n"
     "  end\n"
     "  for i = first_write, holds and after - 1 or 0, 4 do\n"
     "    writes[ARGV[i]](base .. ARGV[i + 1], ARGV[i + 2], ARGV[i + 3])\n"

@@ -261,6 +261,8 @@ void leases_end_lapsed(struct store *store)
         }
     }
     for (size_t i = 0; i < count; i++) {
+        /* Its holder may renew it before this commit arrives, and then goes on sending. */
+        batch_expect_rank(batch, LEASES, listing.items[i].member, store->now_ms);
         end_lease(store, listing.items[i].member);
         if (shared_end_step(store, NULL))
             continue;

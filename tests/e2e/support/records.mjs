@@ -16,6 +16,7 @@ class Line {
   #sockets = new Set();
   #isCut = false;
   #trap;
+  #bait;
 
   constructor(redis) {
     this.server = createServer((near) => (this.#isCut ? near.destroy() : this.#join(near, connect(redis.port, '127.0.0.1'))));
@@ -28,8 +29,7 @@ class Line {
     }
     far.on('data', (data) => near.write(data));
     near.on('data', (data) => {
-      // Only the commit of a claim ranks a lease and sets a lock.
-      if (!this.#trap || !/\bset\r\n\$\d+\r\nlock:/.test(data.toString('latin1'))) return far.write(data);
+      if (!this.#trap || !this.#bait.test(data.toString('latin1'))) return far.write(data);
       this.#sockets.delete(far);
       this.cut();
       this.#trap.open(async () => {
@@ -50,9 +50,15 @@ class Line {
     this.#isCut = false;
   }
 
-  /** Cuts the line as the next claim passes. Resolves to a function that takes that claim on to Redis. */
-  trapClaim() {
+  /** Cuts the line as the next command that matches passes. Resolves to a function that takes it on to Redis. */
+  trap(pattern) {
+    this.#bait = pattern;
     return (this.#trap = gate());
+  }
+
+  /** Only the commit of a claim sets a lock. */
+  trapClaim() {
+    return this.trap(/\bset\r\n\$\d+\r\nlock:/);
   }
 }
 
