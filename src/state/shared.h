@@ -23,7 +23,7 @@ struct shared {
     int64_t survey_due_ms;
     int64_t last_commit_ms;
     int64_t steady_since_ms; /* since when Redis has taken our writes without a break */
-    bool short_of_memory; /* so the rest is left to records */
+    bool short_of_memory;    /* so the rest is left to side effects */
 
     struct shared_step *steps; /* of this round */
     size_t step_count;

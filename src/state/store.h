@@ -175,7 +175,7 @@ void store_add_daily_tokens(struct store *store, const char *tenant, int64_t day
 /* The one function here that waits for the disk. The caller frees the array. */
 struct daily_tokens *store_read_daily_tokens(struct store *store, int64_t day, size_t *count);
 
-enum { STORE_WARNING_KINDS = 2 };
+enum { STORE_WARNING_KINDS = 3 };
 
 /* How it is doing, as of its last round of work. */
 struct store_report {

@@ -116,8 +116,8 @@ void claim_write(struct store *store, const struct claim_state *state, size_t i,
     if (as == RECORD_DONE && !is_checkpoint)
         record.session = record.caller = NULL;
     answer = answer_to_keep(store, answer);
-    /* A step that can be repeated is better run again than refused. */
-    if (as == RECORD_DONE && is_checkpoint && !record.side_effect && !answer)
+    /* What can be repeated is better run again than refused, or kept in a side effect's place. */
+    if (as == RECORD_DONE && !record.side_effect && (store->sparing || (is_checkpoint && !answer)))
         store->tables->records_delete(store->db, &record.name.id);
     else
         store->tables->records_put(store->db, &record, answer);

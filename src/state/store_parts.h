@@ -66,7 +66,7 @@ struct store {
     int64_t upkeep_due_ms; /* monotonic */
     const char *full;      /* NULL, or why no new claim is granted */
     atomic_bool cramped;   /* only small answers are kept */
-    bool sparing;          /* no stale answers are */
+    bool sparing;          /* only those of side effects are */
     bool needs_recovery;
     struct store_report report;
     struct escalation_list changed; /* in this round */

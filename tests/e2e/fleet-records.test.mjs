@@ -176,6 +176,25 @@ describe('a fleet', { concurrency: 8 }, () => {
     assert.deepEqual(await openEscalations(other), [id]);
   });
 
+  test('a lease that is renewed while another replica is ending it stays', async (t) => {
+    const lands = gate();
+    const { replicas: [holder, ender], bank, redis } = await startFleet(t, delayed(lands, receipts()), SHORT);
+    const first = pay(holder, 'key-1');
+    await until(() => bank.count === 1);
+    const trapped = ender.line.trap(/went silent/);
+    holder.line.cut();
+    const deliver = await trapped;
+    const leases = async () => String(await redis.command('ZRANGE', 'breakwater:store:leases:1', 0, -1, 'WITHSCORES'));
+    const lapsed = await leases();
+    holder.line.mend();
+    await until(async () => (await leases()) !== lapsed, 'a renewal');
+    await deliver();
+    const opened = await openEscalations(holder);
+    lands.open();
+    assertRan(await first, 1);
+    assert.deepEqual(opened, []);
+  });
+
   for (const late of [false, true]) {
     test(`a claim whose reply is lost leaves its key free, if Redis gets it ${late ? 'after' : 'before'} the replica is back`, async (t) => {
       const { replicas: [unlucky, other], bank, redis } = await startFleet(t, receipts());
@@ -281,6 +300,24 @@ describe('a fleet', { concurrency: 8 }, () => {
       assertRan(await pay(replica, 'key-2'), 2);
     });
   }
+
+  test('answers that can be had again leave the last quarter of Redis to side effects', async (t) => {
+    const ballast = 'x'.repeat(8_000_000);
+    const operations = [{ match: 'POST /payments', repeat: 'never' }, { match: 'POST /search', repeat: 'safe' }];
+    const { replicas: [replica], bank, redis } = await startFleet(t, receipts(), { count: 1, redis: { down: true } });
+    await replica.reload((config) => (config.upstreams.bank.operations = operations));
+    replica.line.cut();
+    await redis.start();
+    await redis.command('SET', 'ballast', ballast);
+    const used = Number((await redis.command('INFO', 'memory')).match(/used_memory:(\d+)/)[1]);
+    await redis.command('CONFIG', 'SET', 'maxmemory', Math.round(used * 1.25));
+    await untilWell(replica, replica.line.mend());
+    await untilStore(replica, (store) => /three quarters/.test(store.warnings));
+    for (let i = 0; i < 2; i++) assertRan(await replica.request('/search', { body: {}, ...withKey('key-1') }));
+    assert.equal(bank.count, 2);
+    const paid = await pay(replica, 'key-2');
+    assertReplayOf(await pay(replica, 'key-2'), paid);
+  });
 
   test('an answer that Redis will not take leaves its key done, and holds up nothing else', async (t) => {
     const redis = { settings: ['--proto-max-bulk-len', '1mb'] };
