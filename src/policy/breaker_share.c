@@ -71,6 +71,16 @@ static bool is_before_turn(const struct breaker *breaker, int64_t at_ms)
     return breaker->share.turned_ms != 0 && at_ms < breaker->share.turned_ms;
 }
 
+static bool has_answered_after(const struct breaker *breaker, const struct breaker_policy *policy,
+                               int64_t at_ms)
+{
+    for (size_t i = 0; i < BREAKER_BUCKETS; i++)
+        if (breaker->buckets[i].number > breaker_bucket_number(policy, at_ms) &&
+            breaker->buckets[i].succeeded > 0)
+            return true;
+    return false;
+}
+
 static void hear_turn(struct breaker *breaker, const struct breaker_policy *policy,
                       const struct breaker_news *news, int64_t now_ms)
 {
@@ -78,6 +88,14 @@ static void hear_turn(struct breaker *breaker, const struct breaker_policy *poli
     bool may_be_same = (breaker->state != BREAKER_CLOSED) == (news->open != 0);
     if (is_before_turn(breaker, news->at_ms - (may_be_same ? SAME_TURN_MS : 1)))
         return;
+    /* One that was cut off has in effect made the trials. Its word replaces the opening in Redis.
+     */
+    if (news->open && breaker->state == BREAKER_CLOSED &&
+        has_answered_after(breaker, policy, news->trial_at_ms)) {
+        breaker->share.turned_ms = news->trial_at_ms;
+        breaker->share.turn_untold = true;
+        return;
+    }
     breaker_change_state(breaker, state,
                          news->open ? "another replica opened it" : "another replica closed it",
                          now_ms);

@@ -132,7 +132,7 @@ static void hear_of_breaker(const struct hearing *hearing, struct upstream_healt
     enum breaker_state from = breaker->state;
     breaker_hear(breaker, &entry->breaker_policy, news, hearing->now_ms);
     announce(hearing, news, from, breaker);
-    if (breaker->share.suspect)
+    if (breaker->share.suspect || breaker->share.turn_untold)
         bell_ring(&entry->news);
 }
 

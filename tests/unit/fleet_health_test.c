@@ -178,6 +178,21 @@ TEST(an_opening_that_could_not_be_told_within_its_cooldown_is_not_told)
     assert_int_equal(count_admitting(&fleet, ADMIT_FREELY), REPLICAS - 1);
 }
 
+TEST(an_opening_is_stale_to_one_that_has_had_answers_since_its_cooldown)
+{
+    for (int answers = 0; answers < 2; answers++) {
+        struct replicas fleet = {.redis_ms = START_MS};
+        attempts(&fleet, 0, 5, HEALTH_FAILURE);
+        struct buffer kept = tell(&fleet, 0);
+        fleet.redis_ms += 10 * policy.cooldown_ms;
+        attempts(&fleet, 1, answers, HEALTH_SUCCESS);
+        deliver(&fleet, 0, kept);
+        assert_int_equal(fleet.breakers[1].state, answers ? BREAKER_CLOSED : BREAKER_OPEN);
+        gossip(&fleet);
+        assert_int_equal(count_admitting(&fleet, answers ? ADMIT_FREELY : ADMIT_TRIAL), REPLICAS);
+    }
+}
+
 TEST(whatever_happens_the_replicas_come_to_agree)
 {
     int openings = 0;
@@ -230,5 +245,6 @@ RUN_TESTS(
     cmocka_unit_test(a_trial_that_crosses_the_closing_does_not_undo_it),
     cmocka_unit_test(late_news_of_an_opening_and_its_failures_does_not_undo_a_reset),
     cmocka_unit_test(an_opening_that_could_not_be_told_within_its_cooldown_is_not_told),
+    cmocka_unit_test(an_opening_is_stale_to_one_that_has_had_answers_since_its_cooldown),
     cmocka_unit_test(whatever_happens_the_replicas_come_to_agree),
     cmocka_unit_test(a_heard_hold_is_lifted_only_by_an_attempt_that_knew_of_it))
