@@ -22,6 +22,7 @@ enum {
 static const char KEPT_KINDS[] = {NEWS_BREAKER, NEWS_HOLD, NEWS_DAY, NEWS_SESSION};
 enum { KINDS_NEEDED = 3 };
 
+static const char LOG_START[] = "0-0";
 static const char LEARNING[] = "the fleet's state is being read from Redis";
 
 struct fleet {
@@ -49,6 +50,7 @@ struct fleet {
     bool knows_time;
 
     char epoch[TOKEN_SIZE];
+    bool redis_forgot; /* since this replica last retold */
     char last_entry[TOKEN_SIZE];
     bool behind; /* in the log */
     size_t kinds_learned;
@@ -102,8 +104,7 @@ static void want_exchange(struct fleet *fleet)
 
 static void start_over(struct fleet *fleet)
 {
-    bytes_store(fleet->last_entry, TOKEN_SIZE, BYTES("0-0"));
-    fleet->epoch[0] = '\0';
+    bytes_store(fleet->last_entry, TOKEN_SIZE, bytes_of(LOG_START));
     fleet->behind = fleet->relearn = true;
     fleet->informed = false;
 }
@@ -232,7 +233,8 @@ static void begin_sharing(struct fleet *fleet)
     struct hearing hearing = hearing_of(fleet);
     health_retell(&hearing);
     accounts_retell(fleet->setup.accounts);
-    sessions_retell(fleet->setup.sessions);
+    sessions_retell(fleet->setup.sessions, fleet->redis_forgot);
+    fleet->redis_forgot = false;
     fleet->informed = fleet->more_to_tell = true;
     if (fleet->problem)
         announce(fleet, NULL);
@@ -243,11 +245,16 @@ static void take_in(struct fleet *fleet, const struct redis_reply *reply)
 {
     set_time(fleet, redis_int(redis_item(reply, REPLY_NOW), 0));
     struct bytes epoch = redis_text(redis_item(reply, REPLY_EPOCH));
-    if (*fleet->epoch && !bytes_is(epoch, fleet->epoch)) {
+    bool is_lost = *fleet->epoch && !bytes_is(epoch, fleet->epoch);
+    /* As after a long pause. One that is catching up reads where the log is being cut anyway. */
+    bool has_missed = !fleet->behind && strcmp(fleet->last_entry, LOG_START) != 0 &&
+                      redis_int(redis_item(reply, REPLY_PLACE_KEPT), 0) == 0;
+    bytes_store(fleet->epoch, TOKEN_SIZE, epoch);
+    fleet->redis_forgot |= is_lost;
+    if (is_lost || has_missed) {
         start_over(fleet);
         return;
     }
-    bytes_store(fleet->epoch, TOKEN_SIZE, epoch);
     hear_lines(fleet, redis_text(redis_item(reply, REPLY_KEPT)), true);
     bytes_store(fleet->cursor, TOKEN_SIZE, redis_text(redis_item(reply, REPLY_CURSOR)));
     if (fleet->kinds_learned < COUNT_OF(KEPT_KINDS) && strcmp(fleet->cursor, "0") == 0)

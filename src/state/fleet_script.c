@@ -18,6 +18,7 @@ const char FLEET_SCRIPT[] =
     "  epoch = replica .. ':' .. digits(now)\n"
     "end\n"
     "redis.call('SET', root .. 'epoch', epoch, 'PX', 120000)\n"
+    "local place_kept = #redis.call('XRANGE', log, ARGV[5], ARGV[5])\n"
 
     /* A kept value is a checksum, the line that replicas hear, and what this script needs. */
     "local function seal(key, body) return redis.sha1hex(key .. body):sub(1, 8) .. body end\n"
@@ -91,6 +92,12 @@ const char FLEET_SCRIPT[] =
     "    end\n"
     "    sum.ended, sum.outcome = told[4], told[6]\n"
     "  elseif told[4] == 0 and told[3] >= sum.ended then\n"
+    /* The last of that name has idled out, though kept for an earlier, longer session_idle. */
+    "    if sum.used > 0 and told[3] - sum.used >= told[2] - told[1] then\n"
+    "      local old = sum\n"
+    "      sum = new_sum()\n"
+    "      sum.ended, sum.outcome = old.ended, old.outcome\n"
+    "    end\n"
     "    add_part(sum, told)\n"
     "  end\n"
     "  local heard = {sum.used, sum.keep, sum.began, sum.ended, sum.user, sum.outcome, 0,\n"
@@ -149,5 +156,5 @@ const char FLEET_SCRIPT[] =
     "for i, entry in ipairs(read) do\n"
     "  entries[i] = {entry[1], entry[2][2], entry[2][4], entry[2][6], entry[2][8]}\n"
     "end\n"
-    "return {now, redis.sha1hex(epoch), cursor, table.concat(kept), entries}\n";
+    "return {now, redis.sha1hex(epoch), cursor, table.concat(kept), entries, place_kept}\n";
 /* clang-format on */

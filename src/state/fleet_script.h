@@ -12,6 +12,7 @@ enum fleet_reply {
     REPLY_CURSOR,
     REPLY_KEPT,
     REPLY_ENTRIES,
+    REPLY_PLACE_KEPT, /* 0 when the last entry read is no longer in the log */
 };
 
 enum fleet_entry { ENTRY_ID, ENTRY_REPLICA, ENTRY_BATCH, ENTRY_AT, ENTRY_LINES };

@@ -183,11 +183,11 @@ void sessions_tell(struct sessions *sessions, struct bulletin *bulletin)
     pthread_mutex_unlock(&sessions->lock);
 }
 
-void sessions_retell(struct sessions *sessions)
+void sessions_retell(struct sessions *sessions, bool all)
 {
     pthread_mutex_lock(&sessions->lock);
     for (struct session *at = TAILQ_FIRST(&sessions->idle); at; at = TAILQ_NEXT(at, link))
-        if (at->share.stakes[COUNT_CALLS].told > 0)
+        if (all || at->share.stakes[COUNT_CALLS].told > 0)
             queue(sessions, at);
     for (struct closure *at = TAILQ_FIRST(&sessions->closures.told), *next; at; at = next) {
         next = TAILQ_NEXT(at, link);

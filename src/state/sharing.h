@@ -34,6 +34,7 @@ void accounts_hear(struct accounts *accounts, const struct news *news, int64_t n
 
 void sessions_join(struct sessions *sessions, struct bell *bell);
 void sessions_tell(struct sessions *sessions, struct bulletin *bulletin);
-void sessions_retell(struct sessions *sessions);
+/* Those that it has served; with all, those that it has only heard of too. */
+void sessions_retell(struct sessions *sessions, bool all);
 void sessions_hear(struct sessions *sessions, const struct news *news, int64_t replica,
                    int64_t now_ms);

@@ -94,6 +94,45 @@ test('a budget outlives its spenders, and a Redis that restarts empty', async (t
   assert.deepEqual(await redis.lastingKeys(), []);
 });
 
+test('a session that only a stopped replica served outlives a Redis that restarts empty', async (t) => {
+  const { replicas, redis, join } = await startFleet(t, { a: answer() });
+  const [gone, witness] = replicas;
+  await spend(gone, 2, inSession('task'));
+  await untilHeard(replicas);
+  await gone.stop();
+  await redis.restart({ empty: true });
+  const late = await join();
+  await untilHeard([witness, late]);
+  assert.equal((await sessionAt(late, 'task')).tokens, 2 * PER_CALL);
+});
+
+test('a replica that was paused for longer than the log reaches learns what it missed', async (t) => {
+  const { replicas, redis } = await startFleet(t, { a: answer() }, { config: daily(3) });
+  const [spender, paused] = replicas;
+  await untilHeard(replicas);
+  process.kill(paused.pid, 'SIGSTOP');
+  try {
+    await spend(spender, 2, inSession('task'));
+    await spender.stop();
+    await redis.command('XTRIM', 'breakwater:fleet:log', 'MAXLEN', 0);
+  } finally {
+    process.kill(paused.pid, 'SIGCONT');
+  }
+  await until(async () => (await sessionAt(paused, 'task')).calls === 2);
+  await assertOneLeft([paused], /tokens_per_day/);
+});
+
+test('a session that has idled out under a shortened session_idle does not come back', async (t) => {
+  const { replicas } = await startFleet(t, { a: answer() }, { config: { budget: { session_idle: '1h' } } });
+  await spend(replicas[0], 2, inSession('task'));
+  await untilHeard(replicas);
+  for (const replica of replicas) await replica.reload((config) => (config.budget.session_idle = '1s'));
+  await until(async () => (await sumOf(replicas, 'sessions_open')) === 0);
+  await spend(replicas[0], 1, inSession('task'));
+  const heard = await until(async () => (await sessionAt(replicas[1], 'task')).calls);
+  assert.equal(heard, 1);
+});
+
 test('tokens reserved for a call under way count on the other replicas', async (t) => {
   const finish = gate();
   const config = { tenants: { '*': { tokens_per_day: 100 } } };
