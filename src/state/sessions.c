@@ -47,9 +47,26 @@ void sessions_set_budgets(struct sessions *sessions, const struct budgets *budge
     pthread_mutex_unlock(&sessions->lock);
 }
 
+/* The sessions of one id, from one tenant to another. */
+struct name_range {
+    uint64_t id;
+    uint64_t first_tenant;
+    uint64_t last_tenant;
+};
+
+static int compare_range(const void *key, const void *entry)
+{
+    const struct name_range *range = key;
+    const struct session_name *name = entry;
+    if (range->id != name->id)
+        return range->id < name->id ? -1 : 1;
+    return range->last_tenant < name->tenant ? -1 : range->first_tenant > name->tenant;
+}
+
 int session_compare(const void *a, const void *b)
 {
-    return memcmp(a, b, sizeof(struct session_name));
+    const struct session_name *name = a;
+    return compare_range(&(struct name_range){name->id, name->tenant, name->tenant}, b);
 }
 
 static struct session_name name_of(const struct sessions *sessions, const char *tenant,
@@ -125,16 +142,6 @@ static bool expire_some(struct sessions *sessions, int64_t now_ms)
             sessions_close(sessions, session, SESSION_ABANDONED);
     }
     return true;
-}
-
-/* Leaves it locked. */
-static void expire_all(struct sessions *sessions, int64_t now_ms)
-{
-    pthread_mutex_lock(&sessions->lock);
-    while (expire_some(sessions, now_ms)) {
-        pthread_mutex_unlock(&sessions->lock);
-        pthread_mutex_lock(&sessions->lock);
-    }
 }
 
 struct session *sessions_look_up(struct sessions *sessions, struct session_name name,
@@ -279,22 +286,41 @@ bool sessions_end(struct sessions *sessions, const char *tenant, struct bytes id
     return use->calls > 0;
 }
 
+/* Takes the lock for one look-up at a time. Each finds the range's top in the tree, so this goes no
+ * deeper than that. */
+static void add_range(struct sessions *sessions, struct name_range range, int64_t now_ms,
+                      struct session_use *use)
+{
+    pthread_mutex_lock(&sessions->lock);
+    struct session **found = tfind(&range, &sessions->by_name, compare_range);
+    uint64_t tenant = found ? (*found)->name.tenant : 0;
+    if (found && ((*found)->visits > 0 || !is_overdue(sessions, *found, now_ms)))
+        add_use(*found, use);
+    pthread_mutex_unlock(&sessions->lock);
+    if (found && tenant > range.first_tenant)
+        add_range(sessions, (struct name_range){range.id, range.first_tenant, tenant - 1}, now_ms,
+                  use);
+    if (found && tenant < range.last_tenant)
+        add_range(sessions, (struct name_range){range.id, tenant + 1, range.last_tenant}, now_ms,
+                  use);
+}
+
 bool sessions_find(struct sessions *sessions, struct bytes id, int64_t now_ms,
                    struct session_use *use)
 {
-    uint64_t hash = name_of(sessions, "", id).id;
     *use = (struct session_use){0};
-    expire_all(sessions, now_ms);
-    for (struct session *at = TAILQ_FIRST(&sessions->idle); at; at = TAILQ_NEXT(at, link))
-        if (at->name.id == hash)
-            add_use(at, use);
-    pthread_mutex_unlock(&sessions->lock);
+    add_range(sessions, (struct name_range){name_of(sessions, "", id).id, 0, UINT64_MAX}, now_ms,
+              use);
     return use->calls > 0;
 }
 
 struct sessions_report sessions_report(struct sessions *sessions, int64_t now_ms)
 {
-    expire_all(sessions, now_ms);
+    pthread_mutex_lock(&sessions->lock);
+    while (expire_some(sessions, now_ms)) {
+        pthread_mutex_unlock(&sessions->lock);
+        pthread_mutex_lock(&sessions->lock);
+    }
     struct sessions_report report = sessions->report;
     pthread_mutex_unlock(&sessions->lock);
     return report;

@@ -168,6 +168,24 @@ TEST(a_call_under_way_keeps_its_session_and_counts_toward_it)
     sessions_free(sessions);
 }
 
+TEST(a_session_is_found_under_every_tenant_until_it_idles_out)
+{
+    struct sessions *sessions = sessions_new(&ten_tokens, 1);
+    for (int i = 0; i < 3000; i++) {
+        char tenant[16];
+        snprintf(tenant, sizeof tenant, "t%d", i / 3);
+        struct visit visit = visit_begin(sessions, tenant, 0, (struct bytes){&"abc"[i % 3], 1}, 0);
+        visit_end(&visit, false, i < 300 ? 0 : 500);
+    }
+    struct session_use use;
+    assert_true(sessions_find(sessions, BYTES("b"), 999, &use));
+    assert_int_equal(use.calls, 1000);
+    assert_true(sessions_find(sessions, BYTES("b"), 1000, &use));
+    assert_int_equal(use.calls, 900);
+    assert_false(sessions_find(sessions, BYTES("d"), 999, &use));
+    sessions_free(sessions);
+}
+
 RUN_TESTS(cmocka_unit_test(mistakes_in_tenants_are_refused),
           cmocka_unit_test(only_keys_for_all_tenants_open_the_port),
           cmocka_unit_test(a_rate_gives_a_minute_at_once_and_then_evenly),
@@ -175,4 +193,5 @@ RUN_TESTS(cmocka_unit_test(mistakes_in_tenants_are_refused),
           cmocka_unit_test(a_day_renews_at_midnight_and_not_when_the_clock_goes_back),
           cmocka_unit_test(a_million_tenants_reset_no_budget),
           cmocka_unit_test(a_million_sessions_reset_no_budget_and_leave_room_for_others),
-          cmocka_unit_test(a_call_under_way_keeps_its_session_and_counts_toward_it))
+          cmocka_unit_test(a_call_under_way_keeps_its_session_and_counts_toward_it),
+          cmocka_unit_test(a_session_is_found_under_every_tenant_until_it_idles_out))
