@@ -422,6 +422,15 @@ bool scan_int(struct bytes value, int64_t *number)
         *number = whole;
         return true;
     }
+    /* A double would round it. */
+    if (bytes_starts_with(value, "-") && bytes_to_int(bytes_skip(value, 1), &whole)) {
+        *number = -whole;
+        return true;
+    }
+    if (bytes_is(value, "-9223372036854775808")) {
+        *number = INT64_MIN;
+        return true;
+    }
     if (!scan_double(value, &real) || !(real > -0x1p53 && real < 0x1p53) ||
         (double)(int64_t)real != real)
         return false;

@@ -82,6 +82,9 @@ TEST(only_whole_numbers_that_fit_are_integers)
     int64_t number = 0;
     assert_true(scan_int(BYTES("3.0"), &number) && number == 3);
     assert_true(scan_int(BYTES("-12"), &number) && number == -12);
+    assert_true(scan_int(BYTES("-9007199254740993"), &number) && number == -9007199254740993);
+    assert_true(scan_int(BYTES("-9223372036854775808"), &number) && number == INT64_MIN);
+    assert_false(scan_int(BYTES("-9223372036854775809"), &number));
     assert_false(scan_int(BYTES("3.5"), &number));
     assert_false(scan_int(BYTES("1e30"), &number));
     assert_false(scan_int(BYTES("99999999999999999999"), &number));
