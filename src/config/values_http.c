@@ -51,7 +51,9 @@ static bool read_header(struct input *header, const char *name, struct names *se
                             shown(name).text);
     *earlier = out;
     if (node_is_null(header->node))
-        return input_refuse(header, "%s has no value; give one, or list it in drop_headers",
+        return input_refuse(header,
+                            "%s has no value; give one, or remove it. To withhold a client's "
+                            "header, use an upstream's drop_headers",
                             shown(name).text);
     if (!header_value_is_valid(bytes_of(header->text)))
         return input_refuse(header, "%s has a line break or control character in it; remove that",
