@@ -208,8 +208,14 @@ static void print_tenants(const struct config *config, struct buffer *out)
     buffer_free(&list);
 }
 
-static void print_fleet(const struct config *config, struct buffer *out)
+/* Origins only: a path may be the secret. */
+static void print_services(const struct config *config, struct buffer *out)
 {
+    if (config->notify.upstream)
+        buffer_printf(out, "\nAlerts and escalations: to %s\n", config->notify.upstream->origin);
+    if (config->otlp.upstream)
+        buffer_printf(out, "\nTraces: %g%% of calls, to %s\n", config->otlp.sample * 100,
+                      config->otlp.upstream->origin);
     if (config->redis.host)
         buffer_printf(out, "\nFleet: Redis at %s, port %d, database %lld, prefix %s\n",
                       config->redis.host, config->redis.port, (long long)config->redis.database,
@@ -239,7 +245,7 @@ static void print_config(const struct config *config)
         flush(&out, stdout);
     }
     print_tenants(config, &out);
-    print_fleet(config, &out);
+    print_services(config, &out);
     buffer_append_text(&out, "\nIn the worst case every target hangs. Retry hints and a slowly "
                              "flowing stream can add to it, up to the deadline.\n");
     flush(&out, stdout);

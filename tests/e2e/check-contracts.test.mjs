@@ -52,12 +52,14 @@ test('--live ends the MCP session that it opened', async (t) => {
   assert.deepEqual([server.count, server.last.method, server.last.headers['mcp-session-id']], [2, 'DELETE', 's1']);
 });
 
-test('check shows hedging, recovery and the fleet only where they are asked for', async (t) => {
+test('check shows hedging, recovery and services only where they are asked for', async (t) => {
   const recover = { context: 'compress', summarize_with: 'groq', reflections: 2 };
+  const services = { notify: { url: 'http://127.0.0.1:1/hunter2' }, otlp: { url: 'http://127.0.0.1:2', sample: '5%' } };
   const routes = [{ path: '/a', to: ['openai'] }, { path: '/b', to: ['openai'], hedge: 'auto', recover }];
-  const { stdout } = await check(t, { routes, redis: { url: 'redis://:hunter2@127.0.0.1/3' } });
+  const { stdout } = await check(t, { routes, redis: { url: 'redis://:hunter2@127.0.0.1/3' }, ...services });
   assert.match(stdout, /^Route \/a: path \/a; deadline 1h$/m);
   assert.match(stdout, /; hedge auto; recover.context compress; recover.reflections 2; recover.summarize_with groq$/m);
   assert.match(stdout, /^Fleet: Redis at 127.0.0.1, port 6379, database 3, prefix breakwater$/m);
+  assert.match(stdout, /^Alerts and escalations: to http:..127.0.0.1:1\n\nTraces: 5% of calls, to http:..127.0.0.1:2$/m);
   assert.doesNotMatch(stdout, /hunter2/);
 });
