@@ -272,6 +272,7 @@ static enum health_effect record_step(const struct lease *lease, const struct st
     if (!lease->destination.lookup) {
         record_timing(lease, step, response_timeout_ms, now_ms);
         lease->model->answered |= effect == HEALTH_SUCCESS;
+        lease->model->outrun &= effect != HEALTH_SUCCESS;
         lease->model->judged |= effect == HEALTH_SUCCESS || effect == HEALTH_FAILURE;
     }
     return effect;

@@ -26,6 +26,7 @@ struct model_health {
     int64_t used_ms;
     bool judged;   /* it has had a success or a failure, so the name is more than a typo */
     bool answered; /* it has had a success */
+    bool outrun;   /* by a hedge, since its last success */
     struct latencies *first_token; /* each made on its first sample */
     struct latencies *response;
     int64_t first_token_timeout_ms;

@@ -30,7 +30,9 @@ void health_note_outrun(const struct lease *lease, const struct step *step)
 {
     pthread_mutex_lock(&lease->upstream->lock);
     struct latencies *latencies = times_to_content(lease, step->streamed);
-    if (latencies)
+    /* Each is longer than the delay, so a run of them would push that up to the timeout. */
+    if (latencies && !lease->model->outrun)
         latencies_add(latencies, step->ended_ms - step->started_ms, step->ended_ms);
+    lease->model->outrun = true;
     pthread_mutex_unlock(&lease->upstream->lock);
 }

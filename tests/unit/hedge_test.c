@@ -334,6 +334,21 @@ TEST(auto_needs_samples_and_does_not_sink_as_it_cancels_the_slowest)
     rig_free(rig);
 }
 
+TEST(auto_does_not_climb_while_its_upstream_hangs)
+{
+    struct rig *rig = rig_with(CONFIG_WITH("auto", "", ""), answers_in(900), answers_in(900));
+    for (int i = 0; i < 30; i++)
+        time_to_answer(rig, TWO, "a");
+    rig->plays[A] = hangs;
+    int64_t first_ms = time_to_answer(rig, TWO, "b");
+    for (int i = 0; i < 50; i++) {
+        virtual_clock_advance(&rig->time, 5000);
+        assert_int_equal(time_to_answer(rig, TWO, "b"), first_ms);
+    }
+    assert_int_equal(rig_failures(rig, A), 0);
+    rig_free(rig);
+}
+
 static struct play choose_any(struct rig *rig, const struct transfer_request *request)
 {
     (void)rig;
@@ -406,4 +421,5 @@ RUN_TESTS(
     cmocka_unit_test(when_all_is_slow_hedges_stop_at_the_retry_budget),
     cmocka_unit_test(auto_cuts_the_p99_of_a_slow_tail_fivefold_for_under_a_tenth_more_attempts),
     cmocka_unit_test(auto_needs_samples_and_does_not_sink_as_it_cancels_the_slowest),
+    cmocka_unit_test(auto_does_not_climb_while_its_upstream_hangs),
     cmocka_unit_test(under_seeded_faults_no_answers_mix_and_nothing_leaks))
