@@ -1,5 +1,5 @@
-/* Each target gets a route of its own and a call through the daemon's real stages, so that what is
- * proved is what would be sent in an outage. */
+/* Each target, with each key of its pool, gets a route of its own and a call through the daemon's
+ * real stages, so that what is proved is what would be sent in an outage. */
 #include "cli/check_live.h"
 
 #include "base/alloc.h"
@@ -8,6 +8,7 @@
 #include "call/gate.h"
 #include "call/test_call.h"
 #include "cli/commands.h"
+#include "state/keyring.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -24,6 +25,7 @@ struct trial {
     struct route route;
     struct target target;
     struct upstream upstream;
+    char label[NAME_SIZE + sizeof " (key 2147483647)"];
     const char *model;    /* NULL when neither the target nor its route names one */
     const char *untested; /* why nothing is sent, or NULL */
     bool takes_client_key;
@@ -78,8 +80,13 @@ static void write_request(struct trial *trial)
     }
 }
 
+static int count_keys(const struct target *target)
+{
+    return (int)later((int64_t)target->upstream->keys.count, 1);
+}
+
 static void prepare_trial(struct trial *trial, struct run *run, const struct route *route,
-                          const struct target *target)
+                          const struct target *target, int key)
 {
     const struct upstream *upstream = target->upstream;
     trial->run = run;
@@ -89,6 +96,11 @@ static void prepare_trial(struct trial *trial, struct run *run, const struct rou
     /* No contract may answer for it from the store, or retry it. */
     trial->upstream = *upstream;
     trial->upstream.operation_count = 0;
+    bytes_store(trial->label, sizeof trial->label, bytes_of(upstream->name));
+    if (count_keys(target) > 1) {
+        keyring_keep_one(&trial->upstream, run->desk.commons->config, key);
+        snprintf(trial->label, sizeof trial->label, "%s (key %d)", upstream->name, key);
+    }
     trial->target.upstream = &trial->upstream;
     trial->target.max_input_tokens = 0;
     trial->target.policy.retry.attempts = 1;
@@ -175,7 +187,7 @@ static size_t print_table(const struct run *run)
     int widths[] = {(int)strlen("ROUTE"), (int)strlen("UPSTREAM"), (int)strlen("MODEL")};
     for (size_t i = 0; i < run->count; i++) {
         const struct trial *trial = &run->trials[i];
-        const char *cells[] = {trial->route.name, trial->target.upstream->name, trial->model};
+        const char *cells[] = {trial->route.name, trial->label, trial->model};
         for (size_t column = 0; column < COUNT_OF(cells); column++)
             widths[column] = (int)later(widths[column], (int64_t)bytes_of(cells[column]).len);
     }
@@ -186,9 +198,8 @@ static size_t print_table(const struct run *run)
         const struct trial *trial = &run->trials[i];
         struct buffer result = {0};
         failures += !write_result(trial, &result);
-        printf("%-*s  %-*s  %-*s  %s\n", widths[0], trial->route.name, widths[1],
-               trial->target.upstream->name, widths[2], trial->model ? trial->model : "-",
-               buffer_text(&result));
+        printf("%-*s  %-*s  %-*s  %s\n", widths[0], trial->route.name, widths[1], trial->label,
+               widths[2], trial->model ? trial->model : "-", buffer_text(&result));
         buffer_free(&result);
     }
     if (failures > 0)
@@ -223,12 +234,14 @@ static size_t run_trials(struct run *run, struct lone_runtime *lone)
     const struct config *config = run->desk.commons->config;
     size_t total = 0;
     for (size_t i = 0; i < config->route_count; i++)
-        total += config->routes[i].target_count;
+        for (size_t t = 0; t < config->routes[i].target_count; t++)
+            total += (size_t)count_keys(&config->routes[i].targets[t]);
     run->trials = alloc_zeroed(total, sizeof *run->trials);
     for (size_t i = 0; i < config->route_count; i++)
         for (size_t t = 0; t < config->routes[i].target_count; t++)
-            prepare_trial(&run->trials[run->count++], run, &config->routes[i],
-                          &config->routes[i].targets[t]);
+            for (int key = 1; key <= count_keys(&config->routes[i].targets[t]); key++)
+                prepare_trial(&run->trials[run->count++], run, &config->routes[i],
+                              &config->routes[i].targets[t], key);
     run_round(run, lone);
     size_t failures = print_table(run);
 

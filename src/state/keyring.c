@@ -118,6 +118,16 @@ void keyring_reconfigure(struct keyring *keyring, const struct config *config)
     keyring->polling |= has_files;
 }
 
+void keyring_keep_one(struct upstream *copy, const struct config *config, int key)
+{
+    struct key_state *known = alloc_zeroed(1, sizeof *known + sizeof *known->ids);
+    known->ids[0] = keyring_id(copy, key);
+    config_attach(config, free_key_state, known);
+    copy->key_state = known;
+    copy->keys = (struct string_list){copy->keys.items + key - 1, 1};
+    copy->key = copy->keys.items[0];
+}
+
 struct keyring *keyring_new(const struct config *config)
 {
     struct keyring *keyring = alloc_zeroed(1, sizeof *keyring);

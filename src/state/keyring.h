@@ -15,3 +15,6 @@ void keyring_copy(struct keyring *keyring, const struct upstream *upstream, stru
 /* A digest of the upstream's own credentials as they are now, so the same in any config or process.
  * key is its place in the pool, as in a step. */
 uint64_t keyring_id(const struct upstream *upstream, int key);
+
+/* Leaves a copy of one of config's upstreams with only that key of its pool, counted from 1. */
+void keyring_keep_one(struct upstream *copy, const struct config *config, int key);

@@ -29,6 +29,19 @@ test('each kind of provider accepts its one tiny request', async (t) => {
   }
 });
 
+test('each key of a pool is tried alone', async (t) => {
+  // More than run at once, so that the later ones start with the first on the bench.
+  const keys = Array.from({ length: 12 }, (_, i) => `dummy-key-of-pool-${i + 1}.`);
+  const revoked = [keys[0], keys[10]];
+  const keyIn = (request) => request.headers.authorization.slice('Bearer '.length);
+  const pool = await startUpstream(t, (request, response) =>
+    (revoked.includes(keyIn(request)) ? failure(401, { message: `Bad key ${keyIn(request)}` }) : answer())(request, response));
+  const upstreams = { pool: upstreamConfig('pool', pool, { key: undefined, keys }) };
+  const { status, rows } = await checkLive(t, { upstreams, routes: [{ path: '/v1', to: [{ upstream: 'pool', model: 'm' }] }] });
+  assert.deepEqual(rows.map((row) => [row[1], row[3]]), keys.map((key, i) => [`pool (key ${i + 1})`, revoked.includes(key) ? 'FAILED' : 'ok']));
+  assert.deepEqual([status, pool.requests.map(keyIn).sort()], [1, [...keys].sort()]);
+});
+
 test('Gemini is asked in its own API, unless its url is that of the compatible one', async (t) => {
   const compatible = await startProvider(t, 'compatible', 'gemini');
   const native = await startUpstream(t, [answer(), reply(200, { models: [] })]);
