@@ -88,6 +88,11 @@ export function conversation(dialect, size) {
   return { path, body: JSON.stringify({ ...body, tools: [tool], messages }) };
 }
 
+/** A tool loop of this size, to be passed on as it is. @param {number} size @returns {Exchange} */
+export function largeCall(size) {
+  return { ...smallCall(), body: conversation('chat', size).body };
+}
+
 /**
  * Sends a request through a Breakwater of its own to a mock that keeps what it gets. The caller
  * checks the meaning of both sides, and the measured calls then have to repeat them.

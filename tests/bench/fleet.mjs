@@ -2,6 +2,7 @@
 // Three replicas and a real Redis: how soon they agree, how far they overspend, and what it costs.
 import { USAGE, sleep, until } from '../e2e/support/index.mjs';
 import { startRedis } from '../e2e/support/redis.mjs';
+import { SMALL_CALLS, cpuPerCall } from './costs.mjs';
 import { smallCall } from './exchanges.mjs';
 import { medians } from './medians.mjs';
 import { CHAT_PATH, adminPage, atRate, call, respond, upstream } from './traffic.mjs';
@@ -75,13 +76,8 @@ async function overspending(rig, answerMs) {
 async function cost(rig, rounds) {
   const { url } = await startRedis(rig);
   const job = rig.prepare(smallCall());
-  const load = { connections: 32, calls: 30_000 };
   const proxies = [await rig.start('breakwater'), await rig.start('breakwater', undefined, { redis: { url } })];
-  const [alone, value] = await medians(rounds, proxies, async (proxy) => {
-    const before = proxy.program.cpuMicroseconds();
-    await rig.load(proxy, job, load).reach('done');
-    return (proxy.program.cpuMicroseconds() - before) / load.calls;
-  });
+  const [alone, value] = await medians(rounds, proxies, (proxy) => cpuPerCall(rig, proxy, job, SMALL_CALLS));
   return { name: 'CPU per 1 kB call, in a fleet', unit: 'µs', value, base: { value: alone, name: 'alone' } };
 }
 

@@ -1,22 +1,22 @@
 // @ts-check
 // What is measured, and the target for each figure. docs/performance.md gives the method.
 import { compression } from './compression.mjs';
-import { smallCall, streamedCall, translatedCall, translatedStream } from './exchanges.mjs';
+import { EVENT_COUNT, EVENT_PACE, KB, KINDS, LARGE_CALLS, MB, SMALL_CALLS, cpuPerCall, cpuPerEvent } from './costs.mjs';
+import { largeCall, smallCall, streamedCall, translatedCall, translatedStream } from './exchanges.mjs';
 import { fleet } from './fleet.mjs';
+import { gateways } from './gateways.mjs';
 import { keyed, keyedMillion } from './keyed.mjs';
 import { median, medians } from './medians.mjs';
 import { mixed } from './mixed.mjs';
 import { OVERLOAD_PARTS } from './overload.mjs';
-import { openFileLimit } from './processes.mjs';
-import { tasks } from './tasks.mjs';
+import { TWO_CORES, openFileLimit } from './processes.mjs';
 import { scrape } from './scrape.mjs';
+import { tasks } from './tasks.mjs';
+import { TLS_PARTS } from './tls.mjs';
 import { tracing } from './tracing.mjs';
 
 /**
  * @typedef {import('./rig.mjs').Rig} Rig
- * @typedef {import('./rig.mjs').Proxy} Proxy
- * @typedef {import('./rig.mjs').Job} Job
- * @typedef {import('./rig.mjs').Load} Load
  *
  * @typedef {object} Figure
  * @property {string} name
@@ -28,14 +28,15 @@ import { tracing } from './tracing.mjs';
  * @property {number} [atLeast] the same, from below
  * @property {number} [ratioAtMost] a target for the ratio
  *
- * @typedef {(rig: Rig, rounds: number) => Promise<Figure[]>} Part
+ * @typedef {object} Options
+ * @property {number} mixedCalls
+ * @property {import('./gateways.mjs').Gateway[]} gateways
+ * @property {number} mockPort where those expect their upstream
+ *
+ * @typedef {(rig: Rig, rounds: number, options: Options) => Promise<Figure[]>} Part
  */
 
-const KINDS = /** @type {const} */ (['nginx', 'breakwater']);
-const SMALL_CALLS = { connections: 32, calls: 30_000 };
 const OPEN_STREAMS = 5000;
-const KB = 1000;
-const MB = 1000 * KB;
 
 /** Both proxies, with their connections open and their first allocations made. @param {Rig} rig */
 async function startWarm(rig) {
@@ -47,27 +48,6 @@ async function startWarm(rig) {
     proxies.push(proxy);
   }
   return proxies;
-}
-
-/** @param {Rig} rig @param {Proxy} proxy @param {Job} job @param {Load & {calls: number}} load */
-async function cpuPerCall(rig, proxy, job, load) {
-  const before = proxy.program.cpuMicroseconds();
-  await rig.load(proxy, job, load).reach('done');
-  return (proxy.program.cpuMicroseconds() - before) / load.calls;
-}
-
-/**
- * Counts only while all streams are open, which leaves out what it costs to start and end them.
- * @param {Rig} rig @param {Proxy} proxy @param {Job} job
- */
-async function cpuPerEvent(rig, proxy, job) {
-  const client = rig.load(proxy, job, { connections: 1000, rampMs: 500 });
-  const open = await client.reach('open');
-  const before = proxy.program.cpuMicroseconds();
-  const closing = await client.reach('closing');
-  const spent = proxy.program.cpuMicroseconds() - before;
-  await client.reach('done');
-  return spent / (closing.events - open.events);
 }
 
 /** @type {Part} */
@@ -95,7 +75,61 @@ async function calls(rig, rounds) {
   const job = rig.prepare(smallCall());
   const proxies = await startWarm(rig);
   const [nginx, value] = await medians(rounds, proxies, (proxy) => cpuPerCall(rig, proxy, job, SMALL_CALLS));
-  return [{ name: 'CPU per 1 kB call', unit: 'µs', nginx, value, ratioAtMost: 3 }];
+  return [{ name: 'CPU per 1 kB call', unit: 'µs', nginx, value, ratioAtMost: 2.5 }];
+}
+
+/** @type {Part} */
+async function largeCalls(rig, rounds) {
+  const [job, tenfold] = [200 * KB, 2 * MB].map((size) => rig.prepare(largeCall(size)));
+  const proxies = await startWarm(rig);
+  const [nginx, value] = await medians(rounds, proxies, (proxy) => cpuPerCall(rig, proxy, job, LARGE_CALLS));
+  const fewer = { ...LARGE_CALLS, calls: LARGE_CALLS.calls / 5 };
+  const [nginxLarger, larger] = await medians(rounds, proxies, (proxy) => cpuPerCall(rig, proxy, tenfold, fewer));
+  return [
+    { name: 'CPU per 200 kB call', unit: 'µs', nginx, value, ratioAtMost: 4 },
+    { name: '  the same at 2 MB', unit: 'µs', nginx: nginxLarger, value: larger, base: { value, name: '200 kB' }, ratioAtMost: 15 },
+  ];
+}
+
+/** @type {Part} */
+async function logging(rig, rounds) {
+  const job = rig.prepare(smallCall());
+  const proxies = [];
+  for (const level of ['warn', 'info']) proxies.push(await rig.start('breakwater', undefined, { log: { level } }));
+  const [quiet, value] = await medians(rounds, proxies, (proxy) => cpuPerCall(rig, proxy, job, SMALL_CALLS));
+  return [{ name: 'CPU per 1 kB call, each logged', unit: 'µs', value, base: { value: quiet, name: 'level: warn' }, ratioAtMost: 1.15 }];
+}
+
+/** @type {Part} */
+async function latency(rig, rounds) {
+  const job = rig.prepare(smallCall());
+  const ways = [rig.direct, ...(await startWarm(rig))];
+  /** @type {number[][]} */
+  const tails = ways.map(() => []);
+  const middles = await medians(rounds, ways, async (way) => {
+    const { medianMs, p99Ms } = await rig.load(way, job, { calls: 5000 }).reach('done');
+    tails[ways.indexOf(way)].push(p99Ms);
+    return medianMs;
+  });
+  /** @param {number[]} times */
+  const added = ([direct, nginx, value]) => ({ unit: 'µs', nginx: 1000 * (nginx - direct), value: 1000 * (value - direct) });
+  return [
+    { name: 'Latency added to a 1 kB call, p50', ...added(middles) },
+    { name: '  p99', ...added(tails.map(median)) },
+  ];
+}
+
+/** @type {Part} */
+async function throughput(rig, rounds) {
+  const job = rig.prepare(smallCall());
+  const proxies = [...(await startWarm(rig)), await rig.start('breakwater', undefined, { workers: 2 }, TWO_CORES)];
+  const [nginx, one, two] = await medians(rounds, proxies, async (proxy) =>
+    (await rig.load(proxy, job, { connections: 64, calls: 20_000 }).reach('done')).callsPerSecond / 1000,
+  );
+  return [
+    { name: '1 kB calls a second, one worker', unit: 'k', nginx, value: one },
+    { name: `  two workers, on cores ${TWO_CORES}`, unit: 'k', value: two, base: { value: one, name: 'one worker' } },
+  ];
 }
 
 /** @type {Part} */
@@ -122,20 +156,17 @@ async function crowd(rig, rounds) {
   for (const client of clients) await client.reach('done');
   const base = { value: alone, name: 'none open' };
   return [
-    { name: 'CPU per 1 kB call, 5,000 streams open', unit: 'µs', nginx, value, base, ratioAtMost: 1.5 },
-    { name: 'Memory per open stream', unit: 'kB', nginx: perStream[0], value: perStream[1], atMost: 32 },
+    { name: 'CPU per 1 kB call, 5,000 streams open', unit: 'µs', nginx, value, base, ratioAtMost: 1.25 },
+    { name: 'Memory per open stream', unit: 'kB', nginx: perStream[0], value: perStream[1], atMost: 24 },
   ];
 }
-
-const EVENT_COUNT = 60;
-const EVENT_PACE = { 'X-Interval-Ms': 50 };
 
 /** @type {Part} */
 async function events(rig, rounds) {
   const job = rig.prepare(streamedCall(EVENT_COUNT), EVENT_PACE);
   const proxies = await startWarm(rig);
   const [nginx, value] = await medians(rounds, proxies, (proxy) => cpuPerEvent(rig, proxy, job));
-  return [{ name: 'CPU per relayed event', unit: 'µs', nginx, value, ratioAtMost: 1.6 }];
+  return [{ name: 'CPU per relayed event', unit: 'µs', nginx, value, ratioAtMost: 1.35 }];
 }
 
 /** What a healthy stream pays on a route that would resume it. @type {Part} */
@@ -225,8 +256,14 @@ async function stall(rig, rounds) {
 export const PARTS = {
   start,
   calls,
+  'large-calls': largeCalls,
+  gateways,
+  logging,
+  latency,
+  throughput,
   crowd,
   events,
+  ...TLS_PARTS,
   resumable,
   long,
   'translated-requests': translatedRequests,
@@ -240,5 +277,5 @@ export const PARTS = {
   scrape,
   tracing,
   tasks,
-  mixed: mixed(100_000),
+  mixed,
 };

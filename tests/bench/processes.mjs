@@ -21,6 +21,8 @@ const usableCores = statusField('self', 'Cpus_allowed_list')
 
 /** The proxies take turns on one core, and the mock and the client share another. */
 export const CORE = { proxy: usableCores[usableCores.length - 1], load: usableCores[0] };
+/** For two workers. On a machine of two cores, one of these is the load's. */
+export const TWO_CORES = usableCores.slice(-2).join();
 
 export function openFileLimit() {
   return Number(readFileSync('/proc/self/limits', 'utf8').match(/^Max open files +(\d+)/m)?.[1]);
@@ -34,6 +36,11 @@ export function cpuMicrosecondsOf(pid) {
     .reduce((sum, time) => sum + time);
 }
 
+/** @param {number} pid */
+export function residentBytesOf(pid) {
+  return parseInt(statusField(pid, 'VmRSS'), 10) * 1024;
+}
+
 /** @type {Set<Program>} */
 const running = new Set();
 process.on('exit', () => running.forEach((program) => program.child.kill('SIGKILL')));
@@ -44,7 +51,7 @@ export class Program {
   #lines;
 
   /**
-   * @param {number} core
+   * @param {number | string} core or a list of them
    * @param {string[]} command
    * @param {number | 'pipe'} [stdout]
    */
@@ -85,7 +92,7 @@ export class Program {
   }
 
   residentBytes() {
-    return parseInt(statusField(this.pid, 'VmRSS'), 10) * 1024;
+    return residentBytesOf(this.pid);
   }
 
   peakResidentBytes() {

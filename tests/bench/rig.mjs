@@ -4,7 +4,8 @@ import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import net from 'node:net';
 import { join, resolve } from 'node:path';
-import { BREAKWATER, PHASE, ROOT, cleanUp, request, sleep, tempFolder } from '../e2e/support/index.mjs';
+import { BREAKWATER, PHASE, ROOT, certificates, cleanUp, request, sleep, tempFolder } from '../e2e/support/index.mjs';
+import { nginxConfig } from './nginx.mjs';
 import { CORE, Program } from './processes.mjs';
 
 const PROGRAMS = resolve(process.env.BENCH_BIN ?? join(ROOT, 'build/tests/bench'));
@@ -17,6 +18,7 @@ const PROGRAMS = resolve(process.env.BENCH_BIN ?? join(ROOT, 'build/tests/bench'
  * @property {string} [expected] what the client must get instead, with NULs for bytes that vary
  * @property {number} [upstreamLength] of the body that the mock must get, if it is translated
  *
+ * @typedef {'nginx' | 'breakwater'} Kind
  * @typedef {{request: string, expected: string}} Job the files that the client works from
  * @typedef {{program: Program, port: number, url: string}} Proxy
  * @typedef {{connections?: number, calls?: number, rampMs?: number, periodMs?: number}} Load
@@ -50,34 +52,6 @@ async function freePort() {
   await once(server.close(), 'close');
   return port;
 }
-
-/** @param {number} port @param {number} upstreamPort */
-const nginxConfig = (port, upstreamPort) => `
-daemon off;
-master_process off;
-pid nginx-${port}.pid;
-error_log stderr warn;
-events { worker_connections 11000; multi_accept on; }
-http {
-  access_log off;
-  keepalive_requests 100000000;
-  ${['client_body', 'proxy', 'fastcgi', 'uwsgi', 'scgi'].map((use) => `${use}_temp_path temp;`).join(' ')}
-  upstream mock {
-    server 127.0.0.1:${upstreamPort};
-    keepalive 1024;
-    keepalive_requests 100000000;
-  }
-  server {
-    listen 127.0.0.1:${port} backlog=4096;
-    location / {
-      proxy_pass http://mock;
-      proxy_http_version 1.1;
-      proxy_set_header Connection "";
-      proxy_buffering off;
-      proxy_read_timeout 1h;
-    }
-  }
-}`;
 
 /** @param {number} port @param {number} upstreamPort @param {string} storeFolder */
 function breakwaterConfig(port, upstreamPort, storeFolder) {
@@ -169,23 +143,16 @@ export class Rig {
   }
 
   /**
-   * Starts a proxy in front of the mock, or of another port. launchedAt is a performance.now().
-   * @param {'nginx' | 'breakwater'} kind
-   * @param {number} [upstreamPort]
-   * @param {object} [settings] more of Breakwater's
-   * @returns {Promise<Proxy & {launchedAt: number}>}
+   * launchedAt is a performance.now().
+   * @param {Kind} kind @param {number} port @param {string} config its text
+   * @param {{cores?: number | string, logPath?: string}} [how]
    */
-  async start(kind, upstreamPort = this.#mockPort, settings = {}) {
-    const port = await freePort();
-    const isNginx = kind === 'nginx';
-    const config = this.#write(
-      `config-${port}`,
-      isNginx ? nginxConfig(port, upstreamPort) : JSON.stringify({ ...breakwaterConfig(port, upstreamPort, this.storeFolder), ...settings }),
-    );
-    const command = isNginx ? ['nginx', '-p', this.#folder, '-e', 'stderr'] : [BREAKWATER];
-    const log = openSync(join(this.#folder, `log-${port}`), 'w');
+  async #launch(kind, port, config, { cores = CORE.proxy, logPath = join(this.#folder, `log-${port}`) } = {}) {
+    const command = kind === 'nginx' ? ['nginx', '-p', this.#folder, '-e', 'stderr'] : [BREAKWATER];
+    const configPath = this.#write(`config-${port}`, config);
+    const log = openSync(logPath, 'w');
     const launchedAt = performance.now();
-    const program = this.#run(CORE.proxy, [...command, '-c', config], log);
+    const program = this.#run(cores, [...command, '-c', configPath], log);
     closeSync(log);
     const proxy = { program, port, url: `http://127.0.0.1:${port}`, launchedAt };
     await listening(proxy);
@@ -193,24 +160,59 @@ export class Rig {
   }
 
   /**
-   * Starts Breakwater with a config of the part's own, and discards its log.
+   * Starts a proxy in front of the mock, or of another port.
+   * @param {Kind} kind
+   * @param {number} [upstreamPort]
+   * @param {object} [settings] more of Breakwater's
+   * @param {string} [cores] others than the proxies' own
+   */
+  async start(kind, upstreamPort = this.#mockPort, settings = {}, cores = undefined) {
+    const port = await freePort();
+    const config = kind === 'nginx'
+      ? nginxConfig(port, upstreamPort)
+      : JSON.stringify({ ...breakwaterConfig(port, upstreamPort, this.storeFolder), ...settings });
+    return this.#launch(kind, port, config, { cores });
+  }
+
+  /**
+   * Starts a proxy that reaches the mock by HTTPS, through an nginx of its own on the load's core.
+   * Breakwater's /to-chat still goes there in plain.
+   * @param {Kind} kind
+   */
+  async startOverTls(kind) {
+    const tlsPort = await freePort();
+    await this.#launch('nginx', tlsPort, nginxConfig(tlsPort, this.#mockPort, 'client'), { cores: CORE.load });
+    const port = await freePort();
+    if (kind === 'nginx') return this.#launch(kind, port, nginxConfig(port, tlsPort, 'upstream'));
+    const config = breakwaterConfig(port, this.#mockPort, this.storeFolder);
+    Object.assign(config.upstreams.secure, { url: `https://127.0.0.1:${tlsPort}/v1`, api: 'openai-chat', tls: { ca: certificates().ca } });
+    config.routes[0].to = ['secure'];
+    return this.#launch(kind, port, JSON.stringify(config));
+  }
+
+  /**
+   * Starts Breakwater with a config of the part's own, and discards its log. rewrite() changes
+   * settings in its file, for a reload.
    * @param {object} settings
-   * @returns {Promise<Proxy & {adminPort: number}>}
    */
   async startWith(settings) {
     const [port, adminPort] = await Promise.all([freePort(), freePort()]);
-    const config = this.#write(`config-${port}`, JSON.stringify({
+    /** @param {object} [changes] */
+    const config = (changes) => JSON.stringify({
       listen: `127.0.0.1:${port}`,
       admin: { listen: `127.0.0.1:${adminPort}` },
       store: { path: join(this.storeFolder, `store-${port}.db`) },
       ...settings,
-    }));
-    const log = openSync('/dev/null', 'w');
-    const program = this.#run(CORE.proxy, [BREAKWATER, '-c', config], log);
-    closeSync(log);
-    const proxy = { program, port, adminPort, url: `http://127.0.0.1:${port}` };
-    await listening(proxy);
-    return proxy;
+      ...changes,
+    });
+    /** @param {object} changes */
+    const rewrite = (changes) => this.#write(`config-${port}`, config(changes));
+    return { ...(await this.#launch('breakwater', port, config(), { logPath: '/dev/null' })), adminPort, rewrite };
+  }
+
+  /** For a load that goes through no proxy. */
+  get direct() {
+    return { port: this.#mockPort };
   }
 
   /**
@@ -237,7 +239,7 @@ export class Rig {
 
   /**
    * Starts the client. reach() resolves to what it reports at one of its moments.
-   * @param {Proxy} proxy @param {Job} job @param {Load} load
+   * @param {{port: number}} proxy @param {Job} job @param {Load} load
    */
   load({ port }, job, { connections = 1, calls = connections, rampMs = 0, periodMs = 0 } = {}) {
     const numbers = [connections, calls, rampMs, periodMs].map(String);

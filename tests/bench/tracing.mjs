@@ -1,11 +1,11 @@
 // @ts-check
 // What it costs to trace every call, with a collector that works and with one that never answers.
 import { until } from '../e2e/support/index.mjs';
+import { SMALL_CALLS, cpuPerCall } from './costs.mjs';
 import { smallCall } from './exchanges.mjs';
 import { medians } from './medians.mjs';
-import { adminPage, respond, upstream } from './traffic.mjs';
+import { readMetrics, respond, upstream } from './traffic.mjs';
 
-const LOAD = { connections: 32, calls: 30_000 };
 const SPANS_A_CALL = 2;
 
 /** @type {import('./parts.mjs').Part} */
@@ -19,18 +19,12 @@ export async function tracing(rig, rounds) {
   const adminPort = Number((await until(() => traced.program.stderr.match(/admin \S+:(\d+)/)))[1]);
 
   /** @param {string} name */
-  const spans = async (name) => {
-    const { text } = await adminPage({ adminPort }, '/metrics');
-    const samples = text.matchAll(new RegExp(`^breakwater_spans_${name}_total\\S* (\\S+)$`, 'gm'));
-    return [...samples].reduce((sum, [, value]) => sum + Number(value), 0);
-  };
+  const spans = async (name) => (await readMetrics({ adminPort }))(`spans_${name}_total`);
 
   let made = 0;
-  const [base, value, behindHang] = await medians(rounds, [plain, traced, stuck], async (proxy) => {
-    const before = proxy.program.cpuMicroseconds();
-    await rig.load(proxy, job, LOAD).reach('done');
-    if (proxy === traced) made += LOAD.calls * SPANS_A_CALL;
-    return (proxy.program.cpuMicroseconds() - before) / LOAD.calls;
+  const [base, value, behindHang] = await medians(rounds, [plain, traced, stuck], (proxy) => {
+    if (proxy === traced) made += SMALL_CALLS.calls * SPANS_A_CALL;
+    return cpuPerCall(rig, proxy, job, SMALL_CALLS);
   });
   await until(async () => (await spans('exported')) + (await spans('dropped')) === made);
   const untraced = { unit: 'µs', base: { value: base, name: 'untraced' }, ratioAtMost: 1.25 };

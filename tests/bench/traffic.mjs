@@ -8,7 +8,7 @@ import { cleanUp, sampleAnswer, sampleRequest, sleep } from '../e2e/support/inde
 /**
  * @typedef {import('./rig.mjs').Rig} Rig
  * @typedef {{status: number, text: string, id: string, ms: number}} Result
- * @typedef {{body?: string | Buffer, headers?: Record<string, string>, method?: string}} Options
+ * @typedef {{body?: string | Buffer, headers?: Record<string, string>, method?: string, host?: string}} Options
  */
 
 export const CHAT_PATH = '/chat/completions';
@@ -19,12 +19,12 @@ const agent = new http.Agent({ keepAlive: true, maxFreeSockets: 1024 });
 
 /**
  * Resolves to an entry for `upstreams`. handle is called once a request's body has come.
- * @param {Rig} rig @param {http.RequestListener} handle @param {object} [settings]
+ * @param {Rig} rig @param {http.RequestListener} handle @param {object} [settings] @param {number} [fixedPort]
  */
-export async function upstream(rig, handle, settings) {
+export async function upstream(rig, handle, settings, fixedPort = 0) {
   const server = http.createServer((request, response) => request.resume().on('end', () => handle(request, response)));
   server.keepAliveTimeout = 0;
-  await once(server.listen(0, '127.0.0.1', 4096), 'listening');
+  await once(server.listen(fixedPort, '127.0.0.1', 4096), 'listening');
   cleanUp(rig, () => {
     server.close();
     server.closeAllConnections();
@@ -39,9 +39,9 @@ export function respond(response, status, body = status === 200 ? ANSWER : '{"er
 }
 
 /** Sends a request, and leaves its answer to the caller. @param {number} port @param {string} path @param {Options} options */
-export function open(port, path, { body = ASK, headers, method = 'POST' }) {
+export function open(port, path, { body = ASK, headers, method = 'POST', host = '127.0.0.1' }) {
   return http
-    .request({ host: '127.0.0.1', port, path, method, agent, headers: { 'content-type': 'application/json', ...headers } })
+    .request({ host, port, path, method, agent, headers: { 'content-type': 'application/json', ...headers } })
     .end(body);
 }
 
@@ -56,6 +56,17 @@ export async function call(port, path, options = {}) {
 
 /** A page of the admin port. @param {{adminPort: number}} proxy @param {string} path */
 export const adminPage = ({ adminPort }, path) => call(adminPort, path, { method: 'GET', body: '' });
+
+/**
+ * Scrapes once. Resolves to a function that adds up a metric's series whose labels include a text.
+ * @param {{adminPort: number}} proxy
+ */
+export async function readMetrics(proxy) {
+  const samples = [...(await adminPage(proxy, '/metrics')).text.matchAll(/^breakwater_(\w+)(.*) (\S+)$/gm)];
+  /** @param {string} wanted @param {string} [label] */
+  return (wanted, label = '') =>
+    samples.reduce((sum, [, name, labels, value]) => sum + (name === wanted && labels.includes(label) ? Number(value) : 0), 0);
+}
 
 /**
  * Starts jobs at a steady rate, however long the earlier ones take.
