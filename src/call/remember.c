@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "call/identity.h"
+#include "call/round.h"
 #include "policy/record.h"
 
 static struct remember *remember_of(struct stage *stage)
@@ -219,6 +220,15 @@ static void on_end(struct stage *stage, const struct answer_end *end)
     settle_call(remember_of(stage), end, false);
 }
 
+/* The record will have the answer, but this client has not. To it, that is a lost answer. */
+static void lose_withheld_answer(struct call *call)
+{
+    if (ledger_last_attempt(call->ledger))
+        latest_attempt(call)->delivered = false;
+    if (call->terms->is_mutation)
+        call->ledger->effect = EFFECT_UNKNOWN;
+}
+
 static void cancel(struct stage *stage, enum cancel_cause cause)
 {
     struct remember *remember = remember_of(stage);
@@ -226,6 +236,8 @@ static void cancel(struct stage *stage, enum cancel_cause cause)
         abandon_claim(remember);
     else if (remember->state != REMEMBER_SETTLING)
         settle_call(remember, NULL, cause == CANCEL_SHUTDOWN);
+    if (remember->answer_withheld)
+        lose_withheld_answer(stage->call);
 }
 
 static void release(struct stage *stage)
