@@ -122,7 +122,7 @@ clean:
 
 # Running
 
-.PHONY: run demo screenshot bench
+.PHONY: run demo screenshot bench soak
 run:
 	@.ci/packages install build
 	@$(MAKE) $(PARALLEL) all
@@ -142,6 +142,9 @@ bench:
 	@.ci/packages install build node bench
 	@$(MAKE) $(PARALLEL) all $(BENCH_PROGRAMS)
 	BENCH_BIN=$(abspath $(BUILD)/tests/bench) $(WITH_PROGRAM) node tests/bench/run.mjs $(BENCH)
+
+soak:
+	@$(MAKE) bench BENCH='--mixed-calls 1000000 mixed'
 
 # Testing
 
