@@ -73,6 +73,20 @@ int64_t pack_number(struct packer *packer, int64_t number)
     return (int64_t)be64toh(field);
 }
 
+int64_t pack_within(struct packer *packer, int64_t number, int64_t least, int64_t most)
+{
+    number = pack_number(packer, number);
+    if (!packer->reads || packer->problem || (number >= least && number <= most))
+        return number;
+    packer->problem = DAMAGED;
+    return 0;
+}
+
+int64_t pack_ms(struct packer *packer, int64_t ms)
+{
+    return pack_within(packer, ms, -INT64_MAX / 8, INT64_MAX / 8);
+}
+
 void pack_digest(struct packer *packer, struct digest *digest)
 {
     pack_exactly(packer, digest->bytes, sizeof digest->bytes);

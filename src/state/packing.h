@@ -25,6 +25,10 @@ struct bytes packer_finish(struct packer *packer);
 struct packer packer_of(char kind, struct bytes value);
 
 int64_t pack_number(struct packer *packer, int64_t number);
+/* A checksum shows only that a value is as it was written. These read a number outside its range as
+ * damage: for pack_ms, a time or a length of time that sums could overflow with. */
+int64_t pack_within(struct packer *packer, int64_t number, int64_t least, int64_t most);
+int64_t pack_ms(struct packer *packer, int64_t ms);
 struct bytes pack_bytes(struct packer *packer, struct bytes text);
 
 /* NULL is written as empty. */

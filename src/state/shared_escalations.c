@@ -28,13 +28,14 @@ static void pack_escalation(struct packer *packer, struct stored_escalation *sto
 {
     struct escalation_record *record = &stored->record;
     pack_array(packer, record->id, sizeof record->id);
-    record->state = (enum escalation_state)pack_number(packer, record->state);
+    record->state =
+        (enum escalation_state)pack_within(packer, record->state, 0, ESCALATION_DISMISSED);
     record->effect_unknown = pack_number(packer, record->effect_unknown);
     record->verified = pack_number(packer, record->verified);
-    record->opened_ms = pack_number(packer, record->opened_ms);
-    record->closed_ms = pack_number(packer, record->closed_ms);
-    record->notice_due_ms = pack_number(packer, record->notice_due_ms);
-    record->notices = pack_number(packer, record->notices);
+    record->opened_ms = pack_within(packer, record->opened_ms, 0, INT64_MAX / 8);
+    record->closed_ms = pack_within(packer, record->closed_ms, 0, INT64_MAX);
+    record->notice_due_ms = pack_within(packer, record->notice_due_ms, 0, INT64_MAX);
+    record->notices = pack_within(packer, record->notices, 0, INT32_MAX);
     record->error = pack_text(packer, record->error);
     record->summary = pack_text(packer, record->summary);
     record->caller = pack_text(packer, record->caller);

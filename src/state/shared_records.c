@@ -29,27 +29,28 @@ static struct key session_key(const char *session)
 
 static void pack_record(struct packer *packer, struct record *record)
 {
-    record->state = (enum record_state)pack_number(packer, record->state);
-    record->name.kind = (enum record_kind)pack_number(packer, record->name.kind);
+    record->state = (enum record_state)pack_within(packer, record->state, 0, RECORD_DONE);
+    record->name.kind =
+        (enum record_kind)pack_within(packer, record->name.kind, 0, RECORD_CHECKPOINT);
     pack_digest(packer, &record->fingerprint);
     record->side_effect = pack_number(packer, record->side_effect);
     record->status = (int)pack_number(packer, record->status);
-    record->claimed_ms = pack_number(packer, record->claimed_ms);
-    record->changed_ms = pack_number(packer, record->changed_ms);
+    record->claimed_ms = pack_ms(packer, record->claimed_ms);
+    record->changed_ms = pack_ms(packer, record->changed_ms);
     record->expires_ms = pack_number(packer, record->expires_ms);
-    record->keep_ms = pack_number(packer, record->keep_ms);
+    record->keep_ms = pack_ms(packer, record->keep_ms);
     record->session = pack_text(packer, record->session);
     record->caller = pack_text(packer, record->caller);
     if (record->state == RECORD_DONE)
         return;
     pack_array(packer, record->escalation, sizeof record->escalation);
     pack_array(packer, record->sender, sizeof record->sender);
-    record->busy_until_ms = pack_number(packer, record->busy_until_ms);
+    record->busy_until_ms = pack_ms(packer, record->busy_until_ms);
     pack_array(packer, record->intent.upstream, sizeof record->intent.upstream);
     pack_array(packer, record->intent.sent_key, sizeof record->intent.sent_key);
     pack_digest(packer, &record->intent.place);
     pack_digest(packer, &record->intent.evidence);
-    record->intent.attempt_ms = pack_number(packer, record->intent.attempt_ms);
+    record->intent.attempt_ms = pack_ms(packer, record->intent.attempt_ms);
 }
 
 static void put_answer(struct batch *batch, struct key key, const struct stored_answer *answer,
@@ -75,7 +76,7 @@ static enum answer_found get_answer(struct batch *batch, struct key key, int64_t
                                     struct stored_answer *answer)
 {
     struct packer packer = packer_of('a', batch_peek(batch, key));
-    int64_t age_ms = later(0, batch_now_ms(batch) - pack_number(&packer, 0));
+    int64_t age_ms = later(0, batch_now_ms(batch) - pack_ms(&packer, 0));
     if (packer.problem || age_ms > max_age_ms)
         return ANSWER_ABSENT;
     answer->age_ms = age_ms;
@@ -90,10 +91,9 @@ static enum answer_found get_answer(struct batch *batch, struct key key, int64_t
     }
     pack_array(&packer, answer->upstream, sizeof answer->upstream);
     struct bytes body = pack_bytes(&packer, NO_BYTES);
-    if (!packer.problem)
-        answer->headers = headers_copy(&borrowed);
+    bool readable = !packer.problem && stored_answer_take_headers(answer, &borrowed);
     headers_free(&borrowed);
-    if (packer.problem)
+    if (!readable)
         return ANSWER_ABSENT;
     return held_append(&answer->body, body) ? ANSWER_READ : ANSWER_OVER_BUDGET;
 }

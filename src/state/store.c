@@ -14,6 +14,18 @@ void stored_answer_free(struct stored_answer *answer)
     held_free(&answer->body);
 }
 
+bool stored_answer_take_headers(struct stored_answer *answer, const struct headers *headers)
+{
+    if (answer->status < 200 || answer->status > 999)
+        return false;
+    for (size_t i = 0; i < headers->count; i++)
+        if (!header_name_is_valid(headers->items[i].name) ||
+            !header_value_is_valid(headers->items[i].value))
+            return false;
+    answer->headers = headers_copy(headers);
+    return true;
+}
+
 const struct stored_answer *answer_to_keep(const struct store *store,
                                            const struct stored_answer *answer)
 {

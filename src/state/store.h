@@ -41,6 +41,9 @@ struct stored_answer {
 };
 
 void stored_answer_free(struct stored_answer *answer);
+/* For one that is being read back: copies headers into it. False, with nothing copied, unless they
+ * and its status can be written as an HTTP head. */
+bool stored_answer_take_headers(struct stored_answer *answer, const struct headers *headers);
 
 /* Idempotency records and checkpoints. */
 

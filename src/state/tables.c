@@ -85,8 +85,10 @@ static enum answer_found read_answer(struct rows *rows, struct stored_answer *an
         struct bytes name = bytes_split(&value, ':');
         headers_add(&borrowed, name, value);
     }
-    answer->headers = headers_copy(&borrowed);
+    bool readable = stored_answer_take_headers(answer, &borrowed);
     headers_free(&borrowed);
+    if (!readable)
+        return ANSWER_ABSENT;
     return held_append(&answer->body, rows_bytes(rows)) ? ANSWER_READ : ANSWER_OVER_BUDGET;
 }
 

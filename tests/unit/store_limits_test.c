@@ -1,3 +1,4 @@
+#include "state/packing.h"
 #include "support/store_rig.h"
 #include "support/unit.h"
 
@@ -163,6 +164,36 @@ TEST(records_left_running_get_one_escalation_for_their_request)
     rig_stop();
 }
 
+TEST(an_answer_that_is_not_http_counts_as_not_kept)
+{
+    static const char *const edits[] = {"UPDATE answers SET status = 2",
+                                        "UPDATE answers SET headers = 'a:b' || char(13) || 'c:d'",
+                                        "UPDATE answers SET headers = 'a b:c'"};
+    for (size_t i = 0; i < COUNT_OF(edits); i++) {
+        rig_start(SMALL_STORE);
+        rig_run(numbered(1), SETTLED_DONE, "paid");
+        edit_file(edits[i]);
+        assert_int_equal(rig_try(numbered(1), NULL), CLAIM_EXECUTED);
+        rig_stop();
+    }
+}
+
+TEST(a_packed_record_with_an_impossible_number_is_damaged)
+{
+    struct packer written = packer_for('r');
+    pack_number(&written, 3);
+    pack_number(&written, INT64_MIN);
+    struct packer read = packer_of('r', packer_finish(&written));
+    assert_int_equal(pack_within(&read, 0, 0, 2), 0);
+    assert_non_null(read.problem);
+    read = packer_of('r', packer_finish(&written));
+    assert_int_equal(pack_within(&read, 0, 0, 3), 3);
+    assert_null(read.problem);
+    assert_int_equal(pack_ms(&read, 0), 0);
+    assert_non_null(read.problem);
+    buffer_free(&written.out);
+}
+
 TEST(a_newer_or_foreign_file_is_refused)
 {
     rig_start(SMALL_STORE);
@@ -185,4 +216,6 @@ RUN_TESTS(cmocka_unit_test(eviction_takes_repeatable_checkpoints_then_answers_an
           cmocka_unit_test(a_settlement_that_meets_a_locked_file_is_written_later),
           cmocka_unit_test(a_full_disk_neither_frees_nor_escalates_a_call_under_way),
           cmocka_unit_test(records_left_running_get_one_escalation_for_their_request),
+          cmocka_unit_test(an_answer_that_is_not_http_counts_as_not_kept),
+          cmocka_unit_test(a_packed_record_with_an_impossible_number_is_damaged),
           cmocka_unit_test(a_newer_or_foreign_file_is_refused))
