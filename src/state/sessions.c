@@ -27,6 +27,7 @@ struct sessions *sessions_new(const struct budgets *budgets, uint64_t seed)
     pthread_mutex_init(&sessions->lock, NULL);
     TAILQ_INIT(&sessions->idle);
     TAILQ_INIT(&sessions->untold);
+    TAILQ_INIT(&sessions->to_retell);
     TAILQ_INIT(&sessions->closures.told);
     TAILQ_INIT(&sessions->closures.untold);
     return sessions;
@@ -98,7 +99,7 @@ static void count_if_over(struct sessions *sessions, struct session *session)
 void sessions_close(struct sessions *sessions, struct session *session,
                     enum session_outcome outcome)
 {
-    session_has_no_news(sessions, session);
+    session_has_no_news(session);
     tdelete(session, &sessions->by_name, session_compare);
     TAILQ_REMOVE(&sessions->idle, session, link);
     sessions->held[session->tenant_number]--;

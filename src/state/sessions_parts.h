@@ -11,12 +11,14 @@ struct session_name {
     uint64_t tenant;
 };
 
+TAILQ_HEAD(session_queue, session);
+
 struct session_share {
     int64_t writer;
     struct stake stakes[NEWS_COUNTS];
     struct reservations reservations;
-    bool counted_elsewhere; /* its end is for another replica's metrics */
-    bool queued;
+    bool counted_elsewhere;      /* its end is for another replica's metrics */
+    struct session_queue *queue; /* optional */
     TAILQ_ENTRY(session) link;
 };
 
@@ -48,7 +50,8 @@ struct sessions {
 
     struct bell *bell; /* the fleet's, if there is one */
     int64_t writers;
-    TAILQ_HEAD(, session) untold;
+    struct session_queue untold;
+    struct session_queue to_retell; /* which may be all of them, so fresh news goes first */
     struct {
         void *by_name;
         TAILQ_HEAD(, closure) told, untold; /* the oldest first */
@@ -74,7 +77,7 @@ void sessions_close(struct sessions *sessions, struct session *session,
 int64_t sessions_beginning_ms(const struct sessions *sessions, struct session_name name,
                               int64_t now_ms);
 void session_has_news(struct sessions *sessions, struct session *session);
-void session_has_no_news(struct sessions *sessions, struct session *session);
+void session_has_no_news(struct session *session);
 void session_was_ended(struct sessions *sessions, struct session *session,
                        enum session_outcome outcome, int64_t now_ms);
 

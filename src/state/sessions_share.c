@@ -31,11 +31,20 @@ void sessions_join(struct sessions *sessions, struct bell *bell)
     sessions->bell = bell;
 }
 
-static void queue(struct sessions *sessions, struct session *session)
+void session_has_no_news(struct session *session)
 {
-    if (!session->share.queued)
-        TAILQ_INSERT_TAIL(&sessions->untold, session, share.link);
-    session->share.queued = true;
+    if (session->share.queue)
+        TAILQ_REMOVE(session->share.queue, session, share.link);
+    session->share.queue = NULL;
+}
+
+static void move_to(struct session_queue *queue, struct session *session)
+{
+    if (session->share.queue == queue)
+        return;
+    session_has_no_news(session);
+    TAILQ_INSERT_TAIL(queue, session, share.link);
+    session->share.queue = queue;
 }
 
 void session_has_news(struct sessions *sessions, struct session *session)
@@ -43,15 +52,8 @@ void session_has_news(struct sessions *sessions, struct session *session)
     if (!sessions->bell || session->ended)
         return;
     session->share.counted_elsewhere = false;
-    queue(sessions, session);
+    move_to(&sessions->untold, session);
     bell_ring(sessions->bell);
-}
-
-void session_has_no_news(struct sessions *sessions, struct session *session)
-{
-    if (session->share.queued)
-        TAILQ_REMOVE(&sessions->untold, session, share.link);
-    session->share.queued = false;
 }
 
 static int64_t count_of(const struct session *session, enum session_count count)
@@ -157,7 +159,7 @@ static void tell_closure(struct sessions *sessions, struct closure *closure,
 static void tell_session(struct sessions *sessions, struct session *session,
                          struct bulletin *bulletin)
 {
-    session_has_no_news(sessions, session);
+    session_has_no_news(session);
     struct news news = news_of(session->name);
     news.sum = (struct sum_news){
         .used_ms = session->used_ms,
@@ -180,6 +182,8 @@ void sessions_tell(struct sessions *sessions, struct bulletin *bulletin)
         tell_closure(sessions, TAILQ_FIRST(&sessions->closures.untold), bulletin);
     while (bulletin->room > 0 && !TAILQ_EMPTY(&sessions->untold))
         tell_session(sessions, TAILQ_FIRST(&sessions->untold), bulletin);
+    while (bulletin->room > 0 && !TAILQ_EMPTY(&sessions->to_retell))
+        tell_session(sessions, TAILQ_FIRST(&sessions->to_retell), bulletin);
     pthread_mutex_unlock(&sessions->lock);
 }
 
@@ -187,8 +191,8 @@ void sessions_retell(struct sessions *sessions, bool all)
 {
     pthread_mutex_lock(&sessions->lock);
     for (struct session *at = TAILQ_FIRST(&sessions->idle); at; at = TAILQ_NEXT(at, link))
-        if (all || at->share.stakes[COUNT_CALLS].told > 0)
-            queue(sessions, at);
+        if (!at->share.queue && (all || at->share.stakes[COUNT_CALLS].told > 0))
+            move_to(&sessions->to_retell, at);
     for (struct closure *at = TAILQ_FIRST(&sessions->closures.told), *next; at; at = next) {
         next = TAILQ_NEXT(at, link);
         if (!at->own)
@@ -230,7 +234,12 @@ static void hear_of_use(struct sessions *sessions, struct session *session,
     session->spending.began_ms = earlier(session->spending.began_ms, news->began_ms);
     reservations_hear(&share->reservations, news);
     /* It idles out on all replicas at once. The one that saw it last counts it. */
-    share->counted_elsewhere = news->writer != replica && !share->queued;
+    share->counted_elsewhere = news->writer != replica && share->queue != &sessions->untold;
+    /* Another has put back all that this replica knows of it. */
+    if (share->queue == &sessions->to_retell && share->stakes[COUNT_CALLS].told == 0 &&
+        news->counts[COUNT_CALLS] >= session->calls &&
+        news->counts[COUNT_TOKENS] >= session->spending.tokens)
+        session_has_no_news(session);
     if (news->used_ms > session->used_ms)
         sessions_touch(sessions, session, news->used_ms);
 }

@@ -1,6 +1,7 @@
 /* Tenants and budgets: their config, their arithmetic, and the bounds of their tables. */
 #include "state/accounts.h"
 #include "state/sessions.h"
+#include "state/sharing.h"
 #include "support/config_text.h"
 #include "support/unit.h"
 
@@ -186,6 +187,43 @@ TEST(a_session_is_found_under_every_tenant_until_it_idles_out)
     sessions_free(sessions);
 }
 
+static void ignore_ring(struct bell *bell)
+{
+    (void)bell;
+}
+
+/* The text of up to that many lines. */
+static struct buffer tell(struct sessions *sessions, int64_t lines)
+{
+    struct bulletin bulletin = {.offset_ms = 1000000, .room = lines};
+    sessions_tell(sessions, &bulletin);
+    return bulletin.text;
+}
+
+TEST(a_session_in_use_is_told_ahead_of_all_that_are_retold)
+{
+    struct sessions *sessions = sessions_new(&ten_tokens, 1);
+    sessions_join(sessions, &(struct bell){.on_ring = ignore_ring});
+    now_ms = 1;
+    for (int i = 0; i < 1000; i++)
+        call_in(sessions, 1, (struct bytes){(const char *)&i, sizeof i});
+    struct buffer all = tell(sessions, 1000);
+    call_in(sessions, 1, BYTES("busy"));
+    struct buffer before = tell(sessions, 1);
+    sessions_retell(sessions, true);
+    call_in(sessions, 1, BYTES("busy"));
+    struct buffer after = tell(sessions, 1);
+    struct bytes name = bytes_take(buffer_bytes(&before), 20);
+    assert_true(name.len == 20 && bytes_equal(bytes_take(buffer_bytes(&after), 20), name));
+    struct buffer rest = tell(sessions, 2000);
+    assert_true(rest.len > 0 && !bytes_find(buffer_bytes(&rest), name));
+    buffer_free(&all);
+    buffer_free(&before);
+    buffer_free(&after);
+    buffer_free(&rest);
+    sessions_free(sessions);
+}
+
 RUN_TESTS(cmocka_unit_test(mistakes_in_tenants_are_refused),
           cmocka_unit_test(only_keys_for_all_tenants_open_the_port),
           cmocka_unit_test(a_rate_gives_a_minute_at_once_and_then_evenly),
@@ -194,4 +232,5 @@ RUN_TESTS(cmocka_unit_test(mistakes_in_tenants_are_refused),
           cmocka_unit_test(a_million_tenants_reset_no_budget),
           cmocka_unit_test(a_million_sessions_reset_no_budget_and_leave_room_for_others),
           cmocka_unit_test(a_call_under_way_keeps_its_session_and_counts_toward_it),
-          cmocka_unit_test(a_session_is_found_under_every_tenant_until_it_idles_out))
+          cmocka_unit_test(a_session_is_found_under_every_tenant_until_it_idles_out),
+          cmocka_unit_test(a_session_in_use_is_told_ahead_of_all_that_are_retold))
