@@ -5,8 +5,6 @@
 #include "call/stage.h"
 #include "state/health_hedge.h"
 
-enum { PROBE_ANSWER_MS = 5000 }; /* on top of the time to connect */
-
 struct admit {
     struct stage stage;
     struct leg *leg;
@@ -80,9 +78,8 @@ static void send_probe(struct admit *admit)
     leg_use_key(probe, admit->leg->step.key);
     probe->step.kind = STEP_PROBE;
     probe->fresh_connection = true;
-    probe->response_timeout_ms =
-        earlier(probe->target->policy.timeouts.connect_ms + PROBE_ANSWER_MS,
-                admit->leg->response_timeout_ms);
+    probe->response_timeout_ms = breaker_probe_ms(probe->target->policy.timeouts.connect_ms,
+                                                  admit->leg->response_timeout_ms);
     stage_start_child(&admit->stage, attempt_new(call, probe));
 }
 

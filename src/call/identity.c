@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "call/credentials.h"
+#include "policy/breaker.h"
 
 #include <stdio.h>
 
@@ -244,7 +245,12 @@ void identity_write_intent(const struct call *call, const struct target *target,
     bytes_store(intent->sent_key, sizeof intent->sent_key, buffer_bytes(&key));
     bytes_store(intent->upstream, sizeof intent->upstream, bytes_of(target->upstream->name));
     intent->place = place_of(call, target);
-    intent->attempt_ms = target->policy.timeouts.connect_ms + response_timeout_ms(target, false);
+    int64_t connect_ms = target->policy.timeouts.connect_ms;
+    int64_t response_ms = response_timeout_ms(target, false);
+    intent->attempt_ms = connect_ms + response_ms;
+    /* It goes out between the last look at the key's lease and the request. */
+    if (target->upstream->policy.breaker.probe)
+        intent->attempt_ms += breaker_probe_ms(connect_ms, response_ms);
     intent->evidence = verification_digest_headers(target->operation, &call_request(call)->headers);
     buffer_free(&key);
 }

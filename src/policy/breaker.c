@@ -3,6 +3,13 @@
 
 #include <assert.h>
 
+enum { PROBE_ANSWER_MS = 5000 }; /* on top of the time to connect */
+
+int64_t breaker_probe_ms(int64_t connect_ms, int64_t response_ms)
+{
+    return earlier(connect_ms + PROBE_ANSWER_MS, response_ms);
+}
+
 static struct failure_run join_runs(struct failure_run older, struct failure_run newer)
 {
     if (older.count == 0)

@@ -8,6 +8,9 @@
 
 enum { BREAKER_BUCKETS = 20, BREAKER_RUN_SPAN_MS = 1000 };
 
+/* How long a probe may take, ahead of a request that may take response_ms. */
+int64_t breaker_probe_ms(int64_t connect_ms, int64_t response_ms);
+
 enum admission {
     ADMIT_FREELY,
     ADMIT_TRIAL,       /* one call, to see whether it has recovered */

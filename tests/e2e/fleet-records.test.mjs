@@ -114,6 +114,20 @@ describe('a fleet', { concurrency: 8 }, () => {
     assert.deepEqual([methodsAt(bank), await stateOf(other, id)], ['POST GET POST', 'executed']);
   });
 
+  test("the wait for a silent replica's attempt allows for a breaker's probe ahead of it", async (t) => {
+    const lands = gate();
+    const defaults = { timeouts: { connect: '10s', response: '60s' }, breaker: { probe: '/health' } };
+    const { replicas: [replica], bank, redis } = await startFleet(t, delayed(lands, receipts()), { count: 1, config: { defaults } });
+    const paying = pay(replica, 'key-1');
+    await until(() => bank.count === 1);
+    const [key] = await redis.command('KEYS', 'breakwater:store:record:*');
+    // That wait is a running record's last field.
+    const waitMs = Buffer.from(await redis.command('GETRANGE', key, -8, -1), 'latin1').readBigInt64BE();
+    lands.open();
+    assertRan(await paying);
+    assert.equal(waitMs, 10_000n + 60_000n + 15_000n);
+  });
+
   test("a frozen replica's slow write is not taken for absent, and its late answer settles the key", async (t) => {
     const lands = gate();
     const script = lookupsAndWrites(absent, delayed(lands, receipts()));
