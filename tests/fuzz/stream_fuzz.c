@@ -74,17 +74,14 @@ static void check_relayed(const struct listener *listener, const struct heard *h
 /* A whole body need not say why it stopped, but most streams are whole only if they do. */
 static bool states_its_end(enum dialect dialect, struct bytes body)
 {
-    static const char *const reasons[DIALECT_COUNT] = {
-        [DIALECT_CHAT] = "/choices/0/finish_reason",
-        [DIALECT_COMPLETIONS] = "/choices/0/finish_reason",
-        [DIALECT_MESSAGES] = "/stop_reason",
-        [DIALECT_GEMINI] = "/candidates/0/finishReason",
-    };
     scan_document(body, &body);
-    if (pointer_find(body, BYTES("/choices/1")).len ||
-        pointer_find(body, BYTES("/candidates/1")).len)
-        return false;
-    return !reasons[dialect] || scan_string_raw(pointer_find(body, bytes_of(reasons[dialect]))).len;
+    if (dialect == DIALECT_MESSAGES)
+        return scan_string_raw(pointer_find(body, BYTES("/stop_reason"))).len > 0;
+    if (dialect == DIALECT_RESPONSES || dialect == DIALECT_GEMINI)
+        return dialect == DIALECT_RESPONSES;
+    return scan_string_raw(pointer_find(body, BYTES("/choices/0/finish_reason"))).len > 0 &&
+           bytes_is(pointer_find(body, BYTES("/choices/0/index")), "0") &&
+           pointer_find(body, BYTES("/choices/1")).len == 0;
 }
 
 static void check_whole_answer(const struct listener *listener, struct bytes body)
