@@ -171,6 +171,9 @@ e2e: $(PROGRAM) $(NODE_MODULES)
 	@$(WITH_PROGRAM) node --test --test-reporter=spec --test-concurrency=4 $(FORCE_EXIT) \
 		$(E2E_FILES)
 
+# The copy that `make deb` builds from has no tests.
+include $(wildcard tests/fuzz/fuzz.mk)
+
 # Style
 
 .PHONY: lint format tidy
@@ -179,7 +182,7 @@ lint:
 	@$(MAKE) $(NODE_MODULES)
 	clang-format --dry-run --Werror $(C_FILES)
 	.ci/check-includes
-	shellcheck .ci/* completion/*.bash debian/*.prerm
+	shellcheck .ci/* tests/fuzz/run completion/*.bash debian/*.prerm
 	cd tests && npx eslint --max-warnings 0 .
 	tests/node_modules/.bin/eslint -c tests/eslint.config.mjs --max-warnings 0 src/admin/dashboard
 	cd tests && npx tsc && npx tsc -p ../src/admin/dashboard/jsconfig.json

@@ -96,7 +96,7 @@ test('promtool accepts every query', async (t) => {
 
 // Running them would run the suite within itself.
 test('every make command names a target, tests and benchmarks that exist', async () => {
-  const makefile = read('Makefile');
+  const makefile = read('Makefile') + read('tests/fuzz/fuzz.mk');
   const filesIn = (folder) => readdirSync(join(ROOT, 'tests', folder));
   const { PARTS } = await import('../bench/parts.mjs');
   const isFile = (folder, suffix) => (glob) => filesIn(folder).some((name) => name.match(`^${glob.replace('*', '.*')}${suffix}$`));
