@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/version.h"
 #include "cli/commands.h"
+#include "net/allocators.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -108,6 +109,7 @@ static int run_command(struct options *options, const bool *given, char **words,
 
 int main(int argc, char **argv)
 {
+    allocators_install();
     struct options options = {0};
     bool given[128] = {0};
     for (int flag; (flag = getopt_long(argc, argv, "c:h", long_options, NULL)) != -1;) {

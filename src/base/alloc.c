@@ -3,12 +3,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+void alloc_failed(void)
+{
+    fputs("breakwater: out of memory\n", stderr);
+    abort();
+}
+
 void *alloc_checked(void *allocated)
 {
-    if (!allocated) {
-        fputs("breakwater: out of memory\n", stderr);
-        abort();
-    }
+    if (!allocated)
+        alloc_failed();
     return allocated;
 }
 

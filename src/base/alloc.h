@@ -12,3 +12,6 @@ void *alloc_resize(void *old, size_t count, size_t size) __attribute__((returns_
 
 /* For the results of other libraries' allocators. */
 void *alloc_checked(void *allocated) __attribute__((returns_nonnull));
+
+/* For a library that reports it with a code, which must not pass for a verdict on the input. */
+_Noreturn void alloc_failed(void);

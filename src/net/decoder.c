@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 enum { ZSTD_WINDOW_BITS = 23 }; /* 8 MiB, the most that RFC 9659 allows in HTTP */
 
@@ -44,7 +45,8 @@ static enum step step_zlib(struct decoder *decoder, struct flow *flow)
         unsigned char first = (unsigned char)flow->input.data[0];
         bool wrapped = first == 0x1F || (first & 0x0F) == Z_DEFLATED;
         decoder->zlib = alloc_zeroed(1, sizeof *decoder->zlib);
-        inflateInit2(decoder->zlib, wrapped ? MAX_WBITS + 32 : -MAX_WBITS);
+        if (inflateInit2(decoder->zlib, wrapped ? MAX_WBITS + 32 : -MAX_WBITS) == Z_MEM_ERROR)
+            alloc_failed();
     } else if (!decoder->unfinished) {
         inflateReset(decoder->zlib); /* another gzip member follows */
     }
@@ -55,15 +57,30 @@ static enum step step_zlib(struct decoder *decoder, struct flow *flow)
     zlib->avail_out = (uInt)flow->room;
     int result = inflate(zlib, Z_SYNC_FLUSH);
     advance(flow, flow->input.len - zlib->avail_in, flow->room - zlib->avail_out);
+    if (result == Z_MEM_ERROR)
+        alloc_failed();
     if (result == Z_STREAM_END)
         return STEP_ENDED;
     return result == Z_OK || result == Z_BUF_ERROR ? STEP_GOING : STEP_CORRUPT;
 }
 
+static void *brotli_allocate(void *context, size_t size)
+{
+    (void)context;
+    return alloc_resize(NULL, size, 1);
+}
+
+static void brotli_free(void *context, void *old)
+{
+    (void)context;
+    free(old);
+}
+
 static enum step step_brotli(struct decoder *decoder, struct flow *flow)
 {
     if (!decoder->brotli)
-        decoder->brotli = alloc_checked(BrotliDecoderCreateInstance(NULL, NULL, NULL));
+        decoder->brotli =
+            alloc_checked(BrotliDecoderCreateInstance(brotli_allocate, brotli_free, NULL));
     const uint8_t *input = (const uint8_t *)flow->input.data;
     uint8_t *output = (uint8_t *)flow->output;
     size_t left = flow->input.len;
@@ -86,6 +103,8 @@ static enum step step_zstd(struct decoder *decoder, struct flow *flow)
     ZSTD_outBuffer output = {flow->output, flow->room, 0};
     size_t result = ZSTD_decompressStream(decoder->zstd, &output, &input);
     advance(flow, input.pos, output.pos);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation)
+        alloc_failed();
     if (ZSTD_isError(result))
         return STEP_CORRUPT;
     return result == 0 ? STEP_ENDED : STEP_GOING;

@@ -192,6 +192,8 @@ struct regex *regex_new(struct bytes source, struct buffer *problem)
     regex->code = pcre2_compile((PCRE2_SPTR)buffer_text(&regex->source), regex->source.len, options,
                                 &error, &offset, context);
     pcre2_compile_context_free(context);
+    if (error == PCRE2_ERROR_HEAP_FAILED)
+        alloc_failed();
     if (!regex->code) {
         PCRE2_UCHAR message[160];
         pcre2_get_error_message(error, message, sizeof message);
@@ -283,6 +285,8 @@ bool regex_search(const struct regex *regex, struct bytes text, struct regex_mat
     state->byte_cost = 0;
     int result = pcre2_match(regex->code, (PCRE2_SPTR)text.data, text.len, 0, PCRE2_NO_UTF_CHECK,
                              state->data, state->context);
+    if (result == PCRE2_ERROR_NOMEMORY)
+        alloc_failed();
     *work = result >= 0 || result == PCRE2_ERROR_NOMATCH ? state->work : -1;
     return result >= 0;
 }

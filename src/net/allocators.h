@@ -1,0 +1,8 @@
+/* allocators.h: has libraries allocate through base/alloc.h, so that they never see a failure.
+ *
+ * Left to themselves they pass it off as something else: libevent stops watching a socket, libcurl
+ * drops an option or blames the upstream, and OpenSSL can crash. */
+#pragma once
+
+/* Before any other use of libcurl, libevent, OpenSSL or jansson. */
+void allocators_install(void);
