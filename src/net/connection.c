@@ -322,6 +322,10 @@ void connection_start(struct server *server, int fd, const char *no_room)
     connection->read_ahead.budget = rules->limits.budget;
     request_parser_init(&connection->parser, &rules->limits, &connection->exchange.request);
     output_init(&connection->output, rules->limits.budget);
+    /* Time in the system's queue counts, or a long queue would be served a grace at a time. */
+    if (rules->grace_ms > 0)
+        connection->protected_until_ms =
+            now_ms(connection) + rules->grace_ms - wire_silent_ms(&connection->wire);
     TAILQ_INSERT_TAIL(&server->all, connection, in_all);
     connection_set_deadline(connection, no_room ? NO_ROOM_WAIT_MS : rules->client_timeout_ms);
     watch(connection);

@@ -26,6 +26,7 @@ struct connection {
     TAILQ_ENTRY(connection) in_all;
     TAILQ_ENTRY(connection) in_idle;
     bool is_idle;
+    int64_t protected_until_ms; /* under port_rules.grace_ms */
 
     struct wire wire;
     struct interest ready;

@@ -10,6 +10,14 @@ static bool is_settled(const struct request_parser *parser)
     return parser->phase == PARSER_DONE || parser->phase == PARSER_REFUSED;
 }
 
+static const char *why_refused(const struct connection *connection)
+{
+    const struct refusal *refusal = &connection->parser.refusal;
+    const char *own_limits = connection->server->rules.own_limits;
+    bool past_a_limit = refusal->status == 408 || refusal->status == 413 || refusal->status == 431;
+    return past_a_limit && own_limits ? own_limits : refusal->why;
+}
+
 static void hand_over(struct connection *connection)
 {
     const struct request_handler *handler = &connection->server->handler;
@@ -29,7 +37,7 @@ static void hand_over(struct connection *connection)
         handler->on_request(handler->context, exchange);
     else
         handler->on_refused(handler->context, exchange, parser->refusal.status,
-                            parser->refusal.why);
+                            why_refused(connection));
 }
 
 void connection_refuse(struct connection *connection, int status, const char *why)

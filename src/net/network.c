@@ -18,9 +18,16 @@ enum {
     ADMIN_BODY = 64 * 1024,
     ADMIN_MEMORY = 32 * 1024 * 1024,
     ADMIN_TIMEOUT_MS = 10000,
+    ADMIN_GRACE_MS = 500,
+    /* Making room can fail, when every dawdler has just sent its request. */
+    ADMIN_DESCRIPTORS = 2 * ADMIN_CONNECTIONS,
     CALL_FOOTPRINT = 32 * 1024, /* what an open call costs beside the bytes that it is charged */
     FEWEST_BY_MEMORY = 8192,
 };
+
+static const char ADMIN_LIMITS[] =
+    "The admin port takes a head of up to 32 KiB and 256 fields, and a body of up to 64 KiB. It "
+    "waits 10 s for each, or limits.client_timeout if that is less.";
 
 static const int SIGNALS[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -105,10 +112,26 @@ static void on_proxy_accepted(struct listener *listener, int fd, bool starved)
     worker_give(choose_worker(network, crowded), fd, starved);
 }
 
+static void trim_admin(struct server *server, size_t at_most)
+{
+    while (atomic_load(&server->open) > at_most)
+        if (!server_give_up_idle(server) && !server_give_up_dawdler(server))
+            return;
+}
+
+/* The admin port turns nobody away: a newcomer waits in the system's queue until another connection
+ * ends or can be given up. */
 static bool admin_has_room(struct listener *listener)
 {
-    const struct network *network = CONTAINER_OF(listener, struct network, admin);
-    return atomic_load(&network->admin_server.open) < ADMIN_CONNECTIONS + REFUSED_AT_ONCE;
+    struct server *server = &CONTAINER_OF(listener, struct network, admin)->admin_server;
+    trim_admin(server, ADMIN_CONNECTIONS);
+    /* Its own connections may be holding the last of the reserve. */
+    listener_refill(listener);
+    if (listener->reserved == 0 && !server_give_up_idle(server))
+        server_give_up_dawdler(server);
+    size_t open = atomic_load(&server->open);
+    return open < ADMIN_CONNECTIONS ||
+           (open < ADMIN_DESCRIPTORS && (server->idle_count > 0 || server_has_dawdler(server)));
 }
 
 /* It needs no upstream, so a descriptor from its reserve serves as well as any. */
@@ -117,6 +140,7 @@ static void on_admin_accepted(struct listener *listener, int fd, bool starved)
     struct server *server = &CONTAINER_OF(listener, struct network, admin)->admin_server;
     if (starved)
         server_give_up_idle(server);
+    trim_admin(server, ADMIN_CONNECTIONS - 1);
     atomic_fetch_add(&server->open, 1);
     server_adopt(server, fd, false);
 }
@@ -243,7 +267,9 @@ static void set_rules(struct network *network, struct memory_budget *budget, siz
     network->admin_server.rules = (struct port_rules){
         .limits = {ADMIN_HEADERS, ADMIN_BODY, &network->admin_budget},
         .client_timeout_ms = earlier(limits->client_timeout_ms, ADMIN_TIMEOUT_MS),
-        .max_connections = ADMIN_CONNECTIONS,
+        .own_limits = ADMIN_LIMITS,
+        .grace_ms = ADMIN_GRACE_MS,
+        .max_connections = ADMIN_DESCRIPTORS,
         .admitted = &network->admin_admitted,
     };
 }

@@ -30,6 +30,41 @@ bool server_give_up_idle(struct server *server)
     return false;
 }
 
+static struct connection *find_dawdler(const struct server *server)
+{
+    int64_t now_ms = loop_now_ms(server->loop);
+    struct connection *reader = NULL;
+    for (struct connection *at = TAILQ_FIRST(&server->all); at; at = TAILQ_NEXT(at, in_all)) {
+        if (at->wire.fd < 0 || at->protected_until_ms > now_ms)
+            continue;
+        if (at->state == CONNECTION_READING || at->state == CONNECTION_LINGERING)
+            return at;
+        if (at->blocked && !reader)
+            reader = at;
+    }
+    return reader;
+}
+
+bool server_has_dawdler(const struct server *server)
+{
+    return find_dawdler(server);
+}
+
+/* One whose request turns out to have arrived is served, and so is no dawdler any more. */
+bool server_give_up_dawdler(struct server *server)
+{
+    for (struct connection *dawdler; (dawdler = find_dawdler(server));) {
+        enum connection_state before = dawdler->state;
+        if (before == CONNECTION_READING)
+            connection_read(dawdler);
+        if (dawdler->state == before)
+            connection_close(dawdler);
+        if (dawdler->wire.fd < 0)
+            return true;
+    }
+    return false;
+}
+
 static bool admit(struct server *server, bool starved)
 {
     if (starved) {

@@ -10,7 +10,9 @@
 struct port_rules {
     struct request_limits limits;
     int64_t client_timeout_ms;
-    SSL_CTX *tls; /* optional */
+    int64_t grace_ms;       /* optional: from this age a connection may be given up as a dawdler */
+    const char *own_limits; /* optional: said past a limit, in place of naming a setting */
+    SSL_CTX *tls;           /* optional */
     size_t max_connections;
     atomic_size_t *admitted; /* by all of them */
 };
@@ -46,6 +48,12 @@ void server_adopt(struct server *server, int fd, bool starved);
 
 /* Closes the connection that has been idle longest. False when there is none. */
 bool server_give_up_idle(struct server *server);
+
+/* A dawdler is past its grace, and keeps us waiting: to send a request, to read or to close. */
+bool server_has_dawdler(const struct server *server);
+
+/* Closes the oldest, sparing those that have an answer to read if it can. False without any. */
+bool server_give_up_dawdler(struct server *server);
 
 /* Closes idle connections now, and every other one after its answer. */
 void server_drain(struct server *server);

@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
@@ -100,6 +102,13 @@ int wire_unconfirmed(const struct wire *wire)
     int count = 0;
     ioctl(wire->fd, SIOCOUTQ, &count);
     return count;
+}
+
+int64_t wire_silent_ms(const struct wire *wire)
+{
+    struct tcp_info info = {0};
+    getsockopt(wire->fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info});
+    return info.tcpi_last_data_sent;
 }
 
 void wire_shut(struct wire *wire, bool whole)

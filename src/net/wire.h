@@ -36,6 +36,9 @@ int wire_peek(struct wire *wire);
 /* Bytes written that the client's system has not confirmed. */
 int wire_unconfirmed(const struct wire *wire);
 
+/* Since we last sent; so for a new connection, how long the system has had it. */
+int64_t wire_silent_ms(const struct wire *wire);
+
 /* Ends our direction. Only a whole answer gets TLS's closing message. Later reads are raw. */
 void wire_shut(struct wire *wire, bool whole);
 
