@@ -55,6 +55,7 @@ static bool read_length(struct bytes value, int64_t *length)
 bool answer_head_fields(const struct answer_head *head, struct headers *fields, int64_t *length)
 {
     bool chunked = false;
+    size_t count = 0;
     *length = -1;
     for (struct bytes lines = buffer_bytes(&head->lines); lines.len > 0;) {
         struct bytes line = bytes_split(&lines, '\n');
@@ -62,7 +63,7 @@ bool answer_head_fields(const struct answer_head *head, struct headers *fields, 
         struct bytes name = bytes_split(&value, ':');
         value = bytes_trim(value);
         if (name.len == line.len || !header_name_is_valid(name) || !header_value_is_valid(value) ||
-            fields->count == ANSWER_HEAD_FIELDS)
+            ++count > ANSWER_HEAD_FIELDS)
             return false;
         if (bytes_is_caseless(name, "content-length")) {
             if (!read_length(value, length))

@@ -44,7 +44,8 @@ void request_parser_refuse(struct request_parser *parser, int status, const char
 static bool allow_growth(struct request_parser *parser, uint64_t more)
 {
     size_t len = parser->request->body.len;
-    struct memory_budget unused = {.limit = parser->limits.budget->limit};
+    struct memory_budget unused = {.limit = parser->limits.budget->limit,
+                                   .used = parser->head.capacity};
     if (more > parser->limits.body - len)
         request_parser_refuse(parser, 413, "The request body is larger than limits.body.");
     else if (!memory_take(&unused, len + more, len + more))

@@ -238,7 +238,7 @@ static bool measure(struct compiler *compiler, const struct datum *subschema, in
     if (rule->height < 0)
         return compiler_refuse(compiler, subschema,
                                "refers back to itself without going into a field or an item");
-    if (rule->height == 0 && depth < MAX_HEIGHT) {
+    if (rule->height == 0 && depth <= MAX_HEIGHT) {
         int below = 0;
         rule->height = -1;
         for (unsigned keyword = 0; keyword < KEYWORD_COUNT; keyword++) {
@@ -250,7 +250,8 @@ static bool measure(struct compiler *compiler, const struct datum *subschema, in
         }
         rule->height = below + 1;
     }
-    if (rule->height == 0 || rule->height > MAX_HEIGHT)
+    /* A height counts schemas, and a chain has one link fewer. */
+    if (rule->height == 0 || rule->height - 1 > MAX_HEIGHT)
         return compiler_refuse(compiler, subschema,
                                "is in a chain of more than %d references and combinations",
                                MAX_HEIGHT);
