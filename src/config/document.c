@@ -43,6 +43,9 @@ static bool advance(struct reader *reader)
     yaml_event_delete(&reader->event);
     if (yaml_parser_parse(&reader->parser, &reader->event))
         return true;
+    /* Some of its failures to allocate set no error. */
+    if (reader->parser.error == YAML_MEMORY_ERROR || reader->parser.error == YAML_NO_ERROR)
+        alloc_failed();
     syntax_explain(&reader->parser, reader->source, reader->problems);
     return false;
 }
@@ -259,7 +262,7 @@ const struct node *document_read(struct bytes text, struct config_storage *stora
 {
     struct reader reader = {.source = text, .storage = storage, .problems = problems};
     if (!yaml_parser_initialize(&reader.parser))
-        alloc_checked(NULL);
+        alloc_failed();
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)(text.len ? text.data : ""),
                                  text.len);
     const struct node *root = read_stream(&reader);

@@ -78,10 +78,9 @@ static const char *likely_fix(const yaml_parser_t *parser, const char *line)
 
 void syntax_explain(const yaml_parser_t *parser, struct bytes source, struct problems *problems)
 {
-    if (parser->error == YAML_READER_ERROR || !parser->problem) {
+    if (parser->error == YAML_READER_ERROR) {
         problem_add(problems, line_at(source, parser->problem_offset),
-                    "not readable as text (%s); save the file as UTF-8",
-                    parser->problem ? parser->problem : "out of memory");
+                    "not readable as text (%s); save the file as UTF-8", parser->problem);
         return;
     }
     /* What was left open is noticed late, often at the end of the file. */
