@@ -1,6 +1,7 @@
 #include "state/health.h"
 
 #include "base/alloc.h"
+#include "base/clock.h"
 #include "state/health_entries.h"
 #include "state/health_troubles.h"
 
@@ -257,6 +258,17 @@ static void update_holds(const struct lease *lease, const struct step *step, int
     }
 }
 
+/* A fault is injected into one replica. What it does to breakers and holds cannot be told apart
+ * from the rest, so all of that stays here until the failure has left them. */
+static void keep_from_fleet(struct upstream_health *upstream, const struct step *step,
+                            int64_t now_ms)
+{
+    enum { MARGIN_MS = 2000 };
+    const struct breaker_policy *policy = &upstream->breaker_policy;
+    int64_t lasts_ms = later(later(policy->cooldown_ms, policy->window_ms), step->verdict.hint_ms);
+    upstream->private_until_ms = later(upstream->private_until_ms, now_ms + lasts_ms + MARGIN_MS);
+}
+
 static enum health_effect record_step(const struct lease *lease, const struct step *step,
                                       int64_t response_timeout_ms, int64_t now_ms)
 {
@@ -270,7 +282,9 @@ static enum health_effect record_step(const struct lease *lease, const struct st
     lease->upstream->failures += effect == HEALTH_FAILURE;
     update_holds(lease, step, now_ms);
     if (!lease->destination.lookup) {
-        record_timing(lease, step, response_timeout_ms, now_ms);
+        /* Or hedges and the advice on timeouts would go by a fault long after its end. */
+        if (!step->injected)
+            record_timing(lease, step, response_timeout_ms, now_ms);
         lease->model->answered |= effect == HEALTH_SUCCESS;
         lease->model->outrun &= effect != HEALTH_SUCCESS;
         lease->model->judged |= effect == HEALTH_SUCCESS || effect == HEALTH_FAILURE;
@@ -285,6 +299,8 @@ struct transition health_release(struct lease *lease, const struct step *step,
     pthread_mutex_lock(&upstream->lock);
     enum health_effect effect =
         step ? record_step(lease, step, response_timeout_ms, now_ms) : HEALTH_NONE;
+    if (step && step->injected && effect != HEALTH_NONE && effect != HEALTH_SUCCESS)
+        keep_from_fleet(upstream, step, now_ms);
     if (step)
         health_note_trouble(lease, step, effect, now_ms);
     struct transition transition = before_change(lease->breaker);

@@ -42,6 +42,7 @@ struct upstream_health {
     pthread_mutex_t lock;
     bool disabled;
     int64_t enabled_ms;                   /* by an operator; 0 if never */
+    int64_t private_until_ms;             /* the fleet is told nothing of it before then */
     uint64_t server;                      /* a digest of its url */
     struct bell news;                     /* rung while it may have some for the fleet */
     struct breaker_policy breaker_policy; /* the latest config's, without its probe */

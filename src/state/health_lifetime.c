@@ -182,6 +182,7 @@ void health_set_disabled(struct health *health, const struct upstream *upstream,
         for (size_t i = 0; i < entry->holds.count; i++)
             hold_lift(&entry->holds.entries[i].hold, now_ms);
         entry->enabled_ms = now_ms;
+        entry->private_until_ms = 0;
         bell_ring(&entry->news);
     }
     pthread_mutex_unlock(&entry->lock);

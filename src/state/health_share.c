@@ -80,8 +80,11 @@ void health_tell(const struct hearing *hearing, struct bulletin *bulletin)
         if (!atomic_exchange(&entry->news.rung, false))
             continue;
         pthread_mutex_lock(&entry->lock);
-        tell_holds(upstream, bulletin);
-        tell_breakers(hearing, upstream, bulletin);
+        struct bulletin unsent = {.now_ms = bulletin->now_ms, .room = INT64_MAX};
+        struct bulletin *told = hearing->now_ms < entry->private_until_ms ? &unsent : bulletin;
+        tell_holds(upstream, told);
+        tell_breakers(hearing, upstream, told);
+        buffer_free(&unsent.text);
         struct throttles *throttles = entry->throttles;
         pthread_mutex_unlock(&entry->lock);
         struct news news = news_of(upstream);

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-enum { WAYS = 8, SETS = PINS_MAX / WAYS };
+enum { WAYS = 8, SETS = PINS_MAX / WAYS, FIRST_SETS = FIRST_PINS_MAX / WAYS };
 
 /* Hashes, so that an entry is small and names no upstream by a pointer into one config. */
 struct pin {
@@ -19,7 +19,9 @@ struct pins {
     pthread_mutex_t lock;
     uint64_t seed;
     atomic_bool used;
+    bool has_first;
     struct pin sets[SETS][WAYS]; /* the latest first; pages never written cost no memory */
+    struct pin first_sets[FIRST_SETS][WAYS];
 };
 
 struct pins *pins_new(uint64_t seed)
@@ -65,21 +67,42 @@ static int place_in_pool(const struct upstream *upstream, uint32_t key)
     return 0;
 }
 
+static struct pin pin_of(const struct pins *pins, struct bytes id, const struct upstream *upstream,
+                         int key)
+{
+    return (struct pin){hash_bytes(pins->seed, id), short_hash(upstream->name),
+                        short_hash(key > 0 ? upstream->keys.items[key - 1] : upstream->key)};
+}
+
 void pins_remember(struct pins *pins, struct bytes id, const struct upstream *upstream, int key)
 {
-    struct pin pin = {hash_bytes(pins->seed, id), short_hash(upstream->name),
-                      short_hash(key > 0 ? upstream->keys.items[key - 1] : upstream->key)};
+    struct pin pin = pin_of(pins, id, upstream, key);
     pthread_mutex_lock(&pins->lock);
     put_first(pins->sets[pin.id % SETS], pin);
     pthread_mutex_unlock(&pins->lock);
     atomic_store(&pins->used, true);
 }
 
-const struct upstream *pins_find(struct pins *pins, struct bytes id, const struct route *route,
-                                 int *key)
+void pins_remember_first(struct pins *pins, struct bytes id, const struct upstream *upstream)
 {
-    uint64_t wanted = hash_bytes(pins->seed, id);
-    struct pin *set = pins->sets[wanted % SETS];
+    struct pin pin = pin_of(pins, id, upstream, 0);
+    pthread_mutex_lock(&pins->lock);
+    put_first(pins->first_sets[pin.id % FIRST_SETS], pin);
+    pins->has_first = true;
+    pthread_mutex_unlock(&pins->lock);
+}
+
+void pins_note_reload(struct pins *pins)
+{
+    pthread_mutex_lock(&pins->lock);
+    if (pins->has_first)
+        atomic_store(&pins->used, true);
+    pthread_mutex_unlock(&pins->lock);
+}
+
+static const struct upstream *find_in(struct pins *pins, struct pin *set, uint64_t wanted,
+                                      const struct route *route, int *key)
+{
     pthread_mutex_lock(&pins->lock);
     struct pin pin = set[way_of(set, wanted)];
     if (pin.id == wanted)
@@ -94,6 +117,14 @@ const struct upstream *pins_find(struct pins *pins, struct bytes id, const struc
         return upstream;
     }
     return NULL;
+}
+
+const struct upstream *pins_find(struct pins *pins, struct bytes id, const struct route *route,
+                                 int *key)
+{
+    uint64_t wanted = hash_bytes(pins->seed, id);
+    const struct upstream *found = find_in(pins, pins->sets[wanted % SETS], wanted, route, key);
+    return found ? found : find_in(pins, pins->first_sets[wanted % FIRST_SETS], wanted, route, key);
 }
 
 bool pins_are_empty(struct pins *pins)
