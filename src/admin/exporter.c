@@ -1,15 +1,15 @@
 #include "admin/exporter.h"
 
+#include "admin/webhook.h"
 #include "base/alloc.h"
 #include "base/scan.h"
-#include "base/version.h"
 #include "observe/span_queue.h"
 #include "policy/backoff.h"
 #include "policy/hint.h"
 
 #include <stdlib.h>
 
-enum { ANSWER_MAX = 64 * 1024, LONGEST_HINT_MS = 5 * 60 * 1000, MOST_FAILURES = 32 };
+enum { LONGEST_HINT_MS = 5 * 60 * 1000, MOST_FAILURES = 32 };
 
 static const struct retry_policy RETRYING = {
     .base_delay_ms = 1000, .max_delay_ms = 15000, .multiplier = 2, .jitter = JITTER_EQUAL};
@@ -25,23 +25,14 @@ struct exporter {
     enum { EXPORTER_RUNNING, EXPORTER_FLUSHING, EXPORTER_DONE } state;
     int64_t flush_by_ms;
 
-    struct buffer url;        /* empty while tracing is off */
+    uint64_t collector;       /* 0 while tracing is off */
     struct span_batch *batch; /* optional: the oldest */
     int failures;             /* in a row */
     int64_t backoff_until_ms;
     int64_t asked_until_ms; /* by Retry-After */
-    bool fresh_connection;
 
-    /* The post under way. */
-    struct transfer *transfer;
-    const struct config *config; /* which the transfer borrows from */
-    int64_t post_by_ms;
-    struct buffer answer;
-    int64_t hint_ms;
-
-    /* How the latest post went. */
-    int status;
-    const char *fault;
+    struct webhook webhook;
+    struct export_news latest; /* the status and fault of the last post, if it failed */
 
     enum export_state said;
     int64_t troubled_ms;
@@ -57,9 +48,9 @@ static void say(struct exporter *exporter, enum export_state state, const char *
 {
     struct export_news news = {
         .state = state, .reason = reason, .wall_ms = clock_wall_ms(exporter->runtime->clock)};
-    if (state != EXPORT_WORKING && exporter->status / 100 != 2) {
-        news.status = exporter->status;
-        news.fault = exporter->fault;
+    if (state != EXPORT_WORKING) {
+        news.status = exporter->latest.status;
+        news.fault = exporter->latest.fault;
     }
     for (size_t i = 0; i < LOSS_COUNT; i++)
         news.dropped += exporter->noticed.dropped[i];
@@ -94,137 +85,75 @@ static bool take(struct exporter *exporter, int64_t ripe_by_ms, int64_t *due_ms)
     return exporter->batch;
 }
 
-static void cancel_post(struct exporter *exporter)
-{
-    if (exporter->transfer)
-        exporter->runtime->transport->cancel(exporter->transfer);
-    exporter->transfer = NULL;
-}
-
 static void drop_all(struct exporter *exporter, enum span_loss loss)
 {
     int64_t due_ms;
-    cancel_post(exporter);
+    webhook_stop(&exporter->webhook);
     while (take(exporter, NEVER_MS, &due_ms))
         settle(exporter, exporter->batch->spans, loss);
 }
 
 /* A collector may take a part, and says how many spans it left. Those must not be sent again. */
-static size_t rejected_spans(const struct exporter *exporter)
+static size_t rejected_spans(const struct exporter *exporter, struct bytes answer)
 {
-    struct bytes count = scan_member(scan_member(buffer_bytes(&exporter->answer), "partialSuccess"),
-                                     "rejectedSpans");
+    struct bytes count = scan_member(scan_member(answer, "partialSuccess"), "rejectedSpans");
     int64_t number = 0;
     if (!scan_int(count, &number) && !bytes_to_int(scan_string_raw(count), &number))
         return 0;
     return (size_t)earlier(later(number, 0), (int64_t)exporter->batch->spans);
 }
 
-static void retry_later(struct exporter *exporter)
+static void retry_later(struct exporter *exporter, int64_t hint_ms)
 {
     int64_t now_ms = exporter->troubled_ms = now_of(exporter);
     exporter->failures = (int)earlier(exporter->failures + 1, MOST_FAILURES);
     exporter->backoff_until_ms =
         now_ms + backoff_ms(&RETRYING, exporter->failures, 0, &exporter->random);
-    if (exporter->hint_ms != NO_HINT)
-        exporter->asked_until_ms = now_ms + earlier(exporter->hint_ms, LONGEST_HINT_MS);
+    if (hint_ms != NO_HINT)
+        exporter->asked_until_ms = now_ms + earlier(hint_ms, LONGEST_HINT_MS);
     if (exporter->state == EXPORTER_FLUSHING)
         exporter->flush_by_ms = now_ms;
     else if (exporter->said == EXPORT_WORKING)
         say(exporter, EXPORT_RETRYING, NULL);
 }
 
-/* fault is optional words on why the answer is not whole. A status counts all the same. */
-static void end_post(struct exporter *exporter, const char *fault)
+/* A status counts even if the rest of the answer was lost. */
+static void on_posted(struct webhook *webhook, const struct webhook_result *result)
 {
-    int status = exporter->status;
-    exporter->fault = fault;
+    struct exporter *exporter = CONTAINER_OF(webhook, struct exporter, webhook);
+    int status = result->status;
+    exporter->latest = result->accepted
+                           ? (struct export_news){0}
+                           : (struct export_news){.status = status, .fault = result->fault};
+    timer_soon(exporter->runtime->clock, &exporter->timer);
     if (status == 0 || status == 429 || (status >= 502 && status <= 504)) {
-        retry_later(exporter);
+        retry_later(exporter, result->hint_ms);
         return;
     }
-    bool accepted = status / 100 == 2;
     exporter->failures = 0;
-    settle(exporter, accepted ? rejected_spans(exporter) : exporter->batch->spans, LOSS_REFUSED);
+    settle(exporter,
+           result->accepted ? rejected_spans(exporter, buffer_bytes(&result->answer))
+                            : exporter->batch->spans,
+           LOSS_REFUSED);
     notice_drops(exporter);
     if (exporter->said != EXPORT_WORKING &&
         now_of(exporter) - exporter->troubled_ms >= EXPORT_CALM_MS)
         say(exporter, EXPORT_WORKING, NULL);
 }
 
-static void on_head(void *owner, const struct transfer_head *head)
-{
-    struct exporter *exporter = owner;
-    exporter->status = head->status;
-    exporter->hint_ms =
-        hint_from_retry_after(head->headers, clock_wall_ms(exporter->runtime->clock));
-}
-
-static void on_data(void *owner, struct bytes data)
-{
-    struct exporter *exporter = owner;
-    buffer_append(&exporter->answer, bytes_take(data, ANSWER_MAX - exporter->answer.len));
-}
-
-static void on_end(void *owner, enum fault fault, bool request_sent, const char *detail)
-{
-    (void)request_sent;
-    (void)detail;
-    struct exporter *exporter = owner;
-    exporter->transfer = NULL;
-    /* A collector that closes an idle connection has not failed. */
-    exporter->fresh_connection = fault == FAULT_STALE_CONNECTION && !exporter->fresh_connection;
-    if (!exporter->fresh_connection)
-        end_post(exporter, fault == FAULT_NONE ? NULL : fault_words(fault));
-    timer_soon(exporter->runtime->clock, &exporter->timer);
-}
-
 static void post(struct exporter *exporter)
 {
-    static const struct transfer_listener listener = {on_head, on_data, on_end};
-    if (exporter->config)
-        config_release(exporter->config);
-    exporter->config = config_retain(exporter->admin->config);
-    const struct upstream *collector = exporter->config->otlp.upstream;
-    struct headers headers = {0};
-    headers_add(&headers, BYTES("Content-Type"), BYTES("application/json"));
-    for (size_t i = 0; i < collector->headers.count; i++) {
-        struct bytes name = bytes_of(collector->headers.items[i].name);
-        if (!bytes_is_caseless(name, "content-type"))
-            headers_add(&headers, name, bytes_of(collector->headers.items[i].value));
-    }
-    if (!headers_get(&headers, "user-agent").data)
-        headers_add(&headers, BYTES("User-Agent"), BYTES("breakwater/" BREAKWATER_VERSION));
-    struct transfer_request request = {
-        .upstream = collector,
-        .method = BYTES("POST"),
-        .url = buffer_text(&exporter->url),
-        .headers = &headers,
-        .body = buffer_bytes(&exporter->batch->request),
-        .has_body = true,
-        .connect_timeout_ms = EXPORT_PATIENCE_MS,
-        .fresh_connection = exporter->fresh_connection,
-        .decode = true,
-    };
-    exporter->status = 0;
-    exporter->fault = NULL;
-    exporter->hint_ms = NO_HINT;
-    exporter->answer.len = 0;
-    exporter->post_by_ms = now_of(exporter) + EXPORT_PATIENCE_MS;
-    struct transport *transport = exporter->runtime->transport;
-    exporter->transfer = transport->start(transport, &request, &listener, exporter);
-    headers_free(&headers);
+    const struct config *config = exporter->admin->config;
+    webhook_post(&exporter->webhook,
+                 (struct webhook_request){config, config->otlp.upstream,
+                                          buffer_bytes(&exporter->batch->request), NULL});
 }
 
 /* Each of these does what is due, and says when more will be. */
 static int64_t advance_running(struct exporter *exporter, int64_t now_ms)
 {
-    if (exporter->transfer && now_ms >= exporter->post_by_ms) {
-        cancel_post(exporter);
-        end_post(exporter, "timed out");
-    }
     int64_t due_ms = NEVER_MS;
-    while (!exporter->transfer && take(exporter, now_ms, &due_ms)) {
+    while (!webhook_is_busy(&exporter->webhook) && take(exporter, now_ms, &due_ms)) {
         int64_t expires_ms = exporter->batch->opened_ms + EXPORT_GIVE_UP_MS;
         int64_t allowed_ms = later(exporter->backoff_until_ms, exporter->asked_until_ms);
         if (now_ms >= expires_ms)
@@ -234,7 +163,7 @@ static int64_t advance_running(struct exporter *exporter, int64_t now_ms)
         else
             post(exporter);
     }
-    return exporter->transfer ? exporter->post_by_ms : due_ms;
+    return webhook_is_busy(&exporter->webhook) ? NEVER_MS : due_ms;
 }
 
 /* Our own backoff is cut short for a last try, but not a wait that the collector asked for. */
@@ -245,7 +174,7 @@ static int64_t advance_flushing(struct exporter *exporter, int64_t now_ms)
         take(exporter, NEVER_MS, &due_ms)) {
         if (now_ms < exporter->asked_until_ms)
             return exporter->asked_until_ms;
-        if (!exporter->transfer)
+        if (!webhook_is_busy(&exporter->webhook))
             post(exporter);
         return exporter->flush_by_ms;
     }
@@ -259,7 +188,7 @@ static void advance(struct exporter *exporter)
 {
     struct clock *clock = exporter->runtime->clock;
     int64_t due_ms = NEVER_MS;
-    if (exporter->url.len == 0)
+    if (!exporter->collector)
         drop_all(exporter, LOSS_DISABLED);
     if (exporter->state == EXPORTER_RUNNING)
         due_ms = advance_running(exporter, now_of(exporter));
@@ -310,6 +239,7 @@ struct exporter *exporter_new(const struct admin *admin, const struct runtime *r
         .bell.on_ring = on_ring,
         .wake.done = on_woken,
         .timer.fire = on_timer,
+        .webhook = {.runtime = runtime, .done = on_posted},
     };
     listen_for_bell(exporter);
     span_queue_set_bell(exporter->queue, &exporter->bell);
@@ -319,21 +249,16 @@ struct exporter *exporter_new(const struct admin *admin, const struct runtime *r
 
 void exporter_reconfigure(struct exporter *exporter)
 {
-    const struct upstream *collector = exporter->admin->config->otlp.upstream;
-    struct buffer url = {0};
-    if (collector)
-        buffer_printf(&url, "%s%s%s%s", collector->origin, collector->base_path,
-                      collector->query[0] ? "?" : "", collector->query);
+    uint64_t collector = webhook_receiver_id(exporter->admin->config->otlp.upstream);
     /* What is known of one collector says nothing of another. */
-    if (!bytes_equal(buffer_bytes(&url), buffer_bytes(&exporter->url))) {
-        cancel_post(exporter);
-        exporter->failures = exporter->status = 0;
-        exporter->fault = NULL;
+    if (collector != exporter->collector) {
+        webhook_stop(&exporter->webhook);
+        exporter->failures = 0;
+        exporter->latest = (struct export_news){0};
         exporter->backoff_until_ms = exporter->asked_until_ms = 0;
         exporter->said = EXPORT_WORKING;
     }
-    buffer_free(&exporter->url);
-    exporter->url = url;
+    exporter->collector = collector;
     advance(exporter);
 }
 
@@ -347,9 +272,6 @@ void exporter_stop(struct exporter *exporter)
 void exporter_free(struct exporter *exporter)
 {
     span_queue_set_bell(exporter->queue, NULL);
-    if (exporter->config)
-        config_release(exporter->config);
-    buffer_free(&exporter->url);
-    buffer_free(&exporter->answer);
+    webhook_stop(&exporter->webhook);
     free(exporter);
 }

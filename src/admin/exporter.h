@@ -4,10 +4,9 @@
 #include "net/network.h"
 
 enum {
-    EXPORT_PATIENCE_MS = 10000, /* for one post */
-    EXPORT_GIVE_UP_MS = 60000,  /* for a batch, from its first span */
-    EXPORT_FLUSH_MS = 2000,     /* for all that is left at the end */
-    EXPORT_CALM_MS = 30000,     /* with no trouble, before the log calls it over */
+    EXPORT_GIVE_UP_MS = 60000, /* for a batch, from its first span */
+    EXPORT_FLUSH_MS = 2000,    /* for all that is left at the end */
+    EXPORT_CALM_MS = 30000,    /* with no trouble, before the log calls it over */
 };
 
 /* Before any call. Both are borrowed. */

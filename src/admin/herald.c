@@ -33,6 +33,7 @@ struct herald {
     struct timer timer;
     struct escalation_search search;
     bool missed_news; /* while looking */
+    struct buffer body;
     struct webhook webhook;
     struct notice_result result;
 };
@@ -104,8 +105,10 @@ static void write_body(struct buffer *out, const struct escalation_record *recor
 static void post(struct herald *herald, const struct escalation_record *record)
 {
     herald->state = HERALD_POSTING;
-    write_body(&herald->webhook.body, record);
-    webhook_post(&herald->webhook, herald->admin->config, record->id);
+    write_body(&herald->body, record);
+    webhook_post(&herald->webhook,
+                 (struct webhook_request){herald->admin->config, receiver_of(herald),
+                                          buffer_bytes(&herald->body), record->id});
 }
 
 static void on_found(struct store_task *task)
@@ -193,5 +196,6 @@ void herald_stop(struct herald *herald)
 void herald_free(struct herald *herald)
 {
     escalation_list_free(&herald->search.found);
+    buffer_free(&herald->body);
     free(herald);
 }

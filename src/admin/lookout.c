@@ -2,7 +2,6 @@
 
 #include "admin/webhook.h"
 #include "base/alloc.h"
-#include "base/hash.h"
 #include "observe/alert_post.h"
 #include "state/alert_turns.h"
 #include "state/fleet.h"
@@ -28,18 +27,9 @@ struct lookout {
     enum { LOOKOUT_WATCHING, LOOKOUT_CLAIMING, LOOKOUT_POSTING } state;
     struct timer timer;
     struct alert_list telling;
+    struct buffer body;
     struct webhook webhook;
 };
-
-/* A hash of notify.url; 0 without one. */
-static uint64_t receiver_of(const struct config *config)
-{
-    const struct upstream *receiver = config->notify.upstream;
-    if (!receiver)
-        return 0;
-    uint64_t hash = hash_bytes(0, bytes_of(receiver->origin));
-    return hash_bytes(hash_bytes(hash, bytes_of(receiver->base_path)), bytes_of(receiver->query));
-}
 
 static void wake_in(struct lookout *lookout, int64_t delay_ms)
 {
@@ -80,15 +70,18 @@ static void on_posted(struct webhook *webhook, const struct webhook_result *resu
 
 static void post(struct lookout *lookout)
 {
-    if (lookout->telling.count == 0 || lookout->receiver != receiver_of(lookout->admin->config)) {
+    const struct config *config = lookout->admin->config;
+    if (lookout->telling.count == 0 ||
+        lookout->receiver != webhook_receiver_id(config->notify.upstream)) {
         watch(lookout);
         return;
     }
     lookout->state = LOOKOUT_POSTING;
-    lookout->webhook.body.len = 0;
+    lookout->body.len = 0;
     alert_post_write(&lookout->telling, clock_now_ms(lookout->clock), clock_wall_ms(lookout->clock),
-                     &lookout->webhook.body);
-    webhook_post(&lookout->webhook, lookout->admin->config, NULL);
+                     &lookout->body);
+    webhook_post(&lookout->webhook, (struct webhook_request){config, config->notify.upstream,
+                                                             buffer_bytes(&lookout->body), NULL});
 }
 
 /* What another replica is posting stays due, in case it fails. */
@@ -109,9 +102,9 @@ static void keep_our_turns(struct lookout *lookout)
 static void look(struct lookout *lookout)
 {
     const struct config *config = lookout->admin->config;
-    if (lookout->receiver != receiver_of(config))
+    if (lookout->receiver != webhook_receiver_id(config->notify.upstream))
         alerts_free(&lookout->alerts);
-    lookout->receiver = receiver_of(config);
+    lookout->receiver = webhook_receiver_id(config->notify.upstream);
     if (!config->notify.upstream)
         return;
     int64_t now_ms = clock_now_ms(lookout->clock);
@@ -174,5 +167,6 @@ void lookout_free(struct lookout *lookout)
     alert_turns_free(lookout->turns);
     free(lookout->telling.items);
     alerts_free(&lookout->alerts);
+    buffer_free(&lookout->body);
     free(lookout);
 }

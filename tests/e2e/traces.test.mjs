@@ -225,3 +225,25 @@ test('neither a dead nor a hanging collector keeps the daemon from stopping', as
     await proxy.waitForLog({ event: 'traces', state: 'dropping', reason: 'shutdown', dropped_spans: 1 });
   }));
 });
+
+test('an injected fault is marked on the attempts that it struck, and a drill on its calls', async (t) => {
+  const collector = await startCollector(t);
+  const config = { admin: { faults: true }, otlp: { url: collector.url } };
+  const { proxy } = await startChain(t, { a: answer(), b: answer() }, { config, retry: { attempts: 1 } });
+  await proxy.admin('/upstreams/a/fault', { method: 'PUT', body: { status: 503 } });
+  const got = await proxy.call();
+  await proxy.admin('/upstreams/a/fault', { method: 'DELETE' });
+  const { rounds } = (await proxy.admin('/drill', { body: { route: 'main' } })).json;
+  await until(() => collector.count > 0);
+  await proxy.reload((file) => (file.otlp.headers = { 'x-team': 'agents' }));
+  await until(async () => (await proxy.metric('configs_in_use')) === 1, 'the exporter to let go of the old config');
+  await proxy.stop();
+
+  const marks = ({ attributes, children }) => [
+    attributes['breakwater.drill'],
+    ...children.map((child) => [child.attributes['breakwater.injected'], child.attributes['breakwater.code'], child.failed]),
+  ];
+  const attempts = [[true, 'injected_fault', true], [undefined, undefined, false]];
+  assert.deepEqual(marks(collector.callOf(got)), [undefined, ...attempts]);
+  assert.deepEqual(marks(collector.callOf({ id: rounds[1].request_id })), [true, ...attempts]);
+});

@@ -1,5 +1,6 @@
 /* The real stages and the real exporter, with a scripted collector on virtual time. */
 #include "admin/exporter.h"
+#include "admin/webhook.h"
 #include "base/scan.h"
 #include "observe/span_queue.h"
 #include "support/config_text.h"
@@ -227,7 +228,7 @@ TEST(behind_a_hanging_collector_the_queue_is_bounded)
     assert_in_range(counts().queued_bytes, SPAN_QUEUE_MAX_BYTES - 4096, SPAN_QUEUE_MAX_BYTES);
     assert_int_equal(collector.posts, 1);
     collector.play = ACCEPT;
-    pass(EXPORT_PATIENCE_MS + 1000);
+    pass(WEBHOOK_PATIENCE_MS + 1000);
     assert_int_equal(counts().queued_bytes, 0);
     assert_int_equal(counts().exported + counts().dropped[LOSS_QUEUE_FULL], CALLS * SPANS_A_CALL);
     stop_and_finish("dropping(queue_full)");
