@@ -62,6 +62,13 @@ static bool opens_dashboard(enum port port, const struct http_request *request)
     return port == PORT_ADMIN && bytes_is(request->method, "GET") && bytes_is(request->path, "/");
 }
 
+/* A page is listed so that it can call models, which is no reason to let it steer. */
+static bool only_reads(const struct http_request *request)
+{
+    return bytes_is(request->method, "GET") || bytes_is(request->method, "HEAD") ||
+           bytes_is(request->method, "OPTIONS");
+}
+
 bool browser_origin_is_listed(const struct config *config, const struct http_request *request)
 {
     if (config->origins.count == 0)
@@ -81,9 +88,13 @@ const char *browser_refusal(const struct config *config, enum port port,
                                : config->admin.listen.loopback && !config->admin.token;
     if (trusts_loopback && !host_is_expected(config, request->host))
         return "The Host of this request is neither a loopback name nor the `host` of a route.";
-    if (browser_origin_is_listed(config, request))
-        return NULL;
     struct bytes origin = headers_get(&request->headers, "origin");
+    if (browser_origin_is_listed(config, request))
+        return port == PORT_ADMIN && !config->admin.token && !is_own_origin(request, origin) &&
+                       !only_reads(request)
+                   ? "A page from `origins` can change something here only with admin.token, which "
+                     "is not set."
+                   : NULL;
     if (origin.data && !(port == PORT_ADMIN && is_own_origin(request, origin)))
         return "Web pages may call only from an origin that is listed in `origins`.";
     if (bytes_is_caseless(headers_get(&request->headers, "sec-fetch-site"), "cross-site") &&

@@ -439,6 +439,22 @@ test('a web page cannot read the admin port unless its origin is listed', async 
   assert.equal((await proxy.admin('/status', { method: 'OPTIONS', headers })).status, 204);
 });
 
+test('a listed origin can steer only with admin.token', async (t) => {
+  const listed = 'https://chat.example';
+  const { proxy } = await startChain(t, { a: answer() }, { config: { origins: [listed] } });
+  const disable = (origin, headers) => proxy.admin('/upstreams/a/disable', { method: 'POST', headers: { origin, ...headers } });
+  const refused = await disable(listed);
+  assert.equal(refused.status, 403);
+  assert.match(refused.json.error.message, /admin\.token/);
+  assert.equal((await proxy.status()).upstreams.a.disabled, false);
+
+  await proxy.reload((config) => config.origins.push(proxy.adminUrl));
+  assert.equal((await disable(proxy.adminUrl)).status, 200);
+  const token = 'dummy-admin-token-0123456789';
+  await proxy.reload((config) => (config.admin.token = token));
+  assert.equal((await disable(listed, { authorization: `Bearer ${token}` })).status, 200);
+});
+
 test('the commands say why they have no answer', async (t) => {
   const { proxy } = await startChain(t, { a: answer() }, { route: { path: '/v1' } });
   const silent = await startUpstream(t, hang());
