@@ -30,6 +30,9 @@ struct admin {
 void admin_start(struct admin *admin, struct clock *loop_clock);
 void admin_stop(struct admin *admin);
 
+/* After a reload: keeps the metrics of removed names from piling up. */
+void admin_retire_metrics(struct admin *admin);
+
 /* Ends the injected faults that have expired, or that a new config does not allow. */
 void admin_review_faults(struct admin *admin);
 

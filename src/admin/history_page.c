@@ -39,6 +39,14 @@ void admin_stop(struct admin *admin)
     free(admin->sampler);
 }
 
+void admin_retire_metrics(struct admin *admin)
+{
+    struct tally gone;
+    if (metrics_retire(observer_metrics(admin->observer), admin->config, &gone))
+        history_forget(admin->sampler->history, &gone);
+    tally_free(&gone);
+}
+
 void page_history(struct admin *admin, const struct page_request *request, struct page *page)
 {
     (void)request;

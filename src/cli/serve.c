@@ -114,6 +114,7 @@ static void apply_reload(void *context, const struct config *config)
     observer_set_level(daemon->observer, config->log_level);
     daemon->admin.config = config;
     admin_review_faults(&daemon->admin);
+    admin_retire_metrics(&daemon->admin);
     herald_reconfigure(daemon->herald);
     lookout_reconfigure(daemon->lookout);
     exporter_reconfigure(daemon->exporter);

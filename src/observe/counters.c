@@ -71,3 +71,18 @@ struct counter_row *counters_row(struct counters *counters, const char *first, c
     counters->tail = row;
     return row;
 }
+
+void counters_drop(struct counters *counters,
+                   bool (*goes)(const struct counter_row *row, void *context), void *context)
+{
+    struct counters kept = {.width = counters->width};
+    for (const struct counter_row *row = counters->head; row; row = row->next) {
+        if (goes(row, context))
+            continue;
+        struct counter_row *copy = counters_row(&kept, row->first, row->second);
+        for (size_t column = 0; column < kept.width; column++)
+            counter_add(copy, column, counter_get(row, column));
+    }
+    counters_free(counters);
+    *counters = kept;
+}

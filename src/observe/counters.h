@@ -1,5 +1,5 @@
 /* counters.h: rows of numbers, each found by one or two labels. One thread writes a table; any
- * other may read it meanwhile, with no lock. Rows are never removed, so callers bound the labels.
+ * other may read it meanwhile, with no lock. Callers bound the labels.
  */
 #pragma once
 #include "base/bytes.h"
@@ -31,6 +31,10 @@ void counters_free(struct counters *counters);
 struct counter_row *counters_find(const struct counters *counters, const char *first,
                                   const char *second);
 struct counter_row *counters_row(struct counters *counters, const char *first, const char *second);
+
+/* Neither the writer nor a reader may be at work meanwhile. */
+void counters_drop(struct counters *counters,
+                   bool (*goes)(const struct counter_row *row, void *context), void *context);
 
 static inline double counter_get(const struct counter_row *row, size_t column)
 {

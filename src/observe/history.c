@@ -53,14 +53,19 @@ static void note_total(struct counter_row *row, size_t series, int64_t step, dou
     counter_add(row, column_of(series, step), gain);
 }
 
+static double count_calls(const struct counters *routes, size_t outcome)
+{
+    double total = 0;
+    for (const struct counter_row *row = routes->head; row; row = row->next)
+        total += counter_get(row, outcome);
+    return total;
+}
+
 static void sample_calls(struct past_hour *history, const struct counters *routes)
 {
-    for (size_t outcome = 0; outcome < OUTCOME_COUNT; outcome++) {
-        double total = 0;
-        for (const struct counter_row *row = routes->head; row; row = row->next)
-            total += counter_get(row, outcome);
-        note_total(history->calls.head, outcome, current_step(history), total);
-    }
+    for (size_t outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        note_total(history->calls.head, outcome, current_step(history),
+                   count_calls(routes, outcome));
 }
 
 static void sample_upstream(struct past_hour *history, const struct counter_row *counted)
@@ -100,6 +105,19 @@ int64_t history_sample(struct past_hour *history, const struct tally *sum, int64
         clear_step(&history->upstreams, step);
     }
     return history->started_ms + (now + 1) * HISTORY_STEP_MS;
+}
+
+static bool is_among(const struct counter_row *row, void *table)
+{
+    return counters_find(table, row->first, row->second) != NULL;
+}
+
+void history_forget(struct past_hour *history, struct tally *gone)
+{
+    for (size_t outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+        counter_add(history->calls.head, outcome * SERIES_WIDTH + SERIES_TOTAL,
+                    -count_calls(&gone->tables[TABLE_ROUTES], outcome));
+    counters_drop(&history->upstreams, is_among, &gone->tables[TABLE_UPSTREAMS]);
 }
 
 static int64_t oldest_step(const struct past_hour *history)

@@ -12,6 +12,9 @@ void history_free(struct past_hour *history);
  * Returns when the step under way ends, which is the latest time for the next sample. */
 int64_t history_sample(struct past_hour *history, const struct tally *sum, int64_t now_ms);
 
+/* After metrics_retire: the next sum will lack gone. */
+void history_forget(struct past_hour *history, struct tally *gone);
+
 /* Members of a JSON object, as of the latest sample. Each series runs from the oldest step to the
  * one under way. Upstreams with no attempt in that time are left out. */
 void history_write(const struct past_hour *history, const struct config *config,

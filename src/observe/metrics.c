@@ -12,13 +12,18 @@ const int64_t histogram_bounds_ms[HISTOGRAM_BOUNDS] = {
     5000, 10000, 20000, 30000, 60000, 120000, 300000, 600000,
 };
 
+struct worker_tally {
+    pthread_mutex_t lock; /* only metrics_retire contends for it */
+    struct tally tally;
+};
+
 struct metrics {
     pthread_mutex_t lock;         /* guards the next three, which all workers must agree on */
     struct counters named_models; /* by upstream and model */
     struct counters model_counts; /* by upstream */
     struct counters named_tenants;
     size_t worker_count;
-    struct tally workers[];
+    struct worker_tally workers[];
 };
 
 static void tally_start(struct tally *tally)
@@ -43,19 +48,23 @@ void tally_free(struct tally *tally)
 
 struct metrics *metrics_new(size_t workers)
 {
-    struct metrics *metrics = alloc_zeroed(1, sizeof *metrics + workers * sizeof(struct tally));
+    struct metrics *metrics = alloc_zeroed(1, sizeof *metrics + workers * sizeof *metrics->workers);
     pthread_mutex_init(&metrics->lock, NULL);
     metrics->model_counts.width = 1;
     metrics->worker_count = workers;
-    for (size_t i = 0; i < workers; i++)
-        tally_start(&metrics->workers[i]);
+    for (size_t i = 0; i < workers; i++) {
+        pthread_mutex_init(&metrics->workers[i].lock, NULL);
+        tally_start(&metrics->workers[i].tally);
+    }
     return metrics;
 }
 
 void metrics_free(struct metrics *metrics)
 {
-    for (size_t i = 0; i < metrics->worker_count; i++)
-        tally_free(&metrics->workers[i]);
+    for (size_t i = 0; i < metrics->worker_count; i++) {
+        pthread_mutex_destroy(&metrics->workers[i].lock);
+        tally_free(&metrics->workers[i].tally);
+    }
     counters_free(&metrics->named_models);
     counters_free(&metrics->model_counts);
     counters_free(&metrics->named_tenants);
@@ -90,16 +99,18 @@ void metrics_count_attempt(struct metrics *metrics, size_t worker, const struct 
 {
     if (step->kind != STEP_ATTEMPT)
         return;
-    struct counter_row *row =
-        counters_row(&metrics->workers[worker].tables[TABLE_UPSTREAMS], step->upstream, "");
+    struct counters *tables = metrics->workers[worker].tally.tables;
+    pthread_mutex_lock(&metrics->workers[worker].lock);
+    struct counter_row *row = counters_row(&tables[TABLE_UPSTREAMS], step->upstream, "");
     counter_add(row, UPSTREAM_CLASSES + (size_t)step->verdict.class, 1);
     count_duration(row, UPSTREAM_DURATION, step->ended_ms - step->started_ms);
     if (step->first_token_ms >= 0)
         count_duration(row, UPSTREAM_FIRST_TOKEN, step->first_token_ms);
     if (step->injected)
-        counter_add(counters_row(&metrics->workers[worker].tables[TABLE_INJECTED], step->upstream,
+        counter_add(counters_row(&tables[TABLE_INJECTED], step->upstream,
                                  class_rule(step->verdict.class)->name),
                     0, 1);
+    pthread_mutex_unlock(&metrics->workers[worker].lock);
 }
 
 /* A name earns its label by getting content from the upstream, which a made-up one does not. */
@@ -219,7 +230,8 @@ static enum retry_cause cause_of(const struct step *failure)
 
 void metrics_count_call(struct metrics *metrics, size_t worker, const struct ledger *ledger)
 {
-    struct counters *tables = metrics->workers[worker].tables;
+    struct counters *tables = metrics->workers[worker].tally.tables;
+    pthread_mutex_lock(&metrics->workers[worker].lock);
     struct counter_row *row =
         counters_row(&tables[TABLE_ROUTES], ledger->route, call_kind_name(ledger->tool));
     counter_add(row, ledger->outcome, 1);
@@ -238,6 +250,7 @@ void metrics_count_call(struct metrics *metrics, size_t worker, const struct led
     for (size_t i = 0; i < ledger->step_count; i++)
         if (ledger->steps[i].kind == STEP_ATTEMPT || ledger->steps[i].kind == STEP_REPAIR)
             count_usage(metrics, &tables[TABLE_USAGE], ledger, &ledger->steps[i]);
+    pthread_mutex_unlock(&metrics->workers[worker].lock);
 }
 
 const char *metrics_model_label(const char *model, struct buffer *scratch)
@@ -280,5 +293,98 @@ void metrics_sum(const struct metrics *metrics, const struct config *config, str
     add_configured_rows(sum, config);
     for (size_t worker = 0; worker < metrics->worker_count; worker++)
         for (size_t i = 0; i < TABLE_COUNT; i++)
-            add_table(&sum->tables[i], &metrics->workers[worker].tables[i], i == TABLE_USAGE);
+            add_table(&sum->tables[i], &metrics->workers[worker].tally.tables[i], i == TABLE_USAGE);
+}
+
+struct retirement {
+    struct counters names; /* in use: by name, and "route", "upstream" or "tenant" */
+    enum table table;
+    struct tally *gone;
+};
+
+static void list_names(struct metrics *metrics, const struct config *config, struct counters *names)
+{
+    counters_row(names, "", "route");
+    for (size_t i = 0; i < config->route_count; i++)
+        counters_row(names, config->routes[i].name, "route");
+    for (size_t i = 0; i < config->upstream_count; i++)
+        counters_row(names, config->upstreams[i].name, "upstream");
+    counters_row(names, "default", "tenant");
+    counters_row(names, "other", "tenant");
+    for (size_t i = 0; i < config->tenant_count; i++)
+        counters_row(names, config->tenants[i].name, "tenant");
+    for (const struct counter_row *row = metrics->named_tenants.head; row; row = row->next)
+        counters_row(names, row->first, "tenant");
+}
+
+static bool upstream_is_gone(const struct counter_row *row, void *names)
+{
+    return !counters_find(names, row->first, "upstream");
+}
+
+static bool is_retired(struct retirement *retirement, const struct counter_row *row)
+{
+    struct counters *names = &retirement->names;
+    if (retirement->table == TABLE_UPSTREAMS || retirement->table == TABLE_INJECTED)
+        return upstream_is_gone(row, names);
+    if (retirement->table != TABLE_USAGE)
+        return !counters_find(names, row->first, "route") ||
+               (retirement->table == TABLE_FALLBACKS &&
+                !counters_find(names, row->second, "upstream"));
+    struct bytes rest = bytes_of(row->first);
+    char tenant[NAME_SIZE];
+    bytes_store(tenant, sizeof tenant, bytes_split(&rest, ' '));
+    return !counters_find(names, tenant, "tenant") || !counters_find(names, rest.data, "upstream");
+}
+
+static bool hand_over(const struct counter_row *row, void *context)
+{
+    struct retirement *retirement = context;
+    if (!is_retired(retirement, row))
+        return false;
+    struct counters *gone = &retirement->gone->tables[retirement->table];
+    struct counter_row *total = counters_row(gone, row->first, row->second);
+    for (size_t column = 0; column < gone->width; column++)
+        counter_add(total, column, counter_get(row, column));
+    return true;
+}
+
+static size_t count_retired(const struct metrics *metrics, const struct config *config,
+                            struct retirement *retirement)
+{
+    struct tally sum;
+    size_t count = 0;
+    metrics_sum(metrics, config, &sum);
+    for (retirement->table = 0; retirement->table < TABLE_COUNT; retirement->table++)
+        for (const struct counter_row *row = sum.tables[retirement->table].head; row;
+             row = row->next)
+            count += is_retired(retirement, row);
+    tally_free(&sum);
+    return count;
+}
+
+/* A few are left, so that a scraper sees their last counts and a name that returns goes on. */
+bool metrics_retire(struct metrics *metrics, const struct config *config, struct tally *gone)
+{
+    struct retirement retirement = {.gone = gone};
+    tally_start(gone);
+    pthread_mutex_lock(&metrics->lock);
+    list_names(metrics, config, &retirement.names);
+    pthread_mutex_unlock(&metrics->lock);
+    bool too_many = count_retired(metrics, config, &retirement) > RETIRED_ROWS_MAX;
+    for (size_t i = 0; too_many && i < metrics->worker_count; i++) {
+        struct worker_tally *worker = &metrics->workers[i];
+        pthread_mutex_lock(&worker->lock);
+        for (retirement.table = 0; retirement.table < TABLE_COUNT; retirement.table++)
+            counters_drop(&worker->tally.tables[retirement.table], hand_over, &retirement);
+        pthread_mutex_unlock(&worker->lock);
+    }
+    if (too_many) {
+        pthread_mutex_lock(&metrics->lock);
+        counters_drop(&metrics->named_models, upstream_is_gone, &retirement.names);
+        counters_drop(&metrics->model_counts, upstream_is_gone, &retirement.names);
+        pthread_mutex_unlock(&metrics->lock);
+    }
+    counters_free(&retirement.names);
+    return too_many;
 }

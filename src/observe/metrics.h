@@ -8,6 +8,7 @@ enum {
     OUTCOME_COUNT = OUTCOME_CANCELLED + 1,
     MODELS_PER_UPSTREAM = 100, /* named in labels; the rest are "other" */
     UNLISTED_TENANTS = 100,    /* the same */
+    RETIRED_ROWS_MAX = 1000,   /* under names that the config no longer has */
 };
 
 /* A histogram's columns: one for each bound, one for what lies beyond, and the sum in ms. */
@@ -75,6 +76,11 @@ void metrics_count_call(struct metrics *metrics, size_t worker, const struct led
  * has used yet. Its models have been through metrics_model_label. */
 void metrics_sum(const struct metrics *metrics, const struct config *config, struct tally *sum);
 void tally_free(struct tally *tally);
+
+/* Drops all rows of the routes, upstreams and tenants that config lacks, if they are more than
+ * RETIRED_ROWS_MAX, and says so. gone is what they had counted; free it either way. No metrics_sum
+ * may be under way. */
+bool metrics_retire(struct metrics *metrics, const struct config *config, struct tally *gone);
 
 /* A refused request or a client that left says nothing about the upstream. */
 static inline bool class_blames_upstream(enum attempt_class class)

@@ -72,7 +72,7 @@ struct reporter *observer_reporter(struct observer *observer, size_t worker)
     return &observer->reporters[worker];
 }
 
-const struct metrics *observer_metrics(const struct observer *observer)
+struct metrics *observer_metrics(const struct observer *observer)
 {
     return observer->metrics;
 }

@@ -87,7 +87,7 @@ struct export_news {
 void report_export(struct observer *observer, const struct export_news *news);
 
 /* For the admin port; any thread may read these. */
-const struct metrics *observer_metrics(const struct observer *observer);
+struct metrics *observer_metrics(const struct observer *observer);
 struct recent *observer_recent(const struct observer *observer);
 struct span_queue *observer_spans(const struct observer *observer);
 int64_t observer_dropped_log_lines(const struct observer *observer);
