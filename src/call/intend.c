@@ -24,6 +24,7 @@ static void on_written(struct store_task *task)
         return;
     if (task->problem) {
         stage->call->terms->claim->intent = intend->before;
+        stage->call->terms->was_unrecorded = true;
         leg_skip(intend->leg, REASON_UNABLE, "");
         leg_describe(intend->leg, "the store could not %s: %s",
                      intend->moves ? "record the move" : "confirm the key", task->problem);

@@ -82,12 +82,24 @@ static struct finale finale_of(const struct remember *remember, const struct ans
     };
 }
 
+/* A target that the store kept the call from is not one that can never take it. */
+static bool is_fault_of_store(const struct call *call, const struct answer_end *end)
+{
+    return end && end->ending && end->ending->code == ERROR_UNTRANSLATABLE &&
+           call->terms->was_unrecorded && call->ledger->effect != EFFECT_UNKNOWN;
+}
+
 void settle_call(struct remember *remember, const struct answer_end *end, bool shutting_down)
 {
     static const enum settled_as settled[] = {[AFTERMATH_NOTHING] = SETTLED_FREE,
                                               [AFTERMATH_DONE] = SETTLED_DONE,
                                               [AFTERMATH_UNKNOWN] = SETTLED_UNKNOWN};
+    static const struct ending unrecorded = {
+        .code = ERROR_STORE_UNAVAILABLE, .retryable = true, .retry_after_ms = NO_HINT};
+    static const struct answer_end refused = {.kind = END_FAILED, .ending = &unrecorded};
     struct call *call = remember->stage.call;
+    if (is_fault_of_store(call, end))
+        end = &refused;
     struct finale finale = finale_of(remember, end);
     enum aftermath aftermath = decide_aftermath(&finale);
     bool holds = remember->state == REMEMBER_HOLDING;

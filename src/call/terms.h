@@ -28,6 +28,7 @@ struct terms {
     size_t record_count;
 
     struct claim *claim; /* while it holds the records of a side effect */
+    bool was_unrecorded; /* an attempt was not made, since the store could not confirm it */
     struct target targets[];
 };
 

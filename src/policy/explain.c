@@ -31,6 +31,7 @@ static void append_opening(const struct ledger *ledger, enum error_code code, st
         [ERROR_STREAM_INTERRUPTED] = "The stream was interrupted, and the answer is incomplete.",
         [ERROR_OUTCOME_UNKNOWN] = "The request was sent, and it is not known whether it took "
                                   "effect. Check before sending it again.",
+        [ERROR_STORE_UNAVAILABLE] = "The call had no effect, and its record could not be kept up.",
         [ERROR_UNTRANSLATABLE] = "No upstream on this route can take this request.",
     };
     if (code == ERROR_TOOL_UNAVAILABLE || code == ERROR_SCHEMA_MISMATCH)

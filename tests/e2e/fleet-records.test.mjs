@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { describe } from 'node:test';
 import { assertOwnError, runMany } from './support/calls.mjs';
 import {
-  answer, assert, delayed, gate, hang, reply, reset, sampleStream, sleep, startUpstream, stream, tempFolder, test, until,
+  answer, assert, delayed, gate, hang, refusingUrl, reply, reset, sampleStream, sleep, startUpstream, stream, tempFolder, test, until,
 } from './support/index.mjs';
 import { startFleet, storeOf, untilStore, untilWell } from './support/records.mjs';
 import {
@@ -162,6 +162,19 @@ describe('a fleet', { concurrency: 8 }, () => {
       assertRan(await pay(other, 'key-1'), 1);
     });
   }
+
+  test('a call that cannot confirm its key is told to try again', async (t) => {
+    const { replicas: [cutOff], bank } = await startFleet(t, receipts(), { count: 1, retry: { attempts: 20, base_delay: '300ms', max_delay: '300ms' }, ...SHORT });
+    const url = await refusingUrl(t);
+    await cutOff.reload((config) => (config.upstreams.bank.url = url));
+    const paying = pay(cutOff, 'key-1');
+    await until(async () => (await cutOff.status()).upstreams.bank.attempts > 0);
+    cutOff.line.cut();
+    const got = await paying;
+    assertOwnError(got, 503, 'STORE_UNAVAILABLE');
+    assert.match(got.json.error.message, /^The call had no effect.*could not confirm the key/);
+    assert.deepEqual([got.json.error.retryable, bank.count], [true, 0]);
+  });
 
   test('a late "nothing happened" does not free a key that another replica has sent since', async (t) => {
     const fails = gate();
