@@ -108,6 +108,8 @@ void redis_link_fail(struct redis *redis, const char *problem)
 
 void redis_link_lost(const redisAsyncContext *connection)
 {
+    if (connection->c.err == REDIS_ERR_OOM)
+        alloc_failed();
     const char *words = redis_error_words(connection->c.errstr);
     if (connection->c.err == REDIS_ERR_PROTOCOL)
         words = "what answers at Redis's address is not Redis, or wants TLS";
