@@ -172,7 +172,7 @@ e2e: $(PROGRAM) $(NODE_MODULES)
 		$(E2E_FILES)
 
 # The copy that `make deb` builds from has no tests.
-include $(wildcard tests/fuzz/fuzz.mk)
+include $(wildcard tests/fuzz/fuzz.mk tests/limits/limits.mk)
 
 # Style
 
