@@ -210,10 +210,6 @@ void page_fault(struct admin *admin, const struct page_request *request, struct 
     page_write_fault(admin, upstream->name, &page->body);
     if (!puts)
         emit_bool(&page->body, "removed", removed);
-    else if (admin->config->redis.host)
-        emit_text(&page->body, "warning",
-                  "Only this replica has the fault, but a breaker or hold that it causes is the "
-                  "whole fleet's.");
     buffer_append_text(&page->body, "}\n");
     admin_review_faults(admin);
 }

@@ -100,18 +100,26 @@ static void pass_on(struct injection *injection)
 
 static void answer_with_status(struct injection *injection)
 {
+    const struct injected_fault *fault = &injection->fault;
     struct headers headers = {0};
     struct buffer seconds = {0};
+    struct buffer ms = {0};
     headers_add(&headers, BYTES("Content-Type"), BYTES("application/json"));
-    if (injection->fault.retry_after_ms > 0) {
-        buffer_append_int(&seconds, (injection->fault.retry_after_ms + 999) / 1000);
+    /* No wait goes beyond the fault's end, or the hold that it sets would. */
+    int64_t wait_ms =
+        earlier(fault->retry_after_ms, fault->until_ms - call_now_ms(injection->call));
+    if (wait_ms > 0) {
+        buffer_append_int(&seconds, (wait_ms + 999) / 1000);
+        buffer_append_int(&ms, wait_ms);
         headers_add(&headers, BYTES("Retry-After"), buffer_bytes(&seconds));
+        headers_add(&headers, BYTES("Retry-After-Ms"), buffer_bytes(&ms));
     }
     /* A verification would take a 404 for proof that a side effect may be sent again. */
-    int status = injection->leg->step.kind == STEP_VERIFY ? 503 : injection->fault.status;
+    int status = injection->leg->step.kind == STEP_VERIFY ? 503 : fault->status;
     relay_head(injection, &(struct transfer_head){status, &headers, (int64_t)ERROR_BODY.len});
     headers_free(&headers);
     buffer_free(&seconds);
+    buffer_free(&ms);
     if (injection->listener)
         relay_data(injection, ERROR_BODY);
     end(injection, FAULT_NONE, true, NULL);

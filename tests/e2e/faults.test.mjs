@@ -132,16 +132,35 @@ test('a side effect is in doubt exactly when its request was sent', async (t) =>
   assert.equal(bank.count, 3);
 });
 
-test("in a fleet the fault is one replica's, and the breaker that it opens is everyone's", async (t) => {
-  const { replicas } = await startFleet(t, { a: answer(), b: answer() }, { ...FAULTS, breaker: { failures: 1, cooldown: '1h' } });
+test("in a fleet a fault is one replica's, and so are the breakers and holds that it causes", async (t) => {
+  const { replicas, a } = await startFleet(t, { a: answer(), b: answer() }, { ...FAULTS, breaker: { failures: 1, cooldown: '1h' } });
   const [one, other] = replicas;
-  assert.match((await inject(one, 'a', { reset: true })).warning, /whole fleet's/);
+  const opens = (replica) => until(async () => (await replica.call(), (await replica.breaker('a')) === 'open'));
+  await inject(one, 'a', { status: 503, retry_after: '1s' });
+  await opens(one);
   await untilHeard(replicas);
-  assert.equal(await faultOf(other, 'a'), undefined);
-  await until(async () => (await one.call(), (await other.breaker('a')) === 'open'));
+  const { fault, breaker, holds } = (await other.status()).upstreams.a;
+  assert.deepEqual([fault, breaker.state, holds], [undefined, 'closed', []]);
+  assert.equal((await other.call()).headers['breakwater-upstream'], 'a');
+
   await remove(one, 'a');
   await one.admin('/upstreams/a/enable', { method: 'POST' });
-  await until(async () => (await other.breaker('a')) === 'closed');
+  a.script(failure(503));
+  await opens(one);
+  await until(async () => (await other.breaker('a')) === 'open', 'a real failure to be shared');
+});
+
+test('neither its Retry-After nor its delay is remembered past its end', async (t) => {
+  const { proxy } = await startChain(t, { a: answer(), b: answer() }, FAULTS);
+  await inject(proxy, 'a', { delay: '20ms' });
+  await proxy.call();
+  assert.equal(Object.values((await proxy.status()).upstreams.a.models)[0].response.samples, 0);
+
+  await inject(proxy, 'a', { status: 429, retry_after: '1h', for: '1h' });
+  await until(async () => (await faultOf(proxy, 'a')).remaining_ms < 3_598_800);
+  await proxy.call();
+  const { fault, holds } = (await proxy.status()).upstreams.a;
+  assert.ok(holds[0].remaining_ms <= fault.remaining_ms + 1000, JSON.stringify({ fault, holds }));
 });
 
 test('bad input says what is wrong, and changes nothing', async (t) => {
