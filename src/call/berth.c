@@ -55,8 +55,9 @@ int berth_bound_key(const struct berth *berth, size_t target)
     const struct terms *terms = call->terms;
     if (call->route->targets[target].upstream->keys.count < 2)
         return 0;
-    /* A side effect of one MCP session may be verified in another, so all have the same key. */
-    if (call->route->is_mcp && call->mcp.kind != MCP_TOOL_CALL)
+    /* A side effect of one MCP session may be verified in another, so all open with the same key.
+     */
+    if (call->route->is_mcp && call->mcp.kind != MCP_TOOL_CALL && !berth->names_state)
         return 1;
     if (berth->names_state)
         return berth->state_key > 0 ? berth->state_key : 1;

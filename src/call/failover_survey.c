@@ -56,18 +56,25 @@ void failover_size_up(struct failover *failover)
         failover_search_for_state(failover);
 }
 
+static void pin(const struct call *call, const struct leg *leg, struct bytes id)
+{
+    struct pins *pins = call->desk->commons->pins;
+    if (leg->step.target > 0 || leg->step.key > 1)
+        pins_remember(pins, id, leg->target->upstream, leg->step.key);
+    else
+        pins_remember_first(pins, id, leg->target->upstream);
+}
+
 void failover_pin_state(const struct call *call, const struct leg *leg)
 {
-    bool needs_pin = leg->step.target > 0 || leg->step.key > 1;
     struct bytes session =
         call->route->is_mcp ? headers_get(&leg->headers, "mcp-session-id") : NO_BYTES;
-    if (needs_pin && session.len > 0)
-        pins_remember(call->desk->commons->pins, session, leg->target->upstream, leg->step.key);
+    if (session.len > 0)
+        pin(call, leg, session);
     bool gives_out_state = call->facts.endpoint == ENDPOINT_STATE ||
                            (leg->dialect == DIALECT_RESPONSES && !leg->step.translated);
-    if (needs_pin && gives_out_state && leg->answer_id[0])
-        pins_remember(call->desk->commons->pins, bytes_of(leg->answer_id), leg->target->upstream,
-                      leg->step.key);
+    if (gives_out_state && leg->answer_id[0])
+        pin(call, leg, bytes_of(leg->answer_id));
 }
 
 struct situation failover_survey(struct failover *failover, struct target_view *views)
