@@ -132,6 +132,17 @@ static enum passage read_delta(struct stitcher *stitcher, struct bytes delta)
     return passage;
 }
 
+static enum passage read_choice(struct stitcher *stitcher, struct bytes choice)
+{
+    struct bytes part[3];
+    SCAN_INTO(part, choice, "delta", "message", "finish_reason");
+    enum passage passage = read_delta(stitcher, part[0].len > 0 ? part[0] : part[1]);
+    if (text_length(part[2]) == 0)
+        return passage;
+    stitch_store(stitcher, &stitcher->draft.ending, part[2]);
+    return PASS_HELD;
+}
+
 static enum passage read_event(struct stitcher *stitcher, const struct frame *frame)
 {
     struct draft *draft = &stitcher->draft;
@@ -149,13 +160,14 @@ static enum passage read_event(struct stitcher *stitcher, const struct frame *fr
         draft->usage_apart = choice.len == 0;
     }
 
-    struct bytes part[3];
-    SCAN_INTO(part, choice, "delta", "message", "finish_reason");
-    enum passage passage = read_delta(stitcher, part[0].len > 0 ? part[0] : part[1]);
-    if (text_length(part[2]) == 0)
-        return passage;
-    stitch_store(stitcher, &draft->ending, part[2]);
-    return PASS_HELD;
+    /* A chunk may have several entries for the one choice, and SDKs apply them all. */
+    enum passage passage = PASS_FILLER;
+    for (struct scan_cursor walk = scan_array(field[CHOICES]); scan_next_item(&walk, &choice);) {
+        enum passage next = read_choice(stitcher, choice);
+        if (passage != PASS_HELD && next != PASS_FILLER)
+            passage = next;
+    }
+    return passage;
 }
 
 static void write_function(const struct piece *piece, const char *key, const char *text_key,

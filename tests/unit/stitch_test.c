@@ -86,4 +86,26 @@ TEST(whatever_comes_it_writes_only_json_and_gives_its_memory_back)
     assert_in_range(fitted, SEEDS / 2, SEEDS - 100);
 }
 
-RUN_TESTS(cmocka_unit_test(whatever_comes_it_writes_only_json_and_gives_its_memory_back))
+TEST(an_ending_or_a_call_is_held_wherever_in_a_chunk_it_stands)
+{
+    static const char *const seconds[] = {
+        "{\"index\":0,\"delta\":{},\"finish_reason\":\"stop\"}",
+        "{\"index\":0,\"delta\":{\"tool_calls\":[{\"function\":{\"name\":\"f\"}}]}}",
+    };
+    for (size_t i = 0; i < COUNT_OF(seconds); i++) {
+        struct memory_budget budget = {.limit = 1 << 20};
+        struct stitcher *stitcher =
+            stitcher_new(&(struct stitch_order){.dialect = DIALECT_CHAT, .budget = &budget});
+        struct buffer event = {0};
+        struct buffer out = {0};
+        buffer_printf(&event, "data: {\"choices\":[{\"delta\":{\"content\":\"Hi\"}},%s]}\n\n",
+                      seconds[i]);
+        assert_true(stitcher_add(stitcher, buffer_bytes(&event), &out));
+        assert_int_equal(out.len, 0);
+        stitcher_free(stitcher);
+        buffer_free(&event);
+    }
+}
+
+RUN_TESTS(cmocka_unit_test(an_ending_or_a_call_is_held_wherever_in_a_chunk_it_stands),
+          cmocka_unit_test(whatever_comes_it_writes_only_json_and_gives_its_memory_back))
