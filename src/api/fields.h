@@ -9,6 +9,14 @@ static inline size_t text_length(struct bytes value)
     return scan_string_raw(value).len;
 }
 
+/* Of doubled keys, the one that answer_read judged and that an SDK would take. */
+static inline struct bytes last_member(struct bytes object, const char *name)
+{
+    struct bytes value;
+    scan_members(object, &name, 1, &value);
+    return value;
+}
+
 /* As JavaScript sees it, which is how the SDKs test for an error: {} and [] are true. */
 bool is_truthy(struct bytes value);
 

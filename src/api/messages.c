@@ -203,13 +203,13 @@ void messages_replay_block(struct bytes block, int64_t index, struct buffer *out
     emit_open(out, "content_block", '{');
     copy_members(out, block, NAMES("text", "thinking", "signature", "input"));
     for (const struct streamed_member *member = streamed_members; member->name; member++)
-        if (scan_member(block, member->name).len > 0)
+        if (last_member(block, member->name).len > 0)
             emit_raw(out, member->name, member->as_json_text ? BYTES("{}") : BYTES("\"\""));
     emit_close(out, '}');
     replay_end_event(out, begun);
 
     for (const struct streamed_member *member = streamed_members; member->name; member++) {
-        struct bytes value = scan_member(block, member->name);
+        struct bytes value = last_member(block, member->name);
         if (!scan_is_empty(value))
             write_delta(out, index, member, value);
     }
@@ -221,7 +221,7 @@ void messages_replay_block(struct bytes block, int64_t index, struct buffer *out
 static void write_answer(struct bytes answer, struct buffer *out)
 {
     /* The SDK's helper writes into usage without looking whether it is there. */
-    struct bytes usage = scan_member(answer, "usage");
+    struct bytes usage = last_member(answer, "usage");
     if (scan_kind(usage) != SCAN_OBJECT)
         usage = BYTES("{\"input_tokens\":0,\"output_tokens\":0}");
     size_t begun = replay_begin_event(out, "message_start");
@@ -236,7 +236,7 @@ static void write_answer(struct bytes answer, struct buffer *out)
 
     struct bytes block;
     int64_t index = 0;
-    for (struct scan_cursor walk = scan_array(scan_member(answer, "content"));
+    for (struct scan_cursor walk = scan_array(last_member(answer, "content"));
          scan_next_item(&walk, &block);)
         messages_replay_block(block, index++, out);
 

@@ -216,7 +216,7 @@ static void write_added(struct replay *replay, const char *subject, const char *
     emit_open(replay->out, key, '{');
     copy_members(replay->out, whole, filled_later);
     for (; *filled_later; filled_later++) {
-        enum scan_kind kind = scan_kind(scan_member(whole, *filled_later));
+        enum scan_kind kind = scan_kind(last_member(whole, *filled_later));
         if (kind == SCAN_ARRAY || kind == SCAN_STRING)
             emit_raw(replay->out, *filled_later, kind == SCAN_ARRAY ? BYTES("[]") : BYTES("\"\""));
     }
@@ -227,7 +227,7 @@ static void write_added(struct replay *replay, const char *subject, const char *
 static void write_text(struct replay *replay, const char *subject, const char *key,
                        struct bytes holder)
 {
-    struct bytes text = scan_member(holder, key);
+    struct bytes text = last_member(holder, key);
     write_event(replay, subject, "delta", "delta", text);
     write_event(replay, subject, "done", key, text);
 }
@@ -251,7 +251,7 @@ static void write_parts(struct replay *replay, struct bytes parts, const char *i
     struct bytes part;
     for (struct scan_cursor walk = scan_array(parts); scan_next_item(&walk, &part);) {
         size_t row = 0;
-        while (texts[row].type && !scan_string_is(scan_member(part, "type"), texts[row].type))
+        while (texts[row].type && !scan_string_is(last_member(part, "type"), texts[row].type))
             row++;
         write_added(replay, subject, "part", part, NAMES(texts[row].key));
         if (texts[row].type)
@@ -264,7 +264,7 @@ static void write_parts(struct replay *replay, struct bytes parts, const char *i
 
 static void write_item(struct replay *replay, struct bytes item)
 {
-    struct bytes type = scan_member(item, "type");
+    struct bytes type = last_member(item, "type");
     bool has_parts = string_is_any(type, NAMES("message", "reasoning"));
     bool function = scan_string_is(type, "function_call");
     bool custom = scan_string_is(type, "custom_tool_call");
@@ -274,11 +274,11 @@ static void write_item(struct replay *replay, struct bytes item)
     else
         write_event(replay, "output_item", "added", "item", item);
 
-    replay->item_id = scan_member(item, "id");
+    replay->item_id = last_member(item, "id");
     if (has_parts) {
-        write_parts(replay, scan_member(item, "summary"), "summary_index",
+        write_parts(replay, last_member(item, "summary"), "summary_index",
                     "reasoning_summary_part");
-        write_parts(replay, scan_member(item, "content"), "content_index", "content_part");
+        write_parts(replay, last_member(item, "content"), "content_index", "content_part");
     } else if (function) {
         write_text(replay, "function_call_arguments", "arguments", item);
     } else if (custom) {
@@ -308,12 +308,12 @@ static void write_answer(struct bytes answer, struct buffer *out)
     end_event(&replay);
 
     struct bytes item;
-    for (struct scan_cursor walk = scan_array(scan_member(answer, "output"));
+    for (struct scan_cursor walk = scan_array(last_member(answer, "output"));
          scan_next_item(&walk, &item); replay.output_index++)
         write_item(&replay, item);
 
     /* A background response that is still under way is not called complete. */
-    struct bytes status = scan_member(answer, "status");
+    struct bytes status = last_member(answer, "status");
     const char *const *stage = NAMES("queued", "in_progress", "incomplete", "completed");
     while (stage[1] && !scan_string_is(status, *stage))
         stage++;

@@ -165,6 +165,23 @@ TEST(a_whole_answer_becomes_a_complete_stream)
     check_as_stream(DIALECT_GEMINI, FRAMING_ARRAY, quoted(GEMINI_LAST), "[" GEMINI_LAST "]");
 }
 
+TEST(of_doubled_keys_the_one_that_was_judged_is_streamed)
+{
+    check_as_stream(DIALECT_CHAT, FRAMING_SSE,
+                    quoted("{'choices':[],'choices':[{'message':{},'message':{'content':'Hi'},"
+                           "'finish_reason':'stop'}]}"),
+                    "'content':'Hi'");
+    check_as_stream(DIALECT_MESSAGES, FRAMING_SSE,
+                    quoted("{'type':'message','content':[],'content':[{'type':'text','text':'Hi'}],"
+                           "'stop_reason':'end_turn'}"),
+                    "'text':'Hi'");
+    check_as_stream(
+        DIALECT_RESPONSES, FRAMING_SSE,
+        quoted("{'object':'response','status':'completed','output':[],'output':[{'type':"
+               "'message','content':[{'type':'output_text','text':'Hi'}]}]}"),
+        "'delta':'Hi'");
+}
+
 TEST(no_part_of_an_answer_is_an_answer)
 {
     for (size_t i = 0; i < COUNT_OF(answers); i++) {
@@ -224,6 +241,7 @@ RUN_TESTS(cmocka_unit_test(answers_are_told_from_errors_and_from_other_things),
           cmocka_unit_test(usage_is_read_into_counts_that_do_not_overlap),
           cmocka_unit_test(the_id_is_the_one_that_a_later_request_would_name),
           cmocka_unit_test(a_whole_answer_becomes_a_complete_stream),
+          cmocka_unit_test(of_doubled_keys_the_one_that_was_judged_is_streamed),
           cmocka_unit_test(no_part_of_an_answer_is_an_answer),
           cmocka_unit_test(whatever_passes_as_an_answer_becomes_well_formed_events),
           cmocka_unit_test(recorded_answers_are_read_as_labelled))
