@@ -1,6 +1,7 @@
 /* Each translator of answers and streams. Choices: those of choose_order, then whether memory is
  * scarce. The one part is the target's body. */
 #include "api/request.h"
+#include "base/pointer.h"
 #include "support/models.h"
 
 #define SCHEMA "{\"type\":\"object\",\"properties\":{\"a\":{\"type\":\"integer\"}}}"
@@ -46,6 +47,31 @@ static bool translate_stream(struct relay *relay, const struct listener *client,
     return relay->status == TRANSLATION_OK;
 }
 
+/* The client's next request has the answer in its history, with our seals and ids. */
+static void send_back(struct translation_order order, struct bytes answer)
+{
+    static const char *const forms[DIALECT_COUNT][3] = {
+        [DIALECT_CHAT] = {"{\"messages\":[", "/choices/0/message", "]}"},
+        [DIALECT_RESPONSES] = {"{\"input\":", "/output", "}"},
+        [DIALECT_MESSAGES] = {"{\"max_tokens\":9,\"messages\":[{\"role\":\"user\",\"content\":"
+                              "\"Hi\"},{\"role\":\"assistant\",\"content\":",
+                              "/content", "}]}"},
+    };
+    const char *const *form = forms[order.from];
+    struct buffer body = {0};
+    buffer_append_text(&body, form[0]);
+    buffer_append(&body, pointer_find(answer, bytes_of(form[1])));
+    buffer_append_text(&body, form[2]);
+    order.body = buffer_bytes(&body);
+    REQUIRE_OBJECT(order.body);
+    struct translated_request next;
+    if (translate_request(&order, &next) == TRANSLATE_DONE)
+        REQUIRE_OBJECT(held_bytes(&next.body));
+    translation_free(next.answer);
+    held_free(&next.body);
+    buffer_free(&body);
+}
+
 static void check_answer(const struct translation_order *order, struct relay *relay,
                          struct input *input)
 {
@@ -68,6 +94,7 @@ static void check_answer(const struct translation_order *order, struct relay *re
     } else if (done) {
         REQUIRE_OF(out,
                    answer_read(ENDPOINT_CONVERSATION, order->from, out, &facts) == ANSWER_GOOD);
+        send_back(*order, out);
     }
 }
 
