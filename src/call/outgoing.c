@@ -179,6 +179,7 @@ struct transfer *outgoing_send(const struct call *call, const struct leg *leg,
         .connect_timeout_ms = leg->target->policy.timeouts.connect_ms,
         .fresh_connection = leg->fresh_connection,
         .decode = must_read(call, leg) && !headers_get(&headers, "range").data,
+        .streamed = leg->step.streamed,
     };
     if (leg->step.kind == STEP_ATTEMPT || leg->own_body) {
         request.method = call_request(call)->method;

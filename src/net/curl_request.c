@@ -108,7 +108,7 @@ static void set_method(CURL *easy, const struct transfer_request *request)
 static void set_buffers(CURL *easy, const struct transfer_request *request)
 {
     long upload = request->streamed ? 32 * KIB : 256 * KIB;
-    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, request->streamed ? 4L * KIB : 32L * KIB);
+    curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, request->streamed ? 2L * KIB : 32L * KIB);
     curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE,
                      is_inline(request->body.len) ? (long)INLINE_BODY : upload);
 }

@@ -224,7 +224,24 @@ TEST(under_seeded_faults_every_slot_and_turn_comes_back)
     rig_free(rig);
 }
 
-RUN_TESTS(cmocka_unit_test(a_hang_is_left_before_clients_give_up_only_when_there_is_a_fallback),
+static struct play answer_as_hinted(struct rig *rig, const struct transfer_request *request)
+{
+    (void)rig;
+    assert_int_equal(request->streamed, bytes_is(request->body, ASK_STREAM));
+    return request->streamed ? (struct play){.status = 200, .pieces = {WORD, STOP}} : answers;
+}
+
+TEST(only_a_stream_asks_the_transport_for_small_buffers)
+{
+    struct rig *rig = rig_new(UPSTREAMS ROUTES);
+    rig->choose = answer_as_hinted;
+    assert_call(rig, ONE, ASK, 200, "a");
+    assert_call(rig, ONE, ASK_STREAM, 200, "a");
+    rig_free(rig);
+}
+
+RUN_TESTS(cmocka_unit_test(only_a_stream_asks_the_transport_for_small_buffers),
+          cmocka_unit_test(a_hang_is_left_before_clients_give_up_only_when_there_is_a_fallback),
           cmocka_unit_test(a_failed_look_up_is_tried_once_more_after_five_seconds),
           cmocka_unit_test(an_outage_costs_no_wait_once_known_and_ends_within_a_cooldown),
           cmocka_unit_test(a_client_that_leaves_blames_the_upstream_only_after_four_silent_minutes),
