@@ -10,6 +10,7 @@ struct loop {
     struct clock clock;
     struct event alarm; /* ends the sleep when the clock's next timer is due */
     int64_t alarm_ms;
+    int64_t handshakes_end_ms; /* NEVER_MS until this turn's first */
 };
 
 void loop_init(struct loop *loop);
@@ -17,6 +18,12 @@ void loop_free(struct loop *loop);
 
 /* Sleeps until something happens, handles that batch of events, then fires the due timers. */
 void loop_turn(struct loop *loop);
+
+/* A step of a TLS handshake takes a millisecond or more, so a burst of them would stall every
+ * stream. A turn gives them a short time from the first that is noted, and the rest wait for the
+ * next. booked_ms is taken off that time, for work that has only been set in motion. */
+void loop_note_handshake(struct loop *loop, int64_t booked_ms);
+bool loop_has_time_for_handshake(struct loop *loop);
 
 /* A standing interest in one descriptor. Set on_ready and context, and zero the rest. */
 struct interest {

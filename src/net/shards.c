@@ -15,6 +15,9 @@ enum {
     /* libcurl closes old connections only while it has work, so an idle shard is closed whole. */
     FIRST_SHARD_IDLE_MS = 120000,
     LATER_SHARD_IDLE_MS = 10000,
+    /* Booked for a new socket. libcurl's timers drive whatever handshakes are ready, at any cost,
+     * so they must not be begun faster than they are finished. */
+    HANDSHAKE_MS = 4,
 };
 
 struct shard {
@@ -33,6 +36,8 @@ struct socket_watch {
     ino_t inode;  /* of the socket that was opened for a connection; 0 for a resolver's */
     bool established;                   /* close_socket will tell of its end */
     const struct shard_member *held_by; /* who uses it, while libcurl does not wait for it */
+    bool in_handshake;
+    LIST_ENTRY(socket_watch) handshake;
 };
 
 static struct shard_member *member_of(CURL *easy)
@@ -83,6 +88,12 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
         set_watched(watch, fd, 0);
         return;
     }
+    if (watch->in_handshake) {
+        /* The socket stays ready, so a later turn comes back to it. */
+        if (!loop_has_time_for_handshake(watch->loop))
+            return;
+        loop_note_handshake(watch->loop, 0);
+    }
     /* An upstream may refuse an upload halfway and hang up. A write would then fail the transfer
      * with the answer unread, so nothing is written while there is something to read. */
     bool readable = (watch->wanted & EV_READ) && ((what & EV_READ) || is_readable(fd));
@@ -102,10 +113,25 @@ static struct socket_watch **slot_of(struct socket_watches *watches, int fd)
     return &watches->items[index];
 }
 
+static void end_handshake(struct socket_watch *watch)
+{
+    if (watch->in_handshake)
+        LIST_REMOVE(watch, handshake);
+    watch->in_handshake = false;
+}
+
+static void end_handshakes(struct shard_member *member)
+{
+    while (!LIST_EMPTY(&member->handshakes))
+        end_handshake(LIST_FIRST(&member->handshakes));
+}
+
 static void forget(struct socket_watch **slot, int fd)
 {
-    if (*slot)
-        set_watched(*slot, fd, 0);
+    if (!*slot)
+        return;
+    set_watched(*slot, fd, 0);
+    end_handshake(*slot);
     free(*slot);
     *slot = NULL;
 }
@@ -251,6 +277,9 @@ void shards_add(struct shards *shards, struct shard_member *member)
     member->held_socket = -1;
     /* It can fail only for lack of memory. */
     alloc_checked(curl_multi_add_handle(shard->multi, member->easy) == CURLM_OK ? shard : NULL);
+    /* At once, so that the next transfer knows whether this one has opened a socket. */
+    if (member->secure)
+        run(shard, CURL_SOCKET_TIMEOUT, 0);
 }
 
 void shards_note_socket(struct shard_member *member, int fd)
@@ -259,6 +288,18 @@ void shards_note_socket(struct shard_member *member, int fd)
     watch->inode = inode_of(fd);
     watch->established = false;
     hold(watch, fd, member);
+    end_handshake(watch);
+    if (!member->secure)
+        return;
+    watch->in_handshake = true;
+    LIST_INSERT_HEAD(&member->handshakes, watch, handshake);
+    loop_note_handshake(watch->loop, HANDSHAKE_MS);
+}
+
+void shards_note_connected(struct shard_member *member)
+{
+    member->connected = true;
+    end_handshakes(member);
 }
 
 void shards_pause(struct shard_member *member, bool paused)
@@ -286,6 +327,7 @@ void shards_remove(struct shard_member *member)
         return;
     curl_multi_remove_handle(shard->multi, member->easy);
     release_held_socket(member);
+    end_handshakes(member);
     member->shard = NULL;
     if (--shard->transfers > 0)
         return;

@@ -4,6 +4,7 @@
 #include "net/loop.h"
 
 #include <curl/curl.h>
+#include <sys/queue.h>
 
 /* One thread's upstream sockets, by descriptor. Zero it to start. */
 struct socket_watches {
@@ -27,10 +28,12 @@ struct shard_member {
     CURL *easy;
     /* Called outside libcurl, when the member has been removed. */
     void (*on_done)(struct shard_member *member, CURLcode result);
-    bool connected;      /* the owner sets it, and opens no other socket from then on */
+    bool secure;         /* the owner sets it: a new connection would need a TLS handshake */
+    bool connected;      /* the owner clears it for each request */
     struct shard *shard; /* NULL unless it is running */
     bool paused;         /* the owner sets it too, when its callback returns CURL_WRITEFUNC_PAUSE */
     int held_socket;
+    LIST_HEAD(, socket_watch) handshakes; /* its sockets, until one is connected */
 };
 
 /* Once for each easy handle. */
@@ -38,6 +41,9 @@ void shards_prepare(struct shards *shards, struct shard_member *member);
 
 /* The owner tells of each socket that it opens for libcurl. */
 void shards_note_socket(struct shard_member *member, int fd);
+
+/* And of the moment that it has a connection. It opens no other socket from then on. */
+void shards_note_connected(struct shard_member *member);
 
 /* None of these may be called from inside a libcurl callback. */
 void shards_add(struct shards *shards, struct shard_member *member);

@@ -1,6 +1,7 @@
 #include "net/transfer.h"
 
 #include "base/alloc.h"
+#include "net/answer_coding.h"
 #include "net/curl_fault.h"
 #include "net/curl_request.h"
 #include "net/decoder.h"
@@ -127,7 +128,7 @@ static int before_sending(void *context, char *peer, char *local, int peer_port,
     struct transfer *transfer = context;
     if (!may_proceed(transfer))
         return CURL_PREREQFUNC_ABORT;
-    transfer->member.connected = true;
+    shards_note_connected(&transfer->member);
     transfer->now.request_sent = true;
     transfer->now.sent_ms = clock_now_ms(clock_of(transfer));
     return CURL_PREREQFUNC_OK;
@@ -152,41 +153,6 @@ static void end_if_answered_early(struct transfer *transfer)
         decide(transfer, FAULT_NONE);
 }
 
-/* Digests are of the bytes as they were coded, so a client that checks them would fail. */
-static bool describes_coded_body(struct bytes name)
-{
-    static const char *const names[] = {"content-encoding", "content-md5", "content-digest",
-                                        "repr-digest", "digest"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (bytes_is_caseless(name, names[i]))
-            return true;
-    return false;
-}
-
-/* If fields name one coding that can be undone, takes out what would then be untrue. */
-static struct decoder *choose_decoder(struct headers *fields)
-{
-    struct header *found = NULL;
-    for (size_t i = 0; i < fields->count; i++) {
-        if (!bytes_is_caseless(fields->items[i].name, "content-encoding"))
-            continue;
-        if (found)
-            return NULL;
-        found = &fields->items[i];
-    }
-    if (!found)
-        return NULL;
-    struct decoder *decoder = decoder_new(found->value);
-    if (!decoder && !bytes_is_caseless(found->value, "identity"))
-        return NULL;
-    size_t kept = 0;
-    for (const struct header *field = fields->items; field < fields->items + fields->count; field++)
-        if (decoder ? !describes_coded_body(field->name) : field != found)
-            fields->items[kept++] = *field;
-    fields->count = kept;
-    return decoder;
-}
-
 static void give_head(struct transfer *transfer)
 {
     struct progress *now = &transfer->now;
@@ -207,7 +173,7 @@ static void give_head(struct transfer *transfer)
         head.length = 0;
     now->body_left = now->head_request || head.status == 304 ? 0 : head.length;
     if (now->decode && now->body_left != 0)
-        now->decoder = choose_decoder(fields);
+        now->decoder = answer_coding_undo(fields);
     if (now->decoder)
         head.length = -1;
     if (now->paused)
@@ -321,13 +287,24 @@ static void give_end(struct transfer *transfer)
     retire(transfer, now->fault == FAULT_NONE && !transfer->member.paused);
 }
 
+/* Waiting here, it uses up none of its connect timeout. */
+static void begin(struct transfer *transfer)
+{
+    struct shards *shards = &transfer->pool->shards;
+    if (transfer->member.secure && !loop_has_time_for_handshake(shards->loop)) {
+        timer_set(clock_of(transfer), &transfer->turn, loop_now_ms(shards->loop) + 1);
+        return;
+    }
+    transfer->now.state = TRANSFER_RUNNING;
+    shards_add(shards, &transfer->member);
+}
+
 static void on_turn(struct timer *timer)
 {
     struct transfer *transfer = CONTAINER_OF(timer, struct transfer, turn);
     struct progress *now = &transfer->now;
     if (now->state == TRANSFER_QUEUED) {
-        now->state = TRANSFER_RUNNING;
-        shards_add(&transfer->pool->shards, &transfer->member);
+        begin(transfer);
         return;
     }
     if (now->backlog)
@@ -421,6 +398,9 @@ struct transfer *transfer_start(struct transfer_pool *pool, const struct transfe
     struct bytes proxy = bytes_of(request->upstream ? request->upstream->proxy : NULL);
     bool head_request = bytes_is(request->method, "HEAD");
     struct bytes body = request->has_body && !head_request ? request->body : NO_BYTES;
+    bool plain = bytes_starts_with(bytes_of(request->url), "http:");
+    bool proxy_tls = bytes_starts_with_caseless(proxy, "https:");
+    transfer->member.secure = !plain || proxy_tls;
     transfer->member.connected = false;
     transfer->now = (struct progress){
         .listener = listener,
@@ -431,8 +411,8 @@ struct transfer *transfer_start(struct transfer_pool *pool, const struct transfe
         .head_request = head_request,
         .decode = request->decode,
         .through_proxy = proxy.len > 0,
-        .asks_proxy = proxy.len > 0 && bytes_starts_with(bytes_of(request->url), "http:"),
-        .proxy_tls_due = bytes_starts_with_caseless(proxy, "https:"),
+        .asks_proxy = proxy.len > 0 && plain,
+        .proxy_tls_due = proxy_tls,
         .body_left = -1,
     };
     turn_soon(transfer);

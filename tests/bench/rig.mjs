@@ -187,6 +187,8 @@ export class Rig {
     const config = breakwaterConfig(port, this.#mockPort, this.storeFolder);
     Object.assign(config.upstreams.secure, { url: `https://127.0.0.1:${tlsPort}/v1`, api: 'openai-chat', tls: { ca: certificates().ca } });
     config.routes[0].to = ['secure'];
+    // One core answers all the handshakes of a burst, which takes seconds.
+    Object.assign(config.defaults, { timeouts: { connect: '1m', idle: '30m' }, stream: { head_wait: '2m' } });
     return this.#launch(kind, port, JSON.stringify(config));
   }
 

@@ -126,3 +126,16 @@ test("a key that is not the certificate's stops start-up", async (t) => {
   assert.notEqual(status, 0);
   assert.match(stderr, /tls\.key/);
 });
+
+test('a burst of new connections, paced over many turns, serves all who stay', async (t) => {
+  const upstream = await startUpstream(t, echo, { tls: server });
+  const proxy = await startWith(t, { good: [upstream, { ca }] });
+  // Each POST takes a new connection.
+  const staying = Array.from({ length: 30 }, (_, i) => proxy.request(`/good/stay/${i}`, { body: 'an order' }));
+  for (let i = 0; i < 10; i++) {
+    const socket = net.connect(Number(new URL(proxy.url).port), '127.0.0.1').on('error', () => {});
+    socket.end('GET /good/leave HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n').resume();
+  }
+  for (const result of await Promise.all(staying)) assertServed(result, 'good');
+  assert.equal(upstream.requests.filter(({ method }) => method === 'POST').length, staying.length);
+});
