@@ -284,6 +284,12 @@ struct bytes scan_member(struct bytes object, const char *name)
     return NO_BYTES;
 }
 
+/* Every event's keys meet a dozen names, and the first letter rules out nearly all. */
+static bool may_be_named(struct bytes key, const char *name)
+{
+    return key.data[1] == name[0] || key.data[1] == '\\' || key.data[1] == '"';
+}
+
 enum scan_status scan_members(struct bytes object, const char *const *names, size_t count,
                               struct bytes *values)
 {
@@ -294,7 +300,7 @@ enum scan_status scan_members(struct bytes object, const char *const *names, siz
     struct scan_cursor walk = scan_object(object);
     while (scan_next_member(&walk, &key, &value))
         for (size_t i = 0; i < count; i++)
-            if (scan_string_is(key, names[i])) {
+            if (may_be_named(key, names[i]) && scan_string_is(key, names[i])) {
                 values[i] = value;
                 break;
             }
