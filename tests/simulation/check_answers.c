@@ -136,7 +136,12 @@ void check_answer(const struct caller *caller, struct reading *reading)
     REQUIRE(caller->reports == 1, "one end", caller, "is logged %d times", caller->reports);
     REQUIRE(caller->open_requests == 0, "one end", caller, "leaves a request open");
     REQUIRE(!contains(buffer_bytes(&caller->body), "dummy-secret"), "secret", caller, "sees a key");
-    sights.reloaded_under += caller->setup != &world.setups[world.setup_count - 1];
+    bool reloaded = caller->setup != &world.setups[world.setup_count - 1];
+    sights.reloaded_under += reloaded;
+    sights.hedged += caller->hedged;
+    sights.translated += caller->translated;
+    sights.all_at_once += reloaded && caller->hedged && caller->translated &&
+                          declares(reading, "resumed") && has(TENANTS) && has(BUDGETS);
     sights.shut_down_under += world.stopped;
     if (caller->gone)
         return;

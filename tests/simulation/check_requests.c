@@ -233,8 +233,8 @@ void check_request(struct encounter *encounter)
     if (caller->failed_last_at[server->upstream] && !caller->may_have_new_round)
         check_retry(encounter);
     caller->failed_last_at[server->upstream] = false;
-    sights.hedged += caller->open_requests;
-    sights.translated += asks_model(caller->task) && encounter->dialect != caller->task->dialect;
+    caller->hedged |= caller->open_requests > 0;
+    caller->translated |= asks_model(caller->task) && encounter->dialect != caller->task->dialect;
     caller->requests++;
     caller->open_requests++;
     encounter->origin = is_fallback(caller->setup, server->upstream) ? FROM_FALLBACK : 0;

@@ -304,7 +304,7 @@ static void draw_task(struct task *task)
 
 int64_t clients_start(void)
 {
-    int64_t gap_ms = ONE_OF(20, 200, 200, 1000);
+    int64_t gap_ms = world.constants.all_at_once ? 50 : ONE_OF(20, 200, 200, 1000);
     int64_t at_ms = 0;
     world.task_count = (int)between(20, 250);
     world.tasks = alloc_zeroed((size_t)world.task_count, sizeof *world.tasks);

@@ -6,19 +6,25 @@
 
 static int64_t maybe(enum feature feature, int64_t value)
 {
-    return has(feature) && chance(70) ? value : 0;
+    bool sought = world.constants.all_at_once && (feature == HEDGING || feature == RESUMING);
+    return has(feature) && (sought || chance(70)) ? value : 0;
 }
 
 void draw_constants(void)
 {
-    int percent = (int)ONE_OF(20, 50, 50, 80);
+    int percent = (int)ONE_OF(20, 50, 50, 80, 95);
     for (int i = 0; i < FEATURE_COUNT; i++)
-        world.features |= (unsigned)chance(i == LITTLE_MEMORY ? percent / 4 : percent) << i;
+        world.features |=
+            (unsigned)chance(i == LITTLE_MEMORY || i == SHUTDOWN ? percent / 3 : percent) << i;
     percent = (int)ONE_OF(15, 40, 90);
     for (int i = 0; i < CONDUCT_COUNT; i++)
         world.conducts |= (unsigned)(i == ANSWER || chance(percent)) << i;
 
     struct constants *fixed = &world.constants;
+    fixed->all_at_once = chance(8);
+    if (fixed->all_at_once)
+        world.features |= 1U << HEDGING | 1U << TRANSLATION | 1U << RESUMING | 1U << TENANTS |
+                          1U << BUDGETS | 1U << RELOADS;
     fixed->models = (int)ONE_OF(1, 2, 2, MODELS, MODELS);
     fixed->sound = has(SOUND_UPSTREAM) && fixed->models > 1 ? below(fixed->models) : -1;
     for (int i = 0; i < UPSTREAMS; i++) {
@@ -35,12 +41,17 @@ void draw_constants(void)
     fixed->max_retry_after_ms = ONE_OF(3000, 10000, 60000);
     fixed->memory = has(LITTLE_MEMORY) ? between(64, 160) * 1024 : 1 << 30;
     fixed->tenant_rpm = maybe(TENANTS, between(30, 600));
-    fixed->tenant_daily_tokens = has(TENANTS) ? maybe(BUDGETS, between(3000, 30000)) : 0;
-    fixed->tenant_retries = maybe(TENANTS, ONE_OF(0, 1, 6, 60)) - 1;
-    fixed->request_tokens = maybe(BUDGETS, ONE_OF(0, 300, 600, 5000));
+    fixed->tenant_daily_tokens = has(TENANTS) ? maybe(BUDGETS, between(3000, 60000)) : 0;
+    fixed->tenant_retries = maybe(TENANTS, ONE_OF(0, 0, 1, 6, 60)) - 1;
+    fixed->request_tokens = maybe(BUDGETS, ONE_OF(0, 300, 1000, 5000));
     fixed->session_tokens = maybe(BUDGETS, between(500, 5000));
     fixed->session_retries = maybe(BUDGETS, between(1, 8)) - 1;
     fixed->session_time_ms = maybe(BUDGETS, ONE_OF(0, 0, 10000, 60000));
+    if (fixed->all_at_once) {
+        fixed->tenant_rpm = 600;
+        fixed->tenant_retries = 200;
+        fixed->tenant_daily_tokens = 50000;
+    }
 }
 
 static void write_limit(struct buffer *yaml, const char *key, int64_t value, const char *unit)
@@ -222,7 +233,7 @@ const struct setup *draw_setup(void)
     shuffle(setup->order + FIRST_TOOL, SUMMARIZER - FIRST_TOOL);
     setup->weighted = maybe(WEIGHTS, 1);
     setup->last_resort = maybe(LAST_RESORT, 1);
-    setup->buffer = maybe(BUFFERING, chance(60));
+    setup->buffer = maybe(BUFFERING, chance(40));
     setup->resume = maybe(RESUMING, 1);
     setup->compress = maybe(COMPRESSION, 1);
     setup->escalate = maybe(RECORDS, chance(30));

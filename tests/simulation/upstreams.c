@@ -36,6 +36,11 @@ static enum conduct draw_conduct(int upstream, bool fresh_connection)
     const struct weather *weather = &world.weather[upstream];
     if (upstream == world.constants.sound)
         return ANSWER;
+    /* Few cuts fall inside an answer's text, so it takes many to try resuming. */
+    if (weather->outage == ANSWER && has(RESUMING) && chance(25))
+        return (enum conduct)between(END_EARLY, GARBLE);
+    if (weather->outage == ANSWER && upstream >= FIRST_TOOL && chance(10))
+        return RESET;
     if (weather->outage != ANSWER || !chance(weather->trouble_percent))
         return weather->outage;
     for (;;) {

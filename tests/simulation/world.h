@@ -27,7 +27,7 @@
     X(whole) X(unchanged) X(failed) X(interrupted) X(left) X(hedged) X(translated) X(fallback) \
     X(resumed) X(repaired) X(compressed) X(stale) X(verified) X(replayed) X(outcome_unknown)   \
     X(over_budget) X(overloaded) X(timed_out) X(held) X(breaker_opened) X(bulkhead_full)       \
-    X(throttle_full) X(reloaded_under) X(shut_down_under) X(chores) X(mcp)
+    X(throttle_full) X(reloaded_under) X(shut_down_under) X(chores) X(mcp) X(all_at_once)
 // clang-format on
 
 #define AS_ENUM(name) name,
@@ -40,7 +40,7 @@ enum {
     FIRST_TOOL = MODELS,
     SUMMARIZER = FIRST_TOOL + 2,
     UPSTREAMS,
-    MOST_SETUPS = 6,
+    MOST_SETUPS = 10,
     MOST_KEYS = 3,
     MOST_RPM = 64,
     WORKERS = 2,
@@ -67,6 +67,7 @@ struct setup {
 
 /* What no reload changes. A limit of 0 is none, and so is -1 for retries. */
 struct constants {
+    bool all_at_once; /* it seeks hedged, translated, resumed streams, on a budget, over a reload */
     int models;
     int sound; /* the model that never fails, or -1 */
     enum upstream_api apis[UPSTREAMS];
@@ -141,7 +142,7 @@ struct caller {
     int requests, open_requests;
     int failures_at[UPSTREAMS];
     bool failed_last_at[UPSTREAMS];
-    bool may_have_new_round;
+    bool may_have_new_round, hedged, translated;
     int64_t tokens;
     struct buffer first_answer; /* if that was flawless, and in the client's own API */
 };
