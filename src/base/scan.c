@@ -411,13 +411,18 @@ bool scan_is_true(struct bytes value)
 
 bool scan_double(struct bytes value, double *number)
 {
-    char text[64];
-    if (scan_kind(value) != SCAN_NUMBER || value.len >= sizeof text)
+    char room[64];
+    if (scan_kind(value) != SCAN_NUMBER)
         return false;
-    bytes_store(text, sizeof text, value);
+    /* The scanner's one allocation: strtod needs a NUL, and a number may have any length. */
+    bytes_store(room, sizeof room, value);
+    char *text = value.len < sizeof room ? room : bytes_copy(value);
     char *end = NULL;
     *number = strtod(text, &end);
-    return *end == '\0';
+    bool read = *end == '\0';
+    if (text != room)
+        free(text);
+    return read;
 }
 
 bool scan_int(struct bytes value, int64_t *number)

@@ -85,6 +85,10 @@ TEST(only_whole_numbers_that_fit_are_integers)
     assert_true(scan_int(BYTES("-9007199254740993"), &number) && number == -9007199254740993);
     assert_true(scan_int(BYTES("-9223372036854775808"), &number) && number == INT64_MIN);
     assert_false(scan_int(BYTES("-9223372036854775809"), &number));
+    assert_true(scan_int(BYTES("7.0000000000000000000000000000000000000000"
+                               "0000000000000000000000000000000000000000"),
+                         &number));
+    assert_int_equal(number, 7);
     assert_false(scan_int(BYTES("3.5"), &number));
     assert_false(scan_int(BYTES("1e30"), &number));
     assert_false(scan_int(BYTES("99999999999999999999"), &number));
