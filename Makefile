@@ -172,7 +172,7 @@ e2e: $(PROGRAM) $(NODE_MODULES)
 		$(E2E_FILES)
 
 # The copy that `make deb` builds from has no tests.
-include $(wildcard tests/fuzz/fuzz.mk tests/limits/limits.mk)
+include $(wildcard tests/fuzz/fuzz.mk tests/simulation/simulation.mk tests/limits/limits.mk)
 
 # Style
 
@@ -182,7 +182,7 @@ lint:
 	@$(MAKE) $(NODE_MODULES)
 	clang-format --dry-run --Werror $(C_FILES)
 	.ci/check-includes
-	shellcheck .ci/* tests/fuzz/run completion/*.bash debian/*.prerm
+	shellcheck .ci/* tests/fuzz/run tests/simulation/sabotage completion/*.bash debian/*.prerm
 	cd tests && npx eslint --max-warnings 0 .
 	tests/node_modules/.bin/eslint -c tests/eslint.config.mjs --max-warnings 0 src/admin/dashboard
 	cd tests && npx tsc && npx tsc -p ../src/admin/dashboard/jsconfig.json

@@ -6,6 +6,7 @@
  *   remember   idempotency records, checkpoints, escalations
  *   annotate   says a degradation inside a tool's answer
  *   stale      keeps and serves the last good answer
+ *   curfew     keeps the deadline for recover, when no failover runs below it
  *   recover    reflection, and resuming a stream: each round runs the stages below anew
  *   compress   shortens a prompt that no target can take
  *   failover   which target next, and when; the stages below exist once for each attempt
