@@ -51,6 +51,7 @@ void commons_reconfigure(struct commons *commons, const struct config *config, i
     commons->budget.limit = (size_t)config->limits.memory;
     keyring_reconfigure(commons->keyring, config);
     health_reconfigure(commons->health, config, now_ms);
+    pins_note_reload(commons->pins);
     accounts_reconfigure(commons->accounts, config, now_ms);
     sessions_set_budgets(commons->sessions, &config->budgets);
     config_release(commons->config);

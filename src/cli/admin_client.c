@@ -19,6 +19,7 @@ enum { PATIENCE_MS = 5000, POST_PATIENCE_MS = 150000, MAX_ANSWER = 64 * 1024 * 1
 struct daemon {
     struct buffer url; /* with no trailing slash */
     struct buffer token;
+    bool url_is_from_file;
 };
 
 __attribute__((format(printf, 2, 3))) static int complain(int exit_status, const char *format, ...)
@@ -85,6 +86,7 @@ static int read_file(const struct options *options, struct daemon *daemon)
     if (!config)
         return status;
     buffer_append_text(&daemon->token, config->admin.token);
+    daemon->url_is_from_file = !options->admin;
     if (!options->admin && !read_address(config->admin.listen.text, &daemon->url))
         status = complain(EXIT_USAGE,
                           "admin.listen in %s lets the system choose a port. Give the one that "
@@ -201,6 +203,11 @@ static int explain_failure(struct daemon *daemon, const struct fetch *fetch, con
     /* The proxy's port gives errors of the same shape, but each with a request id. */
     bool from_admin =
         member_is(error, "type", "breakwater_error") && !json_object_get(error, "request_id");
+    if (fetch->problem && daemon->url_is_from_file)
+        return complain(EXIT_FAILED,
+                        "No answer from %s: %s. Is the daemon running? That address is the file's "
+                        "admin.listen, and a change to it needs a restart.",
+                        url, fetch->problem);
     if (fetch->problem)
         return complain(EXIT_FAILED,
                         "No answer from %s: %s. Is the daemon running? Name its admin port with "

@@ -2,13 +2,15 @@
 import { execFileSync } from 'node:child_process';
 import { constants, copyFileSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
+import { Agent as HttpAgent } from 'node:http';
 import { Agent } from 'node:https';
 import { dirname, join } from 'node:path';
 import { assertOwnError, assertServed } from './support/calls.mjs';
 import {
-  DOWN, answer, assert, certificates, cleanUp, connect, delayed, failure, gate, keyOf, pause, runCli,
-  sampleStream, startChain, startProxy, startUpstream, stream, tempFolder, test, until, upstreamConfig,
+  DOWN, answer, assert, certificates, cleanUp, connect, delayed, failure, gate, keyOf, pause, refusingUrl,
+  reply, runCli, sampleStream, startChain, startProxy, startUpstream, stream, tempFolder, test, until, upstreamConfig,
 } from './support/index.mjs';
+import { server, startServers } from './support/mcp.mjs';
 import { echo, head, tool } from './support/sockets.mjs';
 
 const { opening, content, closing, all } = sampleStream('chat');
@@ -241,6 +243,66 @@ test('a pooled connection is kept over a reload only while its trust and certifi
   assert.deepEqual(await statusesAfter({ ca: otherCa }), [503, 200]);
   assert.equal(b.connections.length, 1);
   assert.deepEqual(await statusesAfter({ ca, system: otherCa }), [200, 503]);
+});
+
+test('the command names admin.listen when a change to it hides the daemon', async (t) => {
+  const { proxy } = await startChain(t, { a: answer() });
+  const elsewhere = new URL(await refusingUrl(t)).host;
+  proxy.rewrite((config) => (config.admin.listen = elsewhere));
+  const { status, stderr } = await runCli(['reload', '-c', proxy.configFile]);
+  assert.equal(status, 1);
+  assert.match(stderr, /admin\.listen, and a change to it needs a restart/);
+});
+
+const POOL = { upstreams: { a: { key: undefined, keys: ['dummy-key-one', 'dummy-key-two'] } } };
+
+function reorder(config) {
+  config.routes[0].to.reverse();
+  config.upstreams.a.keys.reverse();
+}
+
+test('a stored file or response stays with its target and key when others are put first', async (t) => {
+  const { proxy, a, b } = await startChain(t, { a: [reply(200, { id: 'file-1', object: 'file' }), answer()], b: answer() }, POOL);
+  await proxy.request('/v1/files', { body: {} });
+  const { id } = (await proxy.call('responses')).json;
+  const [fileKey, responseKey] = a.requests.map(({ headers }) => headers.authorization);
+  await proxy.reload(reorder);
+
+  await proxy.call('responses', { previous_response_id: id });
+  await proxy.call('chat', { messages: [{ role: 'user', content: [{ type: 'file', file: { file_id: 'file-1' } }] }] });
+  assert.deepEqual(a.requests.slice(2).map(({ headers }) => headers.authorization), [responseKey, fileKey]);
+  await proxy.call('responses', { previous_response_id: 'resp_unknown' });
+  assert.equal(b.count, 1);
+});
+
+test('so does an MCP session', async (t) => {
+  const { proxy, a, b } = await startServers(t, { a: server({}, { session: 'one' }), b: server() }, [], POOL);
+  const send = (method, headers) => proxy.request('/mcp', { body: { jsonrpc: '2.0', id: 1, method, params: {} }, headers });
+  await send('initialize');
+  await proxy.reload(reorder);
+  await send('tools/list', { 'mcp-session-id': 'one' });
+  assert.deepEqual(a.requests.map(({ headers }) => headers.authorization), Array(2).fill('Bearer dummy-key-one'));
+  assert.equal(b.count, 0);
+});
+
+test('the metrics of removed names are kept, until they are too many', async (t) => {
+  const { proxy } = await startChain(t, { a: answer() });
+  const agent = new HttpAgent({ keepAlive: true, maxSockets: 8 });
+  const useRoutes = (names) => proxy.reload((config) => (config.routes = names.map((name) => ({ path: `/${name}`, name, to: ['a'] }))));
+  const call = (name) => proxy.request(`/${name}/v1/models`, { agent });
+  const names = Array.from({ length: 600 }, (_, i) => `r${i}`);
+  await useRoutes(names);
+  await Promise.all(names.map(call));
+  await useRoutes(names.slice(0, -1));
+  assert.equal(await proxy.metric('requests_total', { route: 'r599' }), 1);
+
+  await useRoutes(['r0', 'fresh']);
+  await call('fresh');
+  agent.destroy();
+  const routes = (await proxy.metrics()).filter(({ name, value }) => name === 'breakwater_requests_total' && value > 0);
+  assert.deepEqual(routes.map(({ labels }) => labels.route).sort(), ['fresh', 'r0']);
+  const { calls } = (await proxy.admin('/history')).json;
+  assert.equal(Object.values(calls).flat().reduce((sum, count) => sum + count), 601);
 });
 
 test('200 reloads under streaming load lose no call, and leave nothing behind', async (t) => {
