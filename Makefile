@@ -38,7 +38,9 @@ HARDENING += -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
 endif
 
 ifeq ($(SANITIZE),address)
-SANITIZER := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# Under -std=c17, gcc calls mempcpy unchecked unless it is named as a builtin.
+SANITIZER := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer \
+	-Dmempcpy=__builtin_mempcpy
 else ifeq ($(SANITIZE),thread)
 SANITIZER := -fsanitize=thread
 else ifneq ($(SANITIZE),)
