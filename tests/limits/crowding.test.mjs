@@ -21,7 +21,7 @@ const HABITS = {
   'trickle a head': trickling('GET /healthz HTTP/1.1\r\nX: '),
   'trickle a body': trickling(head('POST /reload', 'Content-Length: 60000')),
   'trickle after a refusal': trickling('nonsense\r\n\r\n'),
-  'read no answer': (socket) => socket.pause().write(head('GET /metrics').repeat(400)),
+  'read no answer': (socket) => socket.pause().write(head('GET /dashboard/situation.js').repeat(100)),
 };
 
 /** Opens CROWD connections with this habit, and another whenever one is closed. */
