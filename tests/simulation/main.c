@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { REPLAY_EVERY = 20, CALLS_TO_SEE_ALL = 50000 };
+enum { REPLAY_EVERY = 20, CALLS_TO_SEE_ALL = 100000 };
 
 static char last_words[80];
 
