@@ -19,6 +19,9 @@ static bool answers_mutation(const struct ledger *ledger, const struct step *las
 {
     if (!may_pass_on(last))
         return false;
+    /* In a stream that has begun it could only become an error of ours, which denies any effect. */
+    if (ledger->status != 0 && doubt_before(ledger, last))
+        return false;
     if (last->verdict.effect == EFFECT_NONE)
         return ledger->effect == EFFECT_NONE && (ledger->tool || ledger->attempts == 1) && !watched;
     return !watched || class_is_verdict(last->verdict.class);

@@ -81,5 +81,21 @@ TEST(a_new_round_does_not_repeat_an_effect)
     clear(&table);
 }
 
-RUN_TESTS(cmocka_unit_test(each_round_has_its_own_attempts_and_its_own_ending),
+TEST(a_refused_retry_does_not_hide_a_doubt_from_a_stream_that_has_begun)
+{
+    struct table table;
+    lay(&table);
+    table.ledger->repeat = REPEAT_SAME_UPSTREAM;
+    ledger_add(table.ledger, &(struct step){.verdict = classify_fault(FAULT_SHORT_BODY, true)});
+    ledger_add(table.ledger,
+               &(struct step){.answered = true,
+                              .verdict = {.class = CLASS_BAD_REQUEST, .effect = EFFECT_UNKNOWN}});
+    assert_non_null(decide_ending(&table.situation, false, true).verbatim);
+    table.ledger->status = 200;
+    assert_int_equal(decide_ending(&table.situation, false, true).code, ERROR_OUTCOME_UNKNOWN);
+    clear(&table);
+}
+
+RUN_TESTS(cmocka_unit_test(a_refused_retry_does_not_hide_a_doubt_from_a_stream_that_has_begun),
+          cmocka_unit_test(each_round_has_its_own_attempts_and_its_own_ending),
           cmocka_unit_test(a_new_round_does_not_repeat_an_effect))
