@@ -96,20 +96,20 @@ test('promtool accepts every query', async (t) => {
 
 // Running them would run the suite within itself.
 test('every make command names a target, tests and benchmarks that exist', async () => {
-  const makefile = read('Makefile') + read('tests/fuzz/fuzz.mk');
+  const makefile = ['Makefile', ...read('Makefile').match(/tests\S+\.mk/g)].map(read).join('');
   const filesIn = (folder) => readdirSync(join(ROOT, 'tests', folder));
   const { PARTS } = await import('../bench/parts.mjs');
   const isFile = (folder, suffix) => (glob) => filesIn(folder).some((name) => name.match(`^${glob.replace('*', '.*')}${suffix}$`));
   const exists = {
     E2E: isFile('e2e', '.test.mjs'),
     UNIT: isFile('unit', '_test.c'),
-    BENCH: (word) => /^(--rounds|\d+)$/.test(word) || word in PARTS,
+    BENCH: (word) => word in PARTS || read('tests/bench/run.mjs').includes(`[${word} `),
   };
   for (const { page, code } of [...commands, ...spans].filter((command) => MAKE.test(command.code))) {
     const [, target = 'all'] = code.match(/make(?: ([a-z][\w-]*))?/);
     assert.match(makefile, new RegExp(`^(\\S+ )*${target}( \\S+)*:`, 'm'), `${page}: ${code}`);
     for (const [, name, quoted, bare] of code.matchAll(/\b(E2E|UNIT|BENCH)=(?:"(.*?)"|(\S+))/g)) {
-      for (const word of (quoted ?? bare).split(' ')) assert.ok(exists[name](word), `${page}: ${code}`);
+      for (const word of (quoted ?? bare).replace(/(--\S+) \S+/g, '$1').split(' ')) assert.ok(exists[name](word), `${page}: ${code}`);
     }
   }
 });
