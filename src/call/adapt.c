@@ -115,7 +115,8 @@ static void send_prepared(struct chore *chore)
         leg_skip(leg, REASON_UNABLE, adapt->translated.problem);
         stage_end(stage, END_SKIPPED);
     } else {
-        if (adapt->order.prefilled)
+        leg->prefilled = adapt->order.prefilled;
+        if (leg->prefilled)
             stage->call->round.prefill->given |= 1U << leg->step.target;
         leg->step.translated = adapt->translated.answer != NULL;
         stage_start_child(stage, attempt_new(stage->call, leg));
@@ -286,8 +287,6 @@ struct stage *adapt_new(struct call *call, struct leg *leg)
                        (order.to != order.from || translate_is_needed(&order));
     struct watch watch = call->facts.json ? translate_watch_for(&order) : (struct watch){0};
     enum prefill_form prefill_form = prefill_form_for(call, leg);
-    if (call->round.prefill)
-        call->round.prefill->given &= ~(1U << leg->step.target);
     bool unchanged = !translating && !changes_anything(&splice) && leg->tool.len == 0 &&
                      prefill_form == PREFILL_NONE;
     if (unchanged && !watch.store)

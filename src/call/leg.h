@@ -23,6 +23,7 @@ struct leg {
     struct bytes reply_id;         /* MCP: the JSON id that it asks under */
     bool fresh_connection;
     bool strip_reasoning;
+    bool prefilled; /* see call/prefill.h */
     enum lease_purpose purpose;
     int64_t response_timeout_ms;
     const struct lease *lease; /* while the admit stage holds it */

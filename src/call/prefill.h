@@ -11,7 +11,7 @@ struct prefill {
     struct bytes text;
     struct bytes cut_call; /* optional: the name, as JSON, of a tool whose call was cut */
     size_t go_on_length; /* of the round's body: another means that it has been compressed since */
-    unsigned given;      /* a bit for each target whose latest leg had the prefill */
+    unsigned given;      /* a bit for each target that has had the prefill in this round */
 };
 
 /* Fills an empty *out with the request to go on; false when memory is refused. On any thread. */

@@ -113,7 +113,7 @@ static void on_head(struct stage *stage, const struct answer_head *head)
         send_head(recover);
         return;
     }
-    if (recover->cuts.prefill.given & 1U << head->leg->step.target)
+    if (head->leg->prefilled)
         stitcher_expect_prefilled(recover->stitcher);
     if (head->leg->target->policy.stream.buffer)
         stitcher_hold_all(recover->stitcher);

@@ -334,6 +334,41 @@ TEST(a_prefill_goes_only_where_it_is_known_to_be_taken_and_once_where_it_is_not)
     rig_free(rig);
 }
 
+TEST(a_hedge_that_finds_no_memory_leaves_the_prefill_beside_it_a_prefill)
+{
+    for (size_t cut = 3; cut < 8; cut++) {
+        struct rig *rig =
+            rig_new("upstreams: {a: {url: 'http://a.test', api: anthropic, key: aaaa}}\n"
+                    "routes: [{path: /, to: [{upstream: a, model: claude-sonnet-4-5}],"
+                    " hedge: 150ms, stream: {on_cut: resume}}]\n");
+        rig->choose = answer;
+        struct client *client = send_for(
+            rig, DIALECT_CHAT,
+            (struct model){.speaks = {DIALECT_MESSAGES},
+                           .means = {.text = "Here come some words, with blanks before or after."},
+                           .cuts = {cut}});
+        model.gap_ms = 100;
+        virtual_clock_advance(&rig->time, 149);
+        struct memory_budget *budget = &rig->desk.commons->budget;
+        size_t limit = atomic_exchange(&budget->limit, budget->used);
+        virtual_clock_advance(&rig->time, 2);
+        budget->limit = limit;
+        client_wait(client);
+        assert_int_equal(model.requests, 2);
+        assert_int_equal(model.prefills, 1);
+        struct buffer text = {0};
+        for (struct bytes lines = buffer_bytes(&client->body); lines.len > 0;) {
+            struct bytes event = bytes_skip(bytes_split(&lines, '\n'), strlen("data: "));
+            struct bytes choice = scan_first_item(scan_member(event, "choices"));
+            scan_string_decode(scan_member(scan_member(choice, "delta"), "content"), &text);
+        }
+        assert_string_equal(buffer_text(&text), model.means.text);
+        buffer_free(&text);
+        client_free(client);
+        rig_free(rig);
+    }
+}
+
 TEST(a_target_is_forgiven_one_cut_but_no_stall)
 {
     struct rig *rig = rig_for(DIALECT_CHAT, DIALECT_CHAT, "stream: {on_cut: resume}");
@@ -460,6 +495,7 @@ RUN_TESTS(
     cmocka_unit_test(a_healthy_stream_passes_byte_for_byte),
     cmocka_unit_test(prose_flows_while_a_call_is_held_and_the_client_is_kept_alive),
     cmocka_unit_test(a_prefill_goes_only_where_it_is_known_to_be_taken_and_once_where_it_is_not),
+    cmocka_unit_test(a_hedge_that_finds_no_memory_leaves_the_prefill_beside_it_a_prefill),
     cmocka_unit_test(a_target_is_forgiven_one_cut_but_no_stall),
     cmocka_unit_test(a_stream_that_cannot_go_on_ends_in_its_own_failure),
     cmocka_unit_test(a_faulty_call_is_never_seen_wherever_its_correction_is_cut),
