@@ -103,7 +103,7 @@ test('every make command names a target, tests and benchmarks that exist', async
   const exists = {
     E2E: isFile('e2e', '.test.mjs'),
     UNIT: isFile('unit', '_test.c'),
-    BENCH: (word) => word in PARTS || read('tests/bench/run.mjs').includes(`[${word} `),
+    BENCH: (word) => (word.startsWith('--') ? read('tests/bench/run.mjs').includes(` ${word} `) : word in PARTS),
   };
   for (const { page, code } of [...commands, ...spans].filter((command) => MAKE.test(command.code))) {
     const [, target = 'all'] = code.match(/make(?: ([a-z][\w-]*))?/);
