@@ -1,6 +1,6 @@
-/* scan.h: reads JSON in place, in linear time and with no allocation. A value is its own source
- * text, so numbers, escapes and key order survive copying. An absent value is empty, and every
- * function accepts one, so look-ups can be chained.
+/* scan.h: reads JSON in place, in linear time and without building a tree. A value is its own
+ * source text, so numbers, escapes and key order survive copying. An absent value is empty, and
+ * every function accepts one, so look-ups can be chained.
  *
  * The grammar is checked in full. UTF-8 and surrogate pairs are not: providers accept both broken.
  */

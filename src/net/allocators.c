@@ -4,7 +4,6 @@
 
 #include <curl/curl.h>
 #include <event2/event.h>
-#include <hiredis/hiredis.h>
 #include <jansson.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
@@ -47,24 +46,6 @@ static void openssl_free(void *old, const char *file, int line)
     (void)line;
     free(old);
 }
-
-#if HIREDIS_MAJOR == 0
-/* It has no hook, and its own versions of these abort without a word. The program's come first. */
-void *hi_malloc(size_t size)
-{
-    return allocate(size);
-}
-
-void *hi_calloc(size_t nmemb, size_t size)
-{
-    return alloc_zeroed(nmemb, size);
-}
-
-char *hi_strdup(const char *str)
-{
-    return duplicate(str);
-}
-#endif
 
 void allocators_install(void)
 {
