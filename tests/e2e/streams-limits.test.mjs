@@ -122,7 +122,7 @@ test('a limit met in mid-stream counts against the breaker; a verdict on the req
 });
 
 test('no part of our key leaves in an error event', async (t) => {
-  const { call } = await startCases(t, CHAT);
+  const { call } = await startCases(t, CHAT, { names: ['a'] }); // A 401 benches the key, which steers.
   const quotes = { 500: keyOf('a'), 401: `Incorrect API key provided: ${keyOf('a').slice(0, 12)}***` };
   await checkEach(quotes, async (message, status) => {
     const code = status === '401' ? 'invalid_api_key' : null;
