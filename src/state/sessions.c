@@ -8,8 +8,10 @@
 
 enum {
     EXPIRY_STEP = 16,
-    /* The last quarter of the table is kept for tenants that hold little of it. */
+    /* The last quarter of the table is kept for tenants that hold little of it, and half of that
+     * for listed ones, since a client can make up any number of the others. */
     CROWDED = MAX_SESSIONS / 4 * 3,
+    CROWDED_FOR_UNLISTED = MAX_SESSIONS / 8 * 7,
     MODEST_SHARE = MAX_SESSIONS / 100,
 };
 
@@ -156,11 +158,17 @@ struct session *sessions_look_up(struct sessions *sessions, struct session_name 
     return NULL;
 }
 
+static int64_t room_for(const struct sessions *sessions, size_t tenant_number)
+{
+    if (tenant_number > 0 && sessions->held[tenant_number] >= MODEST_SHARE)
+        return CROWDED;
+    return tenant_number > MAX_TENANTS ? CROWDED_FOR_UNLISTED : MAX_SESSIONS;
+}
+
 static struct session *add(struct sessions *sessions, struct session_name name,
                            size_t tenant_number, int64_t now_ms)
 {
-    bool is_greedy = tenant_number > 0 && sessions->held[tenant_number] >= MODEST_SHARE;
-    if (sessions->report.open >= (is_greedy ? CROWDED : MAX_SESSIONS)) {
+    if (sessions->report.open >= room_for(sessions, tenant_number)) {
         sessions->report.untracked_calls++;
         return NULL;
     }

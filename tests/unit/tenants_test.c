@@ -156,6 +156,17 @@ TEST(a_million_sessions_reset_no_budget_and_leave_room_for_others)
     sessions_free(sessions);
 }
 
+TEST(made_up_tenants_leave_room_for_a_listed_ones_budget)
+{
+    struct sessions *sessions = sessions_new(&ten_tokens, 1);
+    now_ms = 0;
+    for (size_t i = 0; i < MAX_SESSIONS; i++)
+        call_in(sessions, MAX_TENANTS + 1 + i % 1000, (struct bytes){(const char *)&i, sizeof i});
+    assert_int_equal(call_in(sessions, 1, BYTES("task")), BUDGET_NONE);
+    assert_int_equal(call_in(sessions, 1, BYTES("task")), BUDGET_SESSION_TOKENS);
+    sessions_free(sessions);
+}
+
 TEST(a_call_under_way_keeps_its_session_and_counts_toward_it)
 {
     struct sessions *sessions = sessions_new(&ten_tokens, 1);
@@ -231,6 +242,7 @@ RUN_TESTS(cmocka_unit_test(mistakes_in_tenants_are_refused),
           cmocka_unit_test(a_day_renews_at_midnight_and_not_when_the_clock_goes_back),
           cmocka_unit_test(a_million_tenants_reset_no_budget),
           cmocka_unit_test(a_million_sessions_reset_no_budget_and_leave_room_for_others),
+          cmocka_unit_test(made_up_tenants_leave_room_for_a_listed_ones_budget),
           cmocka_unit_test(a_call_under_way_keeps_its_session_and_counts_toward_it),
           cmocka_unit_test(a_session_is_found_under_every_tenant_until_it_idles_out),
           cmocka_unit_test(a_session_in_use_is_told_ahead_of_all_that_are_retold))
