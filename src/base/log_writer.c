@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/buffer.h"
+#include "base/condition.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -143,11 +144,7 @@ struct log_writer *log_writer_new(int fd)
     struct log_writer *writer = alloc_zeroed(1, sizeof *writer);
     writer->fd = fd;
     pthread_mutex_init(&writer->lock, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&writer->changed, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    condition_init_monotonic(&writer->changed);
 
     /* The thread inherits this mask, which turns a closed pipe's SIGPIPE into a failed write. */
     sigset_t all;

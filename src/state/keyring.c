@@ -1,6 +1,7 @@
 #include "state/keyring.h"
 
 #include "base/alloc.h"
+#include "base/condition.h"
 #include "base/digest.h"
 #include "net/process.h"
 
@@ -132,11 +133,7 @@ struct keyring *keyring_new(const struct config *config)
 {
     struct keyring *keyring = alloc_zeroed(1, sizeof *keyring);
     pthread_mutex_init(&keyring->lock, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&keyring->stop_wanted, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    condition_init_monotonic(&keyring->stop_wanted);
     keyring_reconfigure(keyring, config);
     return keyring;
 }

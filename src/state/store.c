@@ -1,5 +1,6 @@
 /* The store's thread: its queue and its rounds. */
 #include "base/alloc.h"
+#include "base/condition.h"
 #include "net/process.h"
 #include "state/store_parts.h"
 
@@ -170,11 +171,7 @@ struct store *store_new(const struct config *config, struct memory_budget *budge
     TAILQ_INIT(&store->waiting);
     TAILQ_INIT(&store->unwritten);
     pthread_mutex_init(&store->lock, NULL);
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&store->wanted, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    condition_init_monotonic(&store->wanted);
 
     if (config->redis.host)
         shared_open(store, config, warnings);
