@@ -79,6 +79,23 @@ test('every source file that the pages name exists', () => {
   assert.deepEqual(paths.filter((path) => !exists(path)), []);
 });
 
+test('every test that reliability.md names is in the file that it links', async () => {
+  const { PARTS } = await import('../bench/parts.mjs');
+  const holds = {
+    e2e: (file, name) => ["'", '"', '`'].some((quote) => read(file).includes(`test(${quote}${name}${quote},`)),
+    simulation: (file, name) => new RegExp(`REQUIRE\\([^;]*,\\s+"${name}",`).test(read(file)),
+    fuzz: (file, name) => file.endsWith(`/${name}_fuzz.c`),
+    bench: (_, name) => name in PARTS,
+  };
+  const isHeld = (citation) => {
+    const [, file, kind, name] = citation.match(/^\[[\w-]+\]\(\.\.\/(tests\/(\w+)\/[^)]+)\) `([^`]+)`$/) ?? [];
+    return file && existsSync(join(ROOT, file)) && holds[kind]?.(file, name);
+  };
+  const rows = [...read('docs/reliability.md').matchAll(/^\| (?!Claim |--- ).*\| (.*) \|$/gm)];
+  assert.notEqual(rows.length, 0);
+  assert.deepEqual(rows.flatMap(([, cell]) => cell.split('<br>')).filter((citation) => !isHeld(citation)), []);
+});
+
 test('every config passes check with no warning', async (t) => {
   for (const { code } of blocksIn('yaml')) await assertClean(t, code);
 });
