@@ -32,7 +32,8 @@ static void play_systemd(void)
 
 static void end_systemd(void)
 {
-    unlink(getenv("NOTIFY_SOCKET"));
+    const char *path = getenv("NOTIFY_SOCKET");
+    assert_true(path && unlink(path) == 0);
     close(systemd);
 }
 

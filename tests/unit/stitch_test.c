@@ -63,7 +63,7 @@ TEST(whatever_comes_it_writes_only_json_and_gives_its_memory_back)
         struct random random = {seed};
         struct buffer stream = {0};
         struct buffer out = {0};
-        struct bytes events[64];
+        struct bytes events[64] = {0};
         utterance_stream(dialects[seed % 3], &said, &stream);
         size_t count = split_events(buffer_bytes(&stream), events);
         struct memory_budget budget = {.limit = seed % 2 ? (size_t)random_between(&random, 0, 6000)
