@@ -180,12 +180,13 @@ test('one call is compressed, hedged, resumed and repaired, is replayed as that,
     const { text, calls } = await ask(proxy, client, body, true);
     assert.deepEqual([text, calls], [STORY, [[TOOL.name, GOOD]]]);
     for (const headers of [{ 'idempotency-key': client }, { 'breakwater-session': client, 'breakwater-step': 'one' }]) {
-      const first = await post(proxy, client, body, headers);
+      const first = await post(proxy, client, body, { ...headers, 'x-try': 'first' });
       const reasons = eventsOf(first.text).at(-1)._breakwater.reasons.filter((reason) => reason !== 'fallback');
       assert.deepEqual(reasons.sort(), ['compressed', 'repaired', 'resumed']);
-      const sent = a.count + b.count;
-      const again = await post(proxy, client, body, headers);
-      assert.deepEqual([again.text, again.headers['breakwater-replayed'], a.count + b.count], [first.text, 'true', sent]);
+      const again = await post(proxy, client, body, { ...headers, 'x-try': 'again' });
+      // Not a count: the request of a hedge that lost may reach its mock late.
+      const tries = new Set([...a.requests, ...b.requests].map((seen) => seen.headers['x-try']));
+      assert.deepEqual([again.text, again.headers['breakwater-replayed'], tries.has('first'), tries.has('again')], [first.text, 'true', true, false]);
       assert.doesNotMatch(proxy.stdout + JSON.stringify(await proxy.timeline(first.id)), /private|Zürich/i);
     }
   }
