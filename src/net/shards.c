@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 
+#include <netinet/in.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,7 @@ struct shard {
     struct shards *shards;
     CURLM *multi; /* NULL while closed */
     size_t transfers;
+    LIST_HEAD(, shard_member) members;
     struct timer timeout;
     struct timer idle;
 };
@@ -80,12 +82,44 @@ static void spoil(int fd)
         continue;
 }
 
+static void hold(struct socket_watch *watch, int fd, struct shard_member *member)
+{
+    set_watched(watch, fd, 0);
+    watch->held_by = member;
+    member->held_socket = fd;
+}
+
+/* A transfer that takes a pooled connection, is answered at once and pauses has never waited for
+ * its socket, so libcurl has not named it. NULL when the connection really is in the pool. */
+static struct shard_member *silent_user_of(const struct shard *shard, int fd)
+{
+    struct sockaddr_in6 local = {0}; /* an IPv4 address has its port in the same place */
+    socklen_t len = sizeof local;
+    if (getsockname(fd, (struct sockaddr *)&local, &len) != 0)
+        return NULL;
+    struct shard_member *member = LIST_FIRST(&shard->members);
+    while (member &&
+           !(member->connected && member->paused && member->local_port == ntohs(local.sin6_port)))
+        member = LIST_NEXT(member, in_shard);
+    return member;
+}
+
+static void on_ready_unwanted(struct socket_watch *watch, int fd)
+{
+    struct shard_member *user = silent_user_of(watch->shard, fd);
+    if (user) {
+        hold(watch, fd, user);
+        return;
+    }
+    spoil(fd);
+    set_watched(watch, fd, 0);
+}
+
 static void on_ready(evutil_socket_t fd, short what, void *context)
 {
     struct socket_watch *watch = context;
     if (!watch->wanted) {
-        spoil(fd);
-        set_watched(watch, fd, 0);
+        on_ready_unwanted(watch, fd);
         return;
     }
     if (watch->in_handshake) {
@@ -178,13 +212,6 @@ static void set_wanted(struct socket_watch *watch, int fd, int events)
     set_watched(watch, fd, events ? events : EV_READ);
 }
 
-static void hold(struct socket_watch *watch, int fd, struct shard_member *member)
-{
-    set_watched(watch, fd, 0);
-    watch->held_by = member;
-    member->held_socket = fd;
-}
-
 static int on_socket_change(CURL *easy, curl_socket_t fd, int what, void *context, void *unused)
 {
     (void)unused;
@@ -272,6 +299,7 @@ void shards_add(struct shards *shards, struct shard_member *member)
         open_shard(shard);
     timer_stop(&shards->loop->clock, &shard->idle);
     shard->transfers++;
+    LIST_INSERT_HEAD(&shard->members, member, in_shard);
     member->shard = shard;
     member->paused = false;
     member->held_socket = -1;
@@ -296,8 +324,9 @@ void shards_note_socket(struct shard_member *member, int fd)
     loop_note_handshake(watch->loop, HANDSHAKE_MS);
 }
 
-void shards_note_connected(struct shard_member *member)
+void shards_note_connected(struct shard_member *member, int local_port)
 {
+    member->local_port = local_port;
     member->connected = true;
     end_handshakes(member);
 }
@@ -327,6 +356,7 @@ void shards_remove(struct shard_member *member)
         return;
     curl_multi_remove_handle(shard->multi, member->easy);
     release_held_socket(member);
+    LIST_REMOVE(member, in_shard);
     end_handshakes(member);
     member->shard = NULL;
     if (--shard->transfers > 0)

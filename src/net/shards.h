@@ -32,6 +32,8 @@ struct shard_member {
     bool connected;      /* the owner clears it for each request */
     struct shard *shard; /* NULL unless it is running */
     bool paused;         /* the owner sets it too, when its callback returns CURL_WRITEFUNC_PAUSE */
+    LIST_ENTRY(shard_member) in_shard;
+    int local_port; /* of its connection */
     int held_socket;
     LIST_HEAD(, socket_watch) handshakes; /* its sockets, until one is connected */
 };
@@ -43,7 +45,7 @@ void shards_prepare(struct shards *shards, struct shard_member *member);
 void shards_note_socket(struct shard_member *member, int fd);
 
 /* And of the moment that it has a connection. It opens no other socket from then on. */
-void shards_note_connected(struct shard_member *member);
+void shards_note_connected(struct shard_member *member, int local_port);
 
 /* None of these may be called from inside a libcurl callback. */
 void shards_add(struct shards *shards, struct shard_member *member);

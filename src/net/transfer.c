@@ -124,11 +124,10 @@ static int before_sending(void *context, char *peer, char *local, int peer_port,
     (void)peer;
     (void)local;
     (void)peer_port;
-    (void)local_port;
     struct transfer *transfer = context;
     if (!may_proceed(transfer))
         return CURL_PREREQFUNC_ABORT;
-    shards_note_connected(&transfer->member);
+    shards_note_connected(&transfer->member, local_port);
     transfer->now.request_sent = true;
     transfer->now.sent_ms = clock_now_ms(clock_of(transfer));
     return CURL_PREREQFUNC_OK;

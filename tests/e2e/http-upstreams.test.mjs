@@ -1,4 +1,5 @@
 // HTTP as upstreams speak it, well or badly, and the connections that carry it.
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import net from 'node:net';
 import { brotliCompressSync, constants, createGzip, deflateSync, gzipSync } from 'node:zlib';
@@ -172,6 +173,24 @@ test("a tool's compression bomb is unpacked no faster than the client reads", as
     for await (const chunk of incoming) if ((count += chunk.length) > 40 * MIB) break;
     await proxy.waitForLog({ outcome: 'cancelled' });
   });
+});
+
+test('an answer that pauses in its first read on a reused connection is not cut', async (t) => {
+  // The first piece unpacks to more than one turn gives out, and the rest is left in the socket.
+  const body = Buffer.concat([gzipSync(Buffer.alloc(MIB, 'x')), gzipSync(Buffer.alloc(MIB / 4, 'y'), { level: 0 })]);
+  const whole = Buffer.concat([Buffer.from(`${OK}Content-Encoding: gzip\r\nContent-Length: ${body.length}\r\n\r\n`), body]);
+  const server = net.createServer({ noDelay: true }, (socket) => socket.on('data', () => socket.write(whole)));
+  const url = `http://127.0.0.1:${await listen(t, server)}`;
+  // With a lower priority, on this process's one core, the proxy makes way between sending and reading.
+  const cores = (...args) => execFileSync('taskset', ['-cp', ...args, `${process.pid}`], { encoding: 'utf8' });
+  const allowed = cores().trim().split(' ').at(-1);
+  cores(`${parseInt(allowed)}`);
+  t.after(() => cores(allowed));
+  const proxy = await startProxy(t, { workers: 1, upstreams: { a: { url, api: 'http', key: 'dummy-key' } } }, { wrapper: ['nice', '-n', '3'] });
+  for (let call = 0; call < 40; call++) {
+    const result = await proxy.request('/a/x');
+    assert.deepEqual([result.headers['breakwater-attempts'], result.body.length], ['1', 1.25 * MIB]);
+  }
 });
 
 test('an upstream that refuses an upload halfway is heard, whether or not it hangs up', async (t) => {
