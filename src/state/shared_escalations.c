@@ -121,8 +121,12 @@ static void take_unposted(struct batch *batch, struct escalation_list *found)
         batch_unrank(batch, UNPOSTED_ESCALATIONS, listing.items->member);
         return;
     }
+    bool is_due = stored.record.notice_due_ms <= batch_now_ms(batch);
+    /* The finder judges by the round's time, which may be earlier than the batch's is by now. */
+    if (is_due)
+        stored.record.notice_due_ms = 0;
     escalation_list_add(found, &stored.record);
-    if (stored.record.notice_due_ms > batch_now_ms(batch))
+    if (!is_due)
         return;
     stored.record.notice_due_ms = batch_now_ms(batch) + NOTICE_TURN_MS;
     put(batch, &stored);

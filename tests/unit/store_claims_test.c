@@ -356,6 +356,29 @@ TEST(large_answers_cross_to_another_replica_whole)
     rig_stop();
 }
 
+TEST(a_notice_that_falls_due_during_a_search_is_not_taken_unseen)
+{
+    rig_start(ROOMY);
+    rig_run(keyed("k", "pay"), SETTLED_UNKNOWN, NULL);
+    for (int round = 0; round < 100; round++) {
+        struct notice_result notice = {.task = rig_task(), .again_in_ms = 2};
+        memcpy(notice.id, rig_escalation, sizeof notice.id);
+        store_note_notice(rig.store, &notice);
+        rig_await(&notice.task);
+        for (int64_t wait_ms = 1; wait_ms > 0;) {
+            struct escalation_search search = {
+                .task = rig_task(), .filter = FIND_UNPOSTED, .limit = 1};
+            store_find_escalations(rig.store, &search);
+            rig_await(&search.task);
+            assert_int_equal(search.found.count, 1);
+            wait_ms = search.found.items->notice_due_ms - search.now_ms;
+            assert_true(wait_ms <= notice.again_in_ms);
+            escalation_list_free(&search.found);
+        }
+    }
+    rig_stop();
+}
+
 int main(void)
 {
     const struct CMUnitTest either[] = {
@@ -372,6 +395,7 @@ int main(void)
     const struct CMUnitTest fleet[] = {
         cmocka_unit_test(a_replica_waits_for_the_holder_on_another_and_cannot_resolve_under_it),
         cmocka_unit_test(of_two_replicas_that_race_for_a_key_one_is_granted_it),
+        cmocka_unit_test(a_notice_that_falls_due_during_a_search_is_not_taken_unseen),
         cmocka_unit_test(large_answers_cross_to_another_replica_whole),
     };
     return cmocka_run_group_tests_name("file", either, NULL, NULL) +
