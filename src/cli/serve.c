@@ -141,9 +141,14 @@ static void announce(const struct config *config, const struct network *network)
     service_ready(BYTES("Serving"));
 }
 
-static void on_fleet_event(void *observer, const struct fleet_event *event)
+static void on_fleet_breaker(void *observer, const struct breaker_change *change)
 {
-    report_fleet_event(observer, event);
+    report_fleet_breaker(observer, change);
+}
+
+static void on_sharing(void *observer, const char *problem, int64_t wall_ms)
+{
+    report_sharing(observer, problem, wall_ms);
 }
 
 static void set_up(struct daemon *daemon)
@@ -161,8 +166,8 @@ static void set_up(struct daemon *daemon)
     daemon->observer =
         observer_new(network_worker_count(daemon->network) + 1, config->log_level, STDOUT_FILENO);
     daemon->fleet = fleet_new(config, &(struct fleet_setup){commons->health, commons->accounts,
-                                                            commons->sessions, on_fleet_event,
-                                                            daemon->observer});
+                                                            commons->sessions, on_fleet_breaker,
+                                                            on_sharing, daemon->observer});
     daemon->admin = (struct admin){
         .config = config,
         .health = commons->health,

@@ -9,7 +9,6 @@
 #include "observe/recent.h"
 #include "observe/span_queue.h"
 #include "observe/spans.h"
-#include "state/fleet.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -197,21 +196,21 @@ void report_breaker(struct reporter *reporter, const struct ledger *ledger,
     end_line(reporter);
 }
 
-void report_fleet_event(struct observer *observer, const struct fleet_event *event)
+void report_fleet_breaker(struct observer *observer, const struct breaker_change *change)
 {
     struct reporter reporter = {.observer = observer};
-    if (event->upstream) {
-        report_breaker(&reporter, NULL,
-                       &(struct breaker_change){event->upstream, event->model, event->from,
-                                                event->to, event->why, event->wall_ms});
-    } else {
-        struct buffer *line =
-            begin_line(&reporter, event->wall_ms, event->why ? LOG_WARN : LOG_INFO, "redis");
-        emit_text(line, "state", event->why ? "disconnected" : "connected");
-        emit_optional(line, "detail", event->why);
-        end_line(&reporter);
-    }
+    report_breaker(&reporter, NULL, change);
     buffer_free(&reporter.line);
+}
+
+void report_sharing(struct observer *observer, const char *problem, int64_t wall_ms)
+{
+    struct reporter reporter = {.observer = observer};
+    struct buffer *line = begin_line(&reporter, wall_ms, problem ? LOG_WARN : LOG_INFO, "redis");
+    emit_text(line, "state", problem ? "disconnected" : "connected");
+    emit_optional(line, "detail", problem);
+    end_line(&reporter);
+    buffer_free(line);
 }
 
 void report_upstream_switch(struct observer *observer, const char *upstream, bool disabled,

@@ -1,7 +1,7 @@
 /* observer.h: where calls report what happened. It feeds the log, the metrics and the list of
  * recent calls, and never blocks the thread that reports. */
 #pragma once
-#include "policy/ledger.h"
+#include "policy/breaker_change.h"
 
 /* Starts the thread that writes log lines to log_fd. */
 struct observer *observer_new(size_t workers, enum log_level level, int log_fd);
@@ -23,22 +23,15 @@ void report_attempt(struct reporter *reporter, const struct ledger *ledger,
 /* The call has ended. Takes the ledger. */
 void report_call(struct reporter *reporter, struct ledger *ledger);
 
-struct breaker_change {
-    const char *upstream;
-    const char *model; /* may be empty */
-    enum breaker_state from;
-    enum breaker_state to;
-    const char *why; /* static words */
-    int64_t wall_ms;
-};
-
 /* ledger is of the call that caused it. */
 void report_breaker(struct reporter *reporter, const struct ledger *ledger,
                     const struct breaker_change *change);
 
-/* From any thread. */
-struct fleet_event;
-void report_fleet_event(struct observer *observer, const struct fleet_event *event);
+/* The fleet's news has changed a breaker. From any thread. */
+void report_fleet_breaker(struct observer *observer, const struct breaker_change *change);
+
+/* Sharing with the fleet has begun (problem is NULL) or stopped. From any thread. */
+void report_sharing(struct observer *observer, const char *problem, int64_t wall_ms);
 
 /* An operator took an upstream out, or put it back. From any thread. */
 void report_upstream_switch(struct observer *observer, const char *upstream, bool disabled,

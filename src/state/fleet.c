@@ -83,9 +83,7 @@ static struct hearing hearing_of(struct fleet *fleet)
 static void announce(struct fleet *fleet, const char *problem)
 {
     fleet->said_stopped = problem != NULL;
-    fleet->setup.on_event(
-        fleet->setup.context,
-        &(struct fleet_event){.why = problem, .wall_ms = hearing_of(fleet).wall_ms});
+    fleet->setup.on_sharing(fleet->setup.context, problem, hearing_of(fleet).wall_ms);
 }
 
 static void schedule(struct fleet *fleet, int64_t gap_ms)

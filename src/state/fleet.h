@@ -2,24 +2,16 @@
  * Calls use local state alone. What they change is told in batches from the link's thread, and what
  * the others tell is worked into that same state. */
 #pragma once
-#include "policy/ledger.h"
-
-/* With an upstream, a breaker has changed with no call of ours to cause it. Without, sharing has
- * begun (why is NULL) or stopped. */
-struct fleet_event {
-    const char *upstream;
-    const char *model; /* may be empty */
-    enum breaker_state from;
-    enum breaker_state to;
-    const char *why; /* static words */
-    int64_t wall_ms;
-};
+#include "policy/breaker_change.h"
 
 struct fleet_setup {
     struct health *health;
     struct accounts *accounts;
     struct sessions *sessions;
-    void (*on_event)(void *context, const struct fleet_event *event); /* on the link's thread */
+    /* On the link's thread. A breaker has changed with no call of ours to cause it; sharing has
+     * begun (problem is NULL) or stopped. */
+    void (*on_breaker)(void *context, const struct breaker_change *change);
+    void (*on_sharing)(void *context, const char *problem, int64_t wall_ms);
     void *context;
 };
 

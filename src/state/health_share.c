@@ -23,10 +23,10 @@ static void announce(const struct hearing *hearing, const struct news *news,
                      enum breaker_state from, const struct breaker *breaker)
 {
     if (from != breaker->state)
-        hearing->setup->on_event(hearing->setup->context,
-                                 &(struct fleet_event){news->subject, news->model, from,
-                                                       breaker->state, breaker->why,
-                                                       hearing->wall_ms});
+        hearing->setup->on_breaker(hearing->setup->context,
+                                   &(struct breaker_change){news->subject, news->model, from,
+                                                            breaker->state, breaker->why,
+                                                            hearing->wall_ms});
 }
 
 static void tell_breakers(const struct hearing *hearing, const struct upstream *upstream,

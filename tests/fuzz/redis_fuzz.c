@@ -57,10 +57,10 @@ static void ignore_ring(struct bell *bell)
     (void)bell;
 }
 
-static void ignore_event(void *context, const struct fleet_event *event)
+static void ignore_change(void *context, const struct breaker_change *change)
 {
     (void)context;
-    (void)event;
+    (void)change;
 }
 
 static void hear(const struct hearing *hearing, struct bytes line)
@@ -102,7 +102,7 @@ static void fuzz_news(struct bytes lines)
     const struct config *config = load_fixture(CONFIG);
     struct commons *commons = commons_new(config, 1);
     struct fleet_setup setup = {commons->health, commons->accounts, commons->sessions,
-                                .on_event = ignore_event};
+                                .on_breaker = ignore_change};
     struct hearing hearing = {config, &setup, 1, NOW_MS, FUZZ_WALL_MS};
     struct bell bell = {.on_ring = ignore_ring};
     health_join(setup.health, &bell);
