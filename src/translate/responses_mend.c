@@ -4,9 +4,23 @@
 
 enum item_field { TYPE, ID, ROLE, CALL_ID, ENCRYPTED, CONTENT, ITEM_FIELDS };
 
+/* Another server of this API gives its call ids to the client as they are. */
+static bool shows_unfit_call_id(const struct translation_order *order)
+{
+    struct bytes rest = has_rival_of_same_api(order) ? order->body : NO_BYTES;
+    struct bytes id;
+    if (!has_member_named(rest, "\"call_id\""))
+        return false;
+    struct quirks quirks = quirks_of(order->target->upstream, order->model);
+    while (quirks.ids && next_member_named(&rest, "\"call_id\"", &id))
+        if (!id_fits(id_shape_of(&quirks, order->to), id))
+            return true;
+    return false;
+}
+
 bool responses_shows_other_targets(const struct translation_order *order)
 {
-    return shows_marks(order) || items_show_other_holders(order);
+    return shows_marks(order) || items_show_other_holders(order) || shows_unfit_call_id(order);
 }
 
 static bool is_ours(struct bytes id)

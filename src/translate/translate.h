@@ -35,8 +35,8 @@ enum dialect translate_choose_dialect(const struct translation_order *order);
 /* What follows the upstream's url for a request that was translated, before /v1 is mended. */
 const char *translate_path(const struct translation_order *order);
 
-/* Whether translate_request could change anything. Cheap: false for a healthy call to a first
- * target of the client's own API. */
+/* Whether the request is to go through translate_request. Cheap, and false for a first target of
+ * the client's own API, unless a search of the text shows what another target left in it. */
 bool translate_is_needed(const struct translation_order *order);
 
 /* Whether a header of the client's means nothing, or harm, to a target of another API. */

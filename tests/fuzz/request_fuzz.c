@@ -32,7 +32,8 @@ static void check_translation(struct translation_order order, struct input *inpu
     struct bytes body = held_bytes(&ample.body);
     REQUIRE(result != TRANSLATE_NO_MEMORY);
     REQUIRE(result <= TRANSLATE_UNCHANGED || ample.problem[0]);
-    REQUIRE(translate_is_needed(&order) || result == TRANSLATE_UNCHANGED);
+    /* The quick search may miss a flaw of the client's own, but never a reason to skip a target. */
+    REQUIRE(translate_is_needed(&order) || result <= TRANSLATE_UNCHANGED);
     if (result == TRANSLATE_DONE)
         REQUIRE_OBJECT(body);
     if (result == TRANSLATE_DONE && order.from != order.to)

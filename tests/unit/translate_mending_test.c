@@ -192,7 +192,18 @@ TEST(gemini_s_own_api_gets_a_stand_in_on_a_turn_s_first_call)
                 "[{'text':'A'}]");
 }
 
-RUN_TESTS(cmocka_unit_test(a_healthy_call_is_not_looked_into),
+TEST(a_responses_fallback_leaves_no_call_id_that_home_refuses)
+{
+    const struct trip *home = TRIP(RESPONSES, .model = "gpt-5", .fallback = "x");
+    const char *unfit = "{'input':[{'type':'function_call','call_id':''}]}";
+    assert_true(translate_is_needed(trip_order(home, trip_json(unfit))));
+    assert_trip(home, unfit, HOLDS, "'call_id':'call_");
+    const char *fit = "{'input':[{'type':'function_call','call_id':'call_1'}]}";
+    assert_false(translate_is_needed(trip_order(home, trip_json(fit))));
+}
+
+RUN_TESTS(cmocka_unit_test(a_responses_fallback_leaves_no_call_id_that_home_refuses),
+          cmocka_unit_test(a_healthy_call_is_not_looked_into),
           cmocka_unit_test(quirks_wait_until_a_request_has_moved),
           cmocka_unit_test(the_note_joins_the_system_prompt_in_each_of_its_forms),
           cmocka_unit_test(only_the_start_of_a_thread_is_mended),
