@@ -142,7 +142,7 @@ screenshot:
 
 bench:
 	@.ci/packages install build node bench
-	@$(MAKE) $(PARALLEL) all $(BENCH_PROGRAMS)
+	@$(MAKE) $(PARALLEL) all $(BENCH_PROGRAMS) $(NODE_MODULES)
 	BENCH_BIN=$(abspath $(BUILD)/tests/bench) $(WITH_PROGRAM) node tests/bench/run.mjs $(BENCH)
 
 soak:
