@@ -43,7 +43,7 @@ struct bytes pointer_find(struct bytes value, struct bytes pointer)
         if (scan_kind(value) == SCAN_ARRAY)
             value = item_at(value, buffer_bytes(&name));
         else
-            scan_members(value, (const char *const[]){buffer_text(&name)}, 1, &value);
+            value = scan_member(value, buffer_text(&name));
     }
     buffer_free(&name);
     return value;

@@ -8,6 +8,5 @@ bool pointer_is_valid(struct bytes pointer);
 /* Takes the first step off *pointer, which must not be empty, and appends its name. */
 void pointer_take_step(struct bytes *pointer, struct buffer *name);
 
-/* What it points at in a bare value, or absent. Of doubled keys the last counts, as in most
- * parsers. */
+/* What it points at in a bare value, or absent. */
 struct bytes pointer_find(struct bytes value, struct bytes pointer);

@@ -1,5 +1,7 @@
 #include "base/scan.h"
 
+#include "base/utf8.h"
+
 #include <ctype.h>
 #include <endian.h>
 #include <stdlib.h>
@@ -8,7 +10,7 @@
 
 static const char *skip_blanks(const char *at, const char *end)
 {
-    while (at < end && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
+    while (at < end && byte_is_blank(*at))
         at++;
     return at;
 }
@@ -274,16 +276,6 @@ bool scan_next_item(struct scan_cursor *cursor, struct bytes *value)
     return scan_next_member(cursor, &no_key, value);
 }
 
-struct bytes scan_member(struct bytes object, const char *name)
-{
-    struct bytes key = NO_BYTES;
-    struct bytes value = NO_BYTES;
-    for (struct scan_cursor walk = scan_object(object); scan_next_member(&walk, &key, &value);)
-        if (scan_string_is(key, name))
-            return value;
-    return NO_BYTES;
-}
-
 /* Every event's keys meet a dozen names, and the first letter rules out nearly all. */
 static bool may_be_named(struct bytes key, const char *name)
 {
@@ -305,6 +297,13 @@ enum scan_status scan_members(struct bytes object, const char *const *names, siz
                 break;
             }
     return walk.status;
+}
+
+struct bytes scan_member(struct bytes object, const char *name)
+{
+    struct bytes value;
+    scan_members(object, &name, 1, &value);
+    return value;
 }
 
 struct bytes scan_first_item(struct bytes array)
@@ -367,6 +366,34 @@ bool scan_string_is(struct bytes value, const char *text)
             if (*text == '\0' || *text++ != letters[i])
                 return false;
     }
+    return *text == '\0';
+}
+
+/* Takes a character off the inside of a string, and returns it in lower case if it is ASCII. */
+static int take_folded(const char **at, const char *end)
+{
+    char decoded[4];
+    struct bytes character = {*at, 1};
+    if (**at == '\\') {
+        character = (struct bytes){decoded, decode_escape(at, end, decoded)};
+    } else {
+        size_t len = utf8_first_len((struct bytes){*at, (size_t)(end - *at)});
+        character.len = len ? len : 1;
+        *at += character.len;
+    }
+    /* Unicode folds just these two, the long s and the Kelvin sign, into ASCII. */
+    if (bytes_is(character, "\xC5\xBF"))
+        return 's';
+    return bytes_is(character, "\xE2\x84\xAA") ? 'k' : tolower((unsigned char)character.data[0]);
+}
+
+bool scan_string_is_caseless(struct bytes value, const char *text)
+{
+    if (value.len < 2 || value.data[0] != '"')
+        return false;
+    for (const char *at = value.data + 1, *end = value.data + value.len - 1; at < end; text++)
+        if (*text == '\0' || take_folded(&at, end) != tolower((unsigned char)*text))
+            return false;
     return *text == '\0';
 }
 

@@ -3,6 +3,7 @@
  * every function accepts one, so look-ups can be chained.
  *
  * The grammar is checked in full. UTF-8 and surrogate pairs are not: providers accept both broken.
+ * Of a doubled key the last counts, as in Python, JavaScript and Go.
  */
 #pragma once
 #include "base/buffer.h"
@@ -45,10 +46,10 @@ struct scan_cursor scan_array(struct bytes text);
 bool scan_next_member(struct scan_cursor *cursor, struct bytes *key, struct bytes *value);
 bool scan_next_item(struct scan_cursor *cursor, struct bytes *value);
 
-/* The first member of that name. Each call walks the object: use scan_members for several. */
+/* The member of that name. Each call walks the whole object: use scan_members for several. */
 struct bytes scan_member(struct bytes object, const char *name);
 
-/* One walk that sets values[i] to the last member named names[i], or to absent. */
+/* One walk that sets values[i] to the member named names[i], or to absent. */
 enum scan_status scan_members(struct bytes object, const char *const *names, size_t count,
                               struct bytes *values);
 
@@ -56,6 +57,9 @@ struct bytes scan_first_item(struct bytes array);
 
 /* Whether value is a string that means text, whatever escapes spell it. */
 bool scan_string_is(struct bytes value, const char *text);
+
+/* The same in any letter case, which is how servers in Go match keys. text is ASCII. */
+bool scan_string_is_caseless(struct bytes value, const char *text);
 
 /* What stands between a string's quotes, still escaped; empty for any other kind. */
 struct bytes scan_string_raw(struct bytes value);

@@ -61,6 +61,12 @@ TEST(members_are_found_by_meaning_and_keep_their_text)
     struct bytes object =
         BYTES("{\"a\":{\"model\":1}, \"mod\\u0065l\" : 0.70 ,\"list\":[ 1e2 ,2],\"a\":2}");
     assert_bytes(scan_member(object, "model"), "0.70");
+    assert_bytes(scan_member(object, "a"), "2");
+    assert_true(scan_string_is_caseless(BYTES("\"PA\\u0052am\xC5\xBF\""), "params"));
+    assert_true(scan_string_is_caseless(BYTES("\"\\u212aey\""), "Key"));
+    assert_false(scan_string_is_caseless(BYTES("\"Models\""), "model"));
+    assert_false(scan_string_is_caseless(BYTES("\"Mode\""), "model"));
+    assert_false(scan_string_is_caseless(BYTES("\"model\\u0000\""), "model"));
     assert_bytes(scan_first_item(scan_member(object, "list")), "1e2");
     assert_bytes(scan_member(scan_member(object, "none"), "deeper"), "");
     struct bytes values[2];
