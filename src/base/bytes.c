@@ -1,6 +1,7 @@
 #include "base/bytes.h"
 
 #include "base/alloc.h"
+#include "base/utf8.h"
 
 static int lower(char letter)
 {
@@ -124,12 +125,7 @@ char *bytes_copy(struct bytes text)
 
 void bytes_store(char *destination, size_t size, struct bytes text)
 {
-    size_t len = text.len;
-    if (len >= size) {
-        len = size - 1;
-        while (len > 0 && ((unsigned char)text.data[len] & 0xC0) == 0x80)
-            len--;
-    }
+    size_t len = utf8_take(text, size - 1).len;
     if (len > 0)
         memcpy(destination, text.data, len);
     destination[len] = '\0';

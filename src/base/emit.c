@@ -1,5 +1,7 @@
 #include "base/emit.h"
 
+#include "base/utf8.h"
+
 void emit_key(struct buffer *out, const char *key)
 {
     if (out->len > 0) {
@@ -29,25 +31,6 @@ void emit_close(struct buffer *out, char bracket)
     buffer_append_char(out, bracket);
 }
 
-/* The length of the well-formed character of two or more bytes that text starts with, or 0. */
-static size_t multibyte_len(struct bytes text)
-{
-    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    unsigned char lead = (unsigned char)text.data[0];
-    size_t len = 2U + (lead >= 0xE0) + (lead >= 0xF0);
-    if (lead < 0xC2 || lead > 0xF4 || text.len < len)
-        return 0;
-    uint32_t point = lead & (0x7FU >> len);
-    for (size_t i = 1; i < len; i++) {
-        unsigned char next = (unsigned char)text.data[i];
-        if ((next & 0xC0) != 0x80)
-            return 0;
-        point = point << 6 | (next & 0x3FU);
-    }
-    bool surrogate = point >= 0xD800 && point <= 0xDFFF;
-    return point < smallest[len] || point > 0x10FFFF || surrogate ? 0 : len;
-}
-
 static void append_escape(struct buffer *out, unsigned char letter)
 {
     static const char shorthands[0x80] = {
@@ -67,7 +50,7 @@ void emit_escaped(struct buffer *out, struct bytes text)
         unsigned char letter = (unsigned char)text.data[at];
         size_t plain = letter >= ' ' && letter != '"' && letter != '\\' && letter != 0x7F;
         if (letter >= 0x80)
-            plain = multibyte_len(bytes_skip(text, at));
+            plain = utf8_first_len(bytes_skip(text, at));
         at += plain;
         if (plain > 0)
             continue;

@@ -1,5 +1,6 @@
 #include "cli/terminal.h"
 
+#include "base/utf8.h"
 #include "observe/printable.h"
 
 #include <assert.h>
@@ -44,14 +45,6 @@ struct duration_text brief_duration(int64_t ms)
     return duration_text((ms + unit_ms / 2) / unit_ms * unit_ms);
 }
 
-static size_t count_characters(const char *text)
-{
-    size_t count = 0;
-    for (; *text; text++)
-        count += ((unsigned char)*text & 0xC0) != 0x80;
-    return count;
-}
-
 void grid_cell(struct grid *grid, const char *format, ...)
 {
     size_t start = grid->cells.len;
@@ -63,7 +56,7 @@ void grid_cell(struct grid *grid, const char *format, ...)
 
     size_t column = grid->count++ % strlen(grid->layout);
     assert(column < GRID_MAX_COLUMNS);
-    size_t width = count_characters(grid->cells.data + start);
+    size_t width = utf8_count(bytes_of(grid->cells.data + start));
     if (width > grid->widths[column])
         grid->widths[column] = width;
 }
@@ -87,7 +80,7 @@ void grid_finish(struct grid *grid, struct buffer *out)
     const char *cell = grid->cells.data;
     for (size_t i = 0; out && i < grid->count; i++) {
         size_t column = i % columns;
-        int padding = (int)(grid->widths[column] - count_characters(cell));
+        int padding = (int)(grid->widths[column] - utf8_count(bytes_of(cell)));
         int before = grid->layout[column] == 'r' ? padding : 0;
         buffer_printf(out, "%*s%s%*s", before, "", cell, padding - before + 2, "");
         if (column + 1 == columns)

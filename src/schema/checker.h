@@ -8,8 +8,7 @@ struct checker {
     const struct schema *schema;
     struct tree tree;
     struct schema_report *report; /* NULL while it is silent */
-    int64_t
-        work; /* what is left, in steps of some 10 ns; when negative, no result means anything */
+    int64_t work;                 /* steps of some 10 ns left; when negative, nothing is decided */
     int depth;
     const struct datum *stuck; /* the value at which the work ran out */
     struct regex_matcher *matcher;

@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/emit.h"
+#include "base/utf8.h"
 #include "schema/decimal.h"
 
 #include <ctype.h>
@@ -89,29 +90,6 @@ static bool read_datum(struct builder *builder)
     return true;
 }
 
-static bool is_utf8(struct bytes text)
-{
-    static const uint32_t least[] = {0, 0x80, 0x800, 0x10000};
-    const unsigned char *at = (const unsigned char *)text.data;
-    for (const unsigned char *end = at + text.len; at < end;) {
-        unsigned lead = *at++;
-        if (lead < 0x80)
-            continue;
-        int more = (lead >= 0xC0) + (lead >= 0xE0) + (lead >= 0xF0);
-        if (more == 0 || lead > 0xF4 || end - at < more)
-            return false;
-        uint32_t point = lead & (0x3FU >> more);
-        for (int i = 0; i < more; i++) {
-            if (*at >> 6 != 2)
-                return false;
-            point = point << 6 | (*at++ & 0x3FU);
-        }
-        if (point < least[more] || point > 0x10FFFF || point >> 11 == 0xD800 >> 11)
-            return false;
-    }
-    return true;
-}
-
 static int compare_texts(struct bytes a, struct bytes b)
 {
     if (a.len != b.len)
@@ -157,7 +135,7 @@ static enum tree_status finish(struct tree *tree)
         if (datum_is_container(datum))
             datum->parts = tree->data + datum->parts_at;
     for (size_t i = tree->count; i-- > 0;)
-        if (tree->data[i].kind == SCAN_STRING && !is_utf8(datum_text(&tree->data[i]))) {
+        if (tree->data[i].kind == SCAN_STRING && !utf8_is_valid(datum_text(&tree->data[i]))) {
             tree->culprit = &tree->data[i];
             return TREE_NOT_UTF8;
         }
@@ -217,10 +195,7 @@ const struct datum *datum_member(const struct datum *object, struct bytes name)
 
 uint32_t datum_characters(const struct datum *string)
 {
-    uint32_t count = 0;
-    for (size_t i = 0; i < string->len; i++)
-        count += (string->text[i] & 0xC0) != 0x80;
-    return count;
+    return (uint32_t)utf8_count(datum_text(string));
 }
 
 int datum_compare(const struct datum *a, const struct datum *b, int64_t *work)
@@ -311,7 +286,7 @@ void tree_write_path(const struct tree *tree, const struct datum *target, struct
     for (int i = 0, steps = target ? find_way(at, target, places) : 0; i < steps; i++) {
         if (at->kind == SCAN_ARRAY)
             buffer_printf(&path, "[%u]", places[i]);
-        else if (is_utf8(datum_text(datum_key(at, places[i]))))
+        else if (utf8_is_valid(datum_text(datum_key(at, places[i]))))
             tree_extend_path(&path, datum_key(at, places[i]));
         at = datum_child(at, places[i]);
     }
@@ -321,9 +296,7 @@ void tree_write_path(const struct tree *tree, const struct datum *target, struct
 
 static void write_scalar(const struct datum *datum, size_t room, struct buffer *out)
 {
-    struct bytes shown = bytes_take(datum_text(datum), room);
-    while (shown.len < datum->len && (datum->text[shown.len] & 0xC0) == 0x80)
-        shown.len--;
+    struct bytes shown = utf8_take(datum_text(datum), room);
     if (datum->kind == SCAN_STRING) {
         struct buffer quoted = {0};
         emit_string(&quoted, NULL, shown);

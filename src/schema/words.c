@@ -1,3 +1,5 @@
+#include "base/alloc.h"
+#include "base/utf8.h"
 #include "schema/checker.h"
 
 enum { ROOM = SCHEMA_TEXT_SIZE, QUOTE = 60 };
@@ -89,7 +91,7 @@ static void write_type(const struct rule *rule, unsigned type, struct buffer *ou
         write_size(rule, KEYWORD_MIN_LENGTH, "character", out);
         if (pattern) {
             buffer_append_text(out, " that matches /");
-            buffer_append(out, bytes_take(datum_text(pattern), ROOM));
+            buffer_append(out, utf8_take(datum_text(pattern), ROOM));
             buffer_append_char(out, '/');
         }
     } else if (type == SCAN_ARRAY) {
@@ -117,7 +119,7 @@ static void write_types(const struct rule *rule, unsigned types, struct buffer *
 {
     static const unsigned order[] = {SCAN_STRING, TYPE_INTEGER, SCAN_NUMBER, SCAN_BOOL,
                                      SCAN_OBJECT, SCAN_ARRAY,   SCAN_NULL};
-    for (size_t i = 0, written = 0; i < sizeof order / sizeof *order; i++)
+    for (size_t i = 0, written = 0; i < COUNT_OF(order); i++)
         if (types >> order[i] & 1) {
             separate(written++, (size_t)__builtin_popcount(types), " or ", out);
             write_type(rule, order[i], out);
