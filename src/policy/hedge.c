@@ -79,6 +79,24 @@ struct hedge_plan plan_hedge(const struct situation *situation, size_t slow)
     return plan;
 }
 
+void losses_add(struct losses *losses, int64_t now_ms)
+{
+    if (losses->count++ == 0)
+        losses->first_ms = now_ms;
+    losses->last_ms = now_ms;
+}
+
+bool losses_pass_over(struct losses *losses, const struct breaker_policy *policy, int64_t now_ms)
+{
+    if (losses->count < policy->failures ||
+        losses->last_ms - losses->first_ms < policy->cooldown_ms)
+        return false;
+    if (now_ms - losses->last_ms < policy->cooldown_ms)
+        return true;
+    losses->last_ms = now_ms;
+    return false;
+}
+
 enum hedge_result hedge_result_of(const struct step *step)
 {
     if (step->kind != STEP_ATTEMPT)

@@ -33,6 +33,8 @@ const char *step_reason_name(enum step_reason reason)
         [REASON_THROTTLE] = "throttle",
         [REASON_ALLOWANCE] = "allowance",
         [REASON_DISABLED] = "disabled",
+        [REASON_STORE] = "store",
+        [REASON_OUTRUN] = "outrun",
     };
     return names[reason];
 }

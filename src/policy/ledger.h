@@ -38,6 +38,8 @@ enum step_reason {
     REASON_THROTTLE,
     REASON_ALLOWANCE, /* for a slot or a rate of its tenant, or for budget.tpm */
     REASON_DISABLED,  /* an operator took it out */
+    REASON_STORE,     /* the store failed the call, or was not waited for; detail says which */
+    REASON_OUTRUN,    /* it has been losing every race to a hedge */
 };
 
 enum verified { VERIFIED_NOTHING, VERIFIED_FOUND, VERIFIED_ABSENT, VERIFIED_CANNOT_TELL };
