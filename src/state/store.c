@@ -62,10 +62,17 @@ void task_expect(struct store_task *task)
     task->home->expect(task->home, &task->job);
 }
 
+const char *store_stall(struct store *store)
+{
+    int64_t at_ms = store->stalls_at_ms;
+    return at_ms != 0 && clock_now_ms(&store->clock) >= at_ms ? "it has stopped responding" : NULL;
+}
+
 void store_enqueue(struct store *store, struct order *order, size_t limit)
 {
+    const char *stall = limit > QUEUE_MAX ? NULL : store_stall(store);
     pthread_mutex_lock(&store->lock);
-    bool has_room = store->queued < limit;
+    bool has_room = !stall && store->queued < limit;
     if (has_room) {
         TAILQ_INSERT_TAIL(&store->queue, order, link);
         store->queued++;
@@ -73,7 +80,8 @@ void store_enqueue(struct store *store, struct order *order, size_t limit)
     }
     pthread_mutex_unlock(&store->lock);
     if (!has_room) {
-        order->problem = "it is too busy";
+        order->problem = stall ? stall : "it is too busy";
+        order->turned_away = true;
         finish(store, order);
     }
 }
@@ -106,7 +114,9 @@ static void publish(struct store *store)
 
 static void run_round(struct store *store, struct orders *orders)
 {
+    store->stalls_at_ms = clock_now_ms(&store->clock) + STORE_STALL_MS;
     const char *problem = store->shared ? shared_round(store, orders) : file_round(store, orders);
+    store->stalls_at_ms = 0;
     for (struct order *order = TAILQ_FIRST(orders); order; order = TAILQ_NEXT(order, link)) {
         order->problem = problem ? problem : order->problem;
         store->report.failures += order->problem != NULL;
@@ -216,5 +226,7 @@ struct store_report store_report(struct store *store)
     pthread_mutex_lock(&store->lock);
     struct store_report report = store->published;
     pthread_mutex_unlock(&store->lock);
+    const char *stall = store_stall(store);
+    report.problem = stall ? stall : report.problem;
     return report;
 }

@@ -20,6 +20,12 @@ void store_reconfigure(struct store *store, const struct config *config);
 /* Writes what it was given first. No task may be under way. */
 void store_free(struct store *store);
 
+/* NULL, or static words once a round of its work has lasted STORE_STALL_MS: its disk hangs, so its
+ * tasks are not worth waiting for. Meanwhile new ones fail at once, but for settlements and
+ * redirections. */
+const char *store_stall(struct store *store);
+enum { STORE_STALL_MS = 10000 };
+
 /* Begins every request to the store. It lives inside its owner, which must outlast done. */
 struct store_task {
     struct offload *home; /* of the thread that asks */
@@ -99,7 +105,7 @@ struct claim {
     /* And until when (monotonic) its attempt may be under way on a replica that went silent; or 0.
      */
     int64_t busy_until_ms;
-    bool waited;               /* for another call */
+    atomic_bool waited;        /* for another call; may be read before done */
     struct claim_state *state; /* the store's own */
 };
 

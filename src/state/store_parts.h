@@ -22,9 +22,10 @@ struct order_type {
 
 struct order {
     const struct order_type *type;
-    struct store_task *task;           /* optional */
-    const char *problem;               /* its own, or else the round's */
-    int doubts;                        /* how often it failed, though Redis may have applied it */
+    struct store_task *task; /* optional */
+    const char *problem;     /* its own, or else the round's */
+    bool turned_away;        /* it was never queued, and is finished on the asking thread */
+    int doubts;              /* how often it failed, though Redis may have applied it */
     const struct claim_state *subject; /* optional: the claim whose records it will read */
     TAILQ_ENTRY(order) link;
 };
@@ -44,6 +45,7 @@ struct store {
     atomic_bool notifies;
     struct memory_budget *budget;
     pthread_t thread;
+    _Atomic int64_t stalls_at_ms; /* monotonic, unless its round has ended by then; or 0 */
 
     pthread_mutex_t lock; /* for this group */
     pthread_cond_t wanted;
@@ -77,6 +79,7 @@ struct store {
 
 enum {
     QUEUE_MAX = 16384,
+    RESULTS_QUEUE_MAX = 2 * QUEUE_MAX, /* for those that no claim bounds */
     ROUND_MAX_ORDERS = 256,
     SMALL_ANSWER = 16 * 1024,
     KEEP_CLOSED_MS = 7 * 24 * 3600 * 1000,
@@ -90,7 +93,8 @@ void shared_open(struct store *store, const struct config *config, struct buffer
 const char *shared_round(struct store *store, struct orders *orders);
 void shared_close(struct store *store);
 
-/* On the asking thread. With limit orders queued already it is finished at once, as failed. */
+/* On the asking thread. With limit orders queued already it is finished at once, as failed. So
+ * it is while the store stalls, unless limit is above QUEUE_MAX. */
 void store_enqueue(struct store *store, struct order *order, size_t limit);
 
 /* The same for a task that needs no more than a plain order. */

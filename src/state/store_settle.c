@@ -154,7 +154,7 @@ static void finish_settling(struct store *store, struct order *order)
 {
     struct settling *settling = CONTAINER_OF(order, struct settling, order);
     struct settlement *settlement = CONTAINER_OF(order->task, struct settlement, task);
-    bool kept = order->problem && is_worth_keeping(store, settling);
+    bool kept = order->problem && !order->turned_away && is_worth_keeping(store, settling);
     if (settling->state)
         claim_let_go(store, settling->state);
     if (settlement->escalation && (settling->escalation.count == 0 || (order->problem && !kept)))
@@ -249,5 +249,5 @@ void store_settle(struct store *store, struct settlement *settlement)
     if (settlement->escalation)
         draft_escalation(settling, settlement->escalation);
     task_expect(&settlement->task);
-    store_enqueue(store, &settling->order, SIZE_MAX);
+    store_enqueue(store, &settling->order, settling->state ? SIZE_MAX : RESULTS_QUEUE_MAX);
 }

@@ -1,7 +1,9 @@
 #include "state/packing.h"
+#include "state/store_parts.h"
 #include "support/store_rig.h"
 #include "support/unit.h"
 
+#include <semaphore.h>
 #include <sqlite3.h>
 #include <stdio.h>
 #include <sys/resource.h>
@@ -140,6 +142,56 @@ TEST(a_full_disk_neither_frees_nor_escalates_a_call_under_way)
     rig_stop();
 }
 
+static sem_t disk_hangs;
+static sem_t disk_is_back;
+
+static bool hang(struct store *store, struct order *order)
+{
+    (void)store;
+    (void)order;
+    sem_post(&disk_hangs);
+    sem_wait(&disk_is_back);
+    return true;
+}
+
+TEST(a_stalled_store_refuses_claims_at_once_and_queues_results_within_a_bound)
+{
+    static const struct order_type hanging = {.creates = true, .apply = hang};
+    static struct ledger ledger;
+    rig_start(SMALL_STORE);
+    sem_init(&disk_hangs, 0, 0);
+    sem_init(&disk_is_back, 0, 0);
+    struct claim claim = numbered(1);
+    assert_int_equal(rig_claim(&claim), CLAIM_GRANTED);
+    struct store_task stuck = rig_task();
+    int64_t before_ms = clock_now_ms(&rig.store->clock);
+    store_ask(rig.store, &hanging, &stuck);
+    sem_wait(&disk_hangs);
+    assert_true(rig.store->stalls_at_ms >= before_ms + STORE_STALL_MS);
+    rig.store->stalls_at_ms = before_ms;
+    assert_refused("it has stopped responding");
+    assert_string_equal(store_report(rig.store).problem, "it has stopped responding");
+
+    struct escalation escalations[] = {{.ledger = &ledger}, {.ledger = &ledger}};
+    struct settlement queued = {.task = rig_task(), .escalation = &escalations[0]};
+    struct settlement excess = {.task = rig_task(), .escalation = &escalations[1]};
+    struct settlement result = {.task = rig_task(), .claim = &claim, .as = SETTLED_DONE};
+    store_settle(rig.store, &queued);
+    rig.store->queued += RESULTS_QUEUE_MAX;
+    store_settle(rig.store, &excess);
+    store_settle(rig.store, &result);
+    rig.store->queued -= RESULTS_QUEUE_MAX;
+    rig_await(&excess.task);
+    assert_true(escalations[1].dropped);
+
+    sem_post(&disk_is_back);
+    rig_await(&result.task);
+    assert_false(escalations[0].dropped);
+    assert_int_equal(store_report(rig.store).open_escalations, 1);
+    assert_int_equal(rig_try(numbered(1), NULL), CLAIM_EXECUTED);
+    rig_stop();
+}
+
 static void edit_file(const char *sql)
 {
     sqlite3 *other = NULL;
@@ -209,13 +261,15 @@ TEST(a_newer_or_foreign_file_is_refused)
     rig_stop();
 }
 
-RUN_TESTS(cmocka_unit_test(eviction_takes_repeatable_checkpoints_then_answers_and_leaves_keys_done),
-          cmocka_unit_test(a_store_with_nothing_to_evict_refuses_claims_but_settles),
-          cmocka_unit_test(expired_records_give_back_their_room),
-          cmocka_unit_test(an_answer_that_the_budget_cannot_hold_fails_the_claim),
-          cmocka_unit_test(a_settlement_that_meets_a_locked_file_is_written_later),
-          cmocka_unit_test(a_full_disk_neither_frees_nor_escalates_a_call_under_way),
-          cmocka_unit_test(records_left_running_get_one_escalation_for_their_request),
-          cmocka_unit_test(an_answer_that_is_not_http_counts_as_not_kept),
-          cmocka_unit_test(a_packed_record_with_an_impossible_number_is_damaged),
-          cmocka_unit_test(a_newer_or_foreign_file_is_refused))
+RUN_TESTS(
+    cmocka_unit_test(eviction_takes_repeatable_checkpoints_then_answers_and_leaves_keys_done),
+    cmocka_unit_test(a_store_with_nothing_to_evict_refuses_claims_but_settles),
+    cmocka_unit_test(expired_records_give_back_their_room),
+    cmocka_unit_test(an_answer_that_the_budget_cannot_hold_fails_the_claim),
+    cmocka_unit_test(a_settlement_that_meets_a_locked_file_is_written_later),
+    cmocka_unit_test(a_full_disk_neither_frees_nor_escalates_a_call_under_way),
+    cmocka_unit_test(a_stalled_store_refuses_claims_at_once_and_queues_results_within_a_bound),
+    cmocka_unit_test(records_left_running_get_one_escalation_for_their_request),
+    cmocka_unit_test(an_answer_that_is_not_http_counts_as_not_kept),
+    cmocka_unit_test(a_packed_record_with_an_impossible_number_is_damaged),
+    cmocka_unit_test(a_newer_or_foreign_file_is_refused))
