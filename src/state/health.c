@@ -62,6 +62,12 @@ static struct bytes entry_name(const struct upstream_health *upstream,
     return has_place ? destination->model : BYTES("other");
 }
 
+struct model_health *health_find_model(const struct upstream_health *upstream,
+                                       const struct destination *destination, int64_t now_ms)
+{
+    return find_model(upstream, entry_name(upstream, destination, now_ms));
+}
+
 static struct model_health *add_model(struct upstream_health *upstream, struct bytes name,
                                       int64_t now_ms)
 {
@@ -113,7 +119,7 @@ void health_view(struct health *health, const struct destination *destination, i
     struct upstream_health *upstream = health_of(health, destination->target->upstream);
     const struct retry_policy *retry = &destination->target->policy.retry;
     pthread_mutex_lock(&upstream->lock);
-    struct model_health *model = find_model(upstream, entry_name(upstream, destination, now_ms));
+    struct model_health *model = health_find_model(upstream, destination, now_ms);
     const struct breaker *breaker = breaker_of(upstream, model, destination);
     view->admission =
         breaker ? breaker_admission(breaker, &upstream->breaker_policy, now_ms) : ADMIT_FREELY;
@@ -286,7 +292,8 @@ static enum health_effect record_step(const struct lease *lease, const struct st
         if (!step->injected)
             record_timing(lease, step, response_timeout_ms, now_ms);
         lease->model->answered |= effect == HEALTH_SUCCESS;
-        lease->model->outrun &= effect != HEALTH_SUCCESS;
+        if (effect == HEALTH_SUCCESS)
+            lease->model->losses = (struct losses){0};
         lease->model->judged |= effect == HEALTH_SUCCESS || effect == HEALTH_FAILURE;
     }
     return effect;

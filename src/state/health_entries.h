@@ -1,5 +1,6 @@
 /* health_entries.h: the insides of struct health, for the files that keep it and report on it. */
 #pragma once
+#include "policy/hedge.h"
 #include "policy/latency.h"
 #include "policy/retry_budget.h"
 #include "policy/trouble.h"
@@ -26,7 +27,7 @@ struct model_health {
     int64_t used_ms;
     bool judged;   /* it has had a success or a failure, so the name is more than a typo */
     bool answered; /* it has had a success */
-    bool outrun;   /* by a hedge, since its last success */
+    struct losses losses;
     struct latencies *first_token; /* each made on its first sample */
     struct latencies *response;
     int64_t first_token_timeout_ms;
@@ -74,6 +75,10 @@ static inline struct upstream_health *health_of(const struct health *health,
 }
 
 void health_remove_model(struct upstream_health *upstream, struct model_health *model);
+
+/* NULL when it has no entry yet. */
+struct model_health *health_find_model(const struct upstream_health *upstream,
+                                       const struct destination *destination, int64_t now_ms);
 
 /* NULL when the table has no place for it. */
 struct model_health *health_obtain_model(struct upstream_health *upstream, struct bytes name,

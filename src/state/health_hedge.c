@@ -31,8 +31,22 @@ void health_note_outrun(const struct lease *lease, const struct step *step)
     pthread_mutex_lock(&lease->upstream->lock);
     struct latencies *latencies = times_to_content(lease, step->streamed);
     /* Each is longer than the delay, so a run of them would push that up to the timeout. */
-    if (latencies && !lease->model->outrun)
+    if (latencies && lease->model->losses.count == 0)
         latencies_add(latencies, step->ended_ms - step->started_ms, step->ended_ms);
-    lease->model->outrun = true;
+    if (!lease->destination.lookup) {
+        losses_add(&lease->model->losses, step->ended_ms);
+        lease->model->judged = true;
+    }
     pthread_mutex_unlock(&lease->upstream->lock);
+}
+
+bool health_passes_over(struct health *health, const struct destination *destination,
+                        int64_t now_ms)
+{
+    struct upstream_health *upstream = health_of(health, destination->target->upstream);
+    pthread_mutex_lock(&upstream->lock);
+    struct model_health *model = health_find_model(upstream, destination, now_ms);
+    bool passes = model && losses_pass_over(&model->losses, &upstream->breaker_policy, now_ms);
+    pthread_mutex_unlock(&upstream->lock);
+    return passes;
 }

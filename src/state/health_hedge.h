@@ -12,3 +12,7 @@ void health_count_hedge(const struct lease *lease, int64_t now_ms);
 /* An attempt that its hedge beat would have taken at least this long. Left out, the slowest would
  * vanish from the samples, and the p95 would sink with every hedge. */
 void health_note_outrun(const struct lease *lease, const struct step *step);
+
+/* See losses_pass_over. This one needs no lease. */
+bool health_passes_over(struct health *health, const struct destination *destination,
+                        int64_t now_ms);
