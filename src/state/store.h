@@ -35,9 +35,12 @@ struct store_task {
     struct job job;      /* the store's own */
 };
 
+/* How many values format 1 has for each. A further one needs a new format. */
+enum { STORED_FORMS = 3, STORED_FRAMINGS = 3, STORED_DEGRADATION_BITS = 6 };
+
 struct stored_answer {
     int status;
-    int form; /* these three are the caller's own numbers */
+    int form; /* these three are the caller's own numbers, within the bounds above */
     int framing;
     unsigned degraded;
     char upstream[NAME_SIZE];
@@ -94,8 +97,9 @@ struct claim {
     struct digest fingerprint;
     bool side_effect; /* otherwise a crash simply frees it */
     int64_t keep_ms;  /* from when it is settled; an unknown effect is kept until it is resolved */
-    /* Copied in store_claim: its request id, route, operation, model, session and step. */
-    const struct ledger *ledger;
+    /* These two are copied in store_claim. */
+    const struct ledger *ledger; /* says who called */
+    struct bytes session;        /* in full, where the ledger has only its beginning */
     struct intent intent; /* replaced by the earlier call's with CLAIM_UNSETTLED */
 
     enum claim_result result;
