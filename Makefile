@@ -174,7 +174,8 @@ e2e: $(PROGRAM) $(NODE_MODULES)
 		$(E2E_FILES)
 
 # The copy that `make deb` builds from has no tests.
--include tests/fuzz/fuzz.mk tests/simulation/simulation.mk tests/limits/limits.mk
+-include tests/fuzz/fuzz.mk tests/simulation/simulation.mk tests/limits/limits.mk \
+	tests/coverage/coverage.mk
 
 # Style
 
