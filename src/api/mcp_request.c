@@ -20,20 +20,24 @@ enum { NAME, ARGUMENTS, META, INPUT, STATE, PARAM_FIELDS };
 static const char *const param_names[] = {"name", "arguments", "_meta", "inputResponses",
                                           "requestState"};
 
-/* Like scan_members. Sets *doubled if a name comes twice: servers differ on which one counts. */
+/* Like scan_members. Sets *doubled if a name comes twice, in any letter case: servers differ on
+ * which one counts. */
 static bool read_members(struct bytes object, const char *const *names, size_t count,
                          struct bytes *values, bool *doubled)
 {
     struct bytes key;
     struct bytes value;
     struct scan_cursor walk = scan_object(object);
+    unsigned seen = 0;
     memset(values, 0, count * sizeof *values);
     while (scan_next_member(&walk, &key, &value)) {
         for (size_t i = 0; i < count; i++) {
-            if (!scan_string_is(key, names[i]))
+            if (!scan_string_is_caseless(key, names[i]))
                 continue;
-            *doubled |= values[i].len > 0;
-            values[i] = value;
+            *doubled |= seen >> i & 1;
+            seen |= 1U << i;
+            if (scan_string_is(key, names[i]))
+                values[i] = value;
         }
     }
     return walk.status == SCAN_OK;

@@ -34,13 +34,11 @@ enum repeat repeat_of_method(struct bytes method)
 
 static void read_model(struct survey *survey, struct bytes value)
 {
-    survey->models++;
     survey->model = value;
 }
 
 static void read_stream(struct survey *survey, struct bytes value)
 {
-    survey->streams++;
     /* Lenient servers stream for these too, and that must not count as their failure. */
     survey->stream = scan_is_true(value) || bytes_is(value, "1") ||
                      string_is_any(value, NAMES("true", "True", "1"));
@@ -76,6 +74,9 @@ static void read_action(struct survey *survey, struct bytes value)
 
 static void read_tools(struct survey *survey, struct bytes tools)
 {
+    /* Schemas can be most of a request, and searching them is far cheaper than walking them. */
+    if (!bytes_find(tools, BYTES("\"mcp\"")) && !bytes_find(tools, BYTES("\\u00")))
+        return;
     struct bytes tool;
     for (struct scan_cursor walk = scan_array(tools); scan_next_item(&walk, &tool);)
         survey->acts |= scan_string_is(scan_member(tool, "type"), "mcp");
@@ -157,12 +158,16 @@ static enum scan_status survey_json(struct survey *survey, struct bytes body)
     struct bytes key;
     struct bytes value;
     struct scan_cursor walk = scan_object(body);
-    while (scan_next_member(&walk, &key, &value))
+    while (scan_next_member(&walk, &key, &value)) {
+        /* Servers in Go, such as Ollama, take "Model" for "model". */
+        survey->models += scan_string_is_caseless(key, "model");
+        survey->streams += scan_string_is_caseless(key, "stream");
         for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++)
             if ((field->dialects & dialect) && scan_string_is(key, field->name)) {
                 field->read(survey, value);
                 break;
             }
+    }
     return walk.status;
 }
 

@@ -170,6 +170,7 @@ TEST(inference_that_acts_is_never_repeated)
         {RESPONSES, "{'conversation':{'id':'c'}}"},
         {RESPONSES, "{'tools':[{'type':'function'},{'server_url':'u','type':'m\\u0063p'}]}"},
         {CHAT, "{'tools':[{'type':'mcp'}]}"},
+        {RESPONSES, "{'tools':[{'type':'function','type':'mcp'}]}"},
         {MESSAGES, "{'mcp_servers':[{}]}"},
         {GEMINI, "{'tools':[{'mcpServers':[{}]}]}"},
     };
@@ -269,7 +270,9 @@ TEST(ambiguous_and_malformed_requests_are_refused)
 {
     static const char *const cases[][2] = {
         {"{'model':'a','mod\\u0065l':'a'}", "model twice"},
+        {"{'model':'cheap','Model':'dear'}", "model twice"},
         {"{'stream':true,'stream':false}", "stream twice"},
+        {"{'STREAM':true,'stream':false}", "stream twice"},
         {"", "well-formed"},
         {"[]", "well-formed"},
         {"{'model':'a',}", "well-formed"},
