@@ -152,7 +152,7 @@ static void replace_arguments(struct reviewer *reviewer, const struct output_cal
 static struct finding review_call(struct reviewer *reviewer, const struct output_call *call)
 {
     struct offered_tool *tool = toolbox_find(&reviewer->toolbox, call);
-    if (!tool && (!reviewer->toolbox.open || text_length(call->name) == 0))
+    if (text_length(call->name) == 0 || (!tool && !reviewer->toolbox.open))
         return choice_fault(reviewer, "it called a tool that does not exist",
                             "names a tool that does not exist");
     if (tool && !tool->allowed)

@@ -56,6 +56,8 @@ static const struct example {
     {                                                  \
         DIALECT_##dialect, QUALITY_FAULTY, __VA_ARGS__ \
     }
+    FAULTY(CHAT, CHAT("'tools':[{'type':'function','function':{'name':''}}]"),
+           SAYS("'tool_calls':[{'function':{}}]"), "does not exist"),
     GOOD(CHAT, CHAT(CHAT_TOOLS), CALLS("\\u0066", "' {\\'n\\': 1.0}'")),
     GOOD(CHAT, CHAT(CHAT_TOOLS), SAYS("'content':'Prose.','tool_calls':null")),
     GOOD(CHAT, CHAT(CHAT_TOOLS),
