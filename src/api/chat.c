@@ -20,7 +20,9 @@ struct findings {
     bool finish;
     bool failure;
     bool malformed;
+    bool stops_for_calls;
     struct bytes usage;
+    struct bytes delta; /* of the last choice */
 };
 
 static size_t arguments_length(struct bytes calls)
@@ -90,6 +92,8 @@ static void read_choice(struct bytes choice, struct answer_facts *facts, struct 
     }
     found->content |= content;
     found->finish |= finished;
+    found->stops_for_calls |= finished && scan_string_is(field[FINISH], "tool_calls");
+    found->delta = field[DELTA];
     found->failure |= !scan_is_empty(field[OWN_ERROR]) ||
                       (finished && string_is_any(field[FINISH], failing_finishes));
     if (field[OWN_USAGE].len > 0)
@@ -128,6 +132,36 @@ static bool is_unlabelled_error(struct bytes object)
     return is_truthy(field[0]) || (is_truthy(field[1]) && is_truthy(field[2]));
 }
 
+static void note_words(struct restart *restart, struct bytes delta)
+{
+    enum { ROLE, CALLS, FIRST_TEXT, ALL = FIRST_TEXT + 3 };
+    struct bytes field[ALL];
+    scan_members(delta, NAMES("role", "tool_calls", "reasoning_content", "reasoning", "content"),
+                 ALL, field);
+    if (restart->phase == RESTART_NEW_ID && scan_is_empty(field[ROLE]))
+        restart->phase = RESTART_RULED_OUT;
+    for (size_t i = FIRST_TEXT; i < ALL; i++)
+        restart_note_text(restart, scan_string_raw(field[i]));
+    struct bytes function = scan_member(scan_first_item(field[CALLS]), "function");
+    restart_note_text(restart, scan_string_raw(scan_member(function, "name")));
+    restart_note_text(restart, scan_string_raw(scan_member(function, "arguments")));
+}
+
+static bool begins_again(struct reading *reading, const struct bytes *field,
+                         const struct findings *found)
+{
+    struct restart *restart = &reading->restart;
+    if (found->delta.len > 0 && reading->choices.expected == 1 &&
+        restart_note_id(restart, field[ID]))
+        note_words(restart, found->delta);
+    if (restart->phase == RESTART_FOUND)
+        return true;
+    /* A gateway that runs the tools itself goes on with the next turn, which may begin alike. */
+    if (found->stops_for_calls)
+        restart->phase = RESTART_RULED_OUT;
+    return false;
+}
+
 static struct meaning read_event(struct reading *reading, const struct frame *frame)
 {
     struct stream_state *state = &reading->state;
@@ -142,7 +176,8 @@ static struct meaning read_event(struct reading *reading, const struct frame *fr
         return means_error(ERROR_UNFIT);
     if (found.failure)
         return means_error(ERROR_SILENT);
-    if (found.malformed)
+    state->doubled = begins_again(reading, field, &found);
+    if (found.malformed || state->doubled)
         return means(EVENT_GARBLED);
 
     bool ping = string_is_any(field[TYPE], NAMES("ping", "keepalive"));

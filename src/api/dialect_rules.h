@@ -3,12 +3,14 @@
 #include "api/choices.h"
 #include "api/envelope.h"
 #include "api/frame.h"
+#include "api/restart.h"
 #include "api/stream.h"
 
 /* What a dialect remembers between the events of one stream. */
 struct reading {
     struct stream_state state;
     struct choices choices;
+    struct restart restart;
     bool opened;       /* past the point where another opening event would be harmless */
     bool stop_stated;  /* it has said why the answer stopped */
     bool tool_running; /* a hosted tool was called, and its result has not begun */

@@ -13,6 +13,8 @@ struct findings {
     bool blocked;
     bool malformed;
     struct bytes error;
+    struct bytes id;
+    struct bytes parts; /* of the last candidate */
 };
 
 static void read_part(struct bytes part, struct answer_facts *facts, struct findings *found)
@@ -40,8 +42,8 @@ static void read_candidate(struct bytes candidate, struct answer_facts *facts,
     struct bytes field[ALL];
     found->malformed |= scan_members(candidate, names, ALL, field) != SCAN_OK;
     struct bytes part;
-    for (struct scan_cursor walk = scan_array(scan_member(field[CONTENT], "parts"));
-         scan_next_item(&walk, &part);)
+    found->parts = scan_member(field[CONTENT], "parts");
+    for (struct scan_cursor walk = scan_array(found->parts); scan_next_item(&walk, &part);)
         read_part(part, facts, found);
     /* Google's gRPC-style clients ask for enums as numbers, where 0 is "unspecified". */
     bool finished =
@@ -64,6 +66,7 @@ static struct findings read_chunk(struct bytes json, struct answer_facts *facts,
     struct findings found = {
         .blocked = is_truthy(scan_member(field[FEEDBACK], "blockReason")),
         .error = scan_is_empty(field[ERROR]) ? NO_BYTES : field[ERROR],
+        .id = field[ID],
     };
     struct bytes candidate;
     for (struct scan_cursor walk = scan_array(field[CANDIDATES]);
@@ -81,13 +84,26 @@ static enum error_reach reach_of(const struct frame *frame, struct bytes error)
     return plain && is_error_status(scan_member(error, "code")) ? ERROR_RAISES : ERROR_UNFIT;
 }
 
+static bool begins_again(struct reading *reading, const struct findings *found)
+{
+    struct restart *restart = &reading->restart;
+    if (found->parts.len == 0 || reading->choices.expected > 1 ||
+        !restart_note_id(restart, found->id))
+        return false;
+    struct bytes part;
+    for (struct scan_cursor walk = scan_array(found->parts); scan_next_item(&walk, &part);)
+        restart_note_text(restart, scan_string_raw(scan_member(part, "text")));
+    return restart->phase == RESTART_FOUND;
+}
+
 static struct meaning read_event(struct reading *reading, const struct frame *frame)
 {
     struct stream_state *state = &reading->state;
     struct findings found = read_chunk(frame->data, &state->facts, &reading->choices);
     if (found.error.len > 0)
         return means_error(reach_of(frame, found.error));
-    if (found.malformed)
+    state->doubled = begins_again(reading, &found);
+    if (found.malformed || state->doubled)
         return means(EVENT_GARBLED);
     reading->stop_stated = found.blocked || choices_all_finished(&reading->choices) ||
                            (reading->stop_stated && reading->choices.begun == 0);

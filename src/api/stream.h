@@ -37,6 +37,7 @@ struct stream_state {
     bool working;          /* inside something that can rightly be quiet for long, pings aside */
     bool complete;         /* were it to end here, between events, it would be a whole answer */
     bool ended;            /* its API's last event came, and it is complete */
+    bool doubled;          /* it began again, and its first words may have been given twice */
     int64_t next_sequence; /* the sequence_number that a Responses event would have now */
     struct answer_facts facts;
 };

@@ -61,6 +61,9 @@ bool stitcher_can_conclude(const struct stitcher *stitcher);
 bool stitcher_conclude(struct stitcher *stitcher, const struct stitched_ending *ending,
                        struct buffer *out);
 
+/* The round began again from the top, which showed only once some words had come twice. */
+void stitcher_note_doubling(struct stitcher *stitcher);
+
 /* The round was cut. NULL, or static words on why no other can take up what the client has. */
 const char *stitcher_obstacle(const struct stitcher *stitcher);
 

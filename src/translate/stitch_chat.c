@@ -136,7 +136,8 @@ static enum passage read_choice(struct stitcher *stitcher, struct bytes choice)
 {
     struct bytes part[3];
     SCAN_INTO(part, choice, "delta", "message", "finish_reason");
-    enum passage passage = read_delta(stitcher, part[0].len > 0 ? part[0] : part[1]);
+    stitcher->draft.had_deltas |= is_given(part[0]);
+    enum passage passage = read_delta(stitcher, stitcher->draft.had_deltas ? part[0] : part[1]);
     if (text_length(part[2]) == 0)
         return passage;
     stitch_store(stitcher, &stitcher->draft.ending, part[2]);

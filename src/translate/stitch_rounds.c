@@ -2,9 +2,16 @@
 #include "api/output.h"
 #include "translate/stitching.h"
 
+void stitcher_note_doubling(struct stitcher *stitcher)
+{
+    stitcher->draft.doubled = true;
+}
+
 const char *stitcher_obstacle(const struct stitcher *stitcher)
 {
     const struct piece *last = last_shown(stitcher);
+    if (stitcher->draft.doubled && stitcher->begun)
+        return "the client may have had its first words twice, so it cannot be resumed";
     if (stitcher->draft.alien && stitcher->begun && !stitcher->spliced)
         return "it had events that no other stream can be joined to";
     for (size_t i = 0; i < stitcher->shown.count; i++) {

@@ -65,11 +65,13 @@ struct draft {
     struct held ending;  /* the JSON that says how it stopped */
     struct held usage;
     bool usage_apart; /* chat: it came in a chunk with no choice */
+    bool had_deltas;  /* chat: so a message only repeats them */
     int64_t next_sequence;
     bool holding;
     bool alien;          /* it has something that we could not write anew */
     bool alien_held;     /* and the client has not had that */
     bool stray;          /* or it belongs to no piece */
+    bool doubled;        /* some of its text came twice */
     struct held waiting; /* events, in the round that opens the client's stream */
 };
 

@@ -1,6 +1,7 @@
 /* A stitcher among upstreams that keep no order, and with too little memory. */
 #include "base/random.h"
 #include "base/scan.h"
+#include "support/api_streams.h"
 #include "support/model_streams.h"
 #include "support/unit.h"
 #include "translate/stitch.h"
@@ -107,5 +108,38 @@ TEST(an_ending_or_a_call_is_held_wherever_in_a_chunk_it_stands)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(an_ending_or_a_call_is_held_wherever_in_a_chunk_it_stands),
+TEST(a_message_after_deltas_only_repeats_them)
+{
+    struct memory_budget budget = {.limit = 1 << 20};
+    struct stitcher *stitcher = stitcher_new(
+        &(struct stitch_order){.dialect = DIALECT_CHAT, .structured = true, .budget = &budget});
+    struct buffer out = {0};
+    const char *stream =
+        CHAT_TEXT DATA("{'choices':[{'message':{'content':'Hi'},'finish_reason':'stop'}]}");
+    assert_true(stitcher_add(stitcher, quoted(stream), &out));
+    assert_true(stitcher_write_answer(stitcher, &out));
+    assert_non_null(bytes_find(buffer_bytes(&out), BYTES("\"content\":\"Hi\"")));
+    stitcher_free(stitcher);
+    buffer_free(&out);
+}
+
+TEST(words_that_went_out_twice_are_not_gone_on_from)
+{
+    for (int held = 0; held < 2; held++) {
+        struct memory_budget budget = {.limit = 1 << 20};
+        struct stitcher *stitcher = stitcher_new(
+            &(struct stitch_order){.dialect = DIALECT_CHAT, .structured = held, .budget = &budget});
+        struct buffer out = {0};
+        assert_true(stitcher_add(stitcher, quoted(CHAT_TEXT), &out));
+        assert_null(stitcher_obstacle(stitcher));
+        stitcher_note_doubling(stitcher);
+        assert_int_equal(stitcher_obstacle(stitcher) == NULL, held);
+        stitcher_free(stitcher);
+        buffer_free(&out);
+    }
+}
+
+RUN_TESTS(cmocka_unit_test(words_that_went_out_twice_are_not_gone_on_from),
+          cmocka_unit_test(a_message_after_deltas_only_repeats_them),
+          cmocka_unit_test(an_ending_or_a_call_is_held_wherever_in_a_chunk_it_stands),
           cmocka_unit_test(whatever_comes_it_writes_only_json_and_gives_its_memory_back))

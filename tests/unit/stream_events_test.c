@@ -90,6 +90,36 @@ static const struct example two_choices[] = {
     {CHAT_TEXT SECOND_CHOICE CHAT_FINISH("stop") CHAT_DONE, "CCF", CUT},
 };
 
+#define UNDER(id, members) DATA("{'id':'" id "','choices':[{'delta':{" members "}}]}")
+#define OPENS(id) UNDER(id, "'role':'assistant','content':''")
+#define SAYS(id, text) UNDER(id, "'content':'" text "'")
+#define ROLE_SAYS(id, text) UNDER(id, "'role':'assistant','content':'" text "'")
+#define CALLS(id, name) UNDER(id, "'tool_calls':[{'function':{'name':'" name "','arguments':'{}'}}]")
+#define LONG "The quick brown fox jumps over the"
+static const struct example restarts[] = {
+    {OPENS("a") SAYS("a", "Hi") OPENS("b") SAYS("b", "Hi there") CHAT_DONE, "SCSG", GARBLED},
+    {OPENS("a") SAYS("a", "Hi there") OPENS("b") SAYS("b", "Hi") SAYS("b", " there"), "SCSCG", GARBLED},
+    {OPENS("a") SAYS("a", LONG " dog") ROLE_SAYS("b", LONG " cat") CHAT_DONE, "SCG", GARBLED},
+    {ROLE_SAYS("a", "H") ROLE_SAYS("a", "i") ROLE_SAYS("b", "H") ROLE_SAYS("b", "i"), "CCCG", GARBLED},
+    {OPENS("a") SAYS("a", "Hi") UNDER("a", "") DATA("{'id':'','choices':[]}") OPENS("b") SAYS("b", "Hi"), "SCSSSG", GARBLED},
+    {OPENS("a") SAYS("a", "Hi") DATA("{'id':'a','choices':[{'delta':{},'finish_reason':'stop'}]}")
+     OPENS("b") SAYS("b", "Hi"), "SCFSG", GARBLED},
+    {OPENS("a") CALLS("a", "pay") OPENS("b") CALLS("b", "pay"), "SCSG", GARBLED},
+    /* Other words, no role, one id, an id for each chunk, and the turn after a tool's work. */
+    {OPENS("a") SAYS("a", "I will look.") OPENS("b") SAYS("b", "I") SAYS("b", " found it.") CHAT_DONE, "SCSCCF", WHOLE},
+    {OPENS("a") SAYS("a", "ha") SAYS("b", "ha") CHAT_DONE, "SCCF", WHOLE},
+    {ROLE_SAYS("a", "ha") ROLE_SAYS("a", "ha") ROLE_SAYS("a", "haha") CHAT_DONE, "CCCF", WHOLE},
+    {OPENS("a") ROLE_SAYS("b", "ha") ROLE_SAYS("c", "ha") ROLE_SAYS("d", "ha") CHAT_DONE, "SCCCF", WHOLE},
+    {OPENS("a") SAYS("a", "Hi") DATA("{'id':'a','choices':[{'delta':{},'finish_reason':'tool_calls'}]}")
+     OPENS("b") SAYS("b", "Hi") CHAT_DONE, "SCFSCF", WHOLE},
+};
+
+#define GEMINI_SAYS(id, text) DATA("{'responseId':'" id "','candidates':[{'content':{'parts':[{'text':'" text "'}]}}]}")
+static const struct example gemini_restarts[] = {
+    {GEMINI_SAYS("a", "Hi") GEMINI_SAYS("a", " there") GEMINI_SAYS("b", "Hi there!"), "CCG", GARBLED},
+    {GEMINI_SAYS("a", "Hi") GEMINI_SAYS("a", " there") GEMINI_SAYS("b", "Hi all") DATA(GEMINI_LAST), "CCCC", WHOLE},
+};
+
 static const struct example responses[] = {
     {RESPONSE_CREATED RESPONSE_ITEM("added", "'type':'message','content':[]") TYPED("keepalive", "")
      RESPONSE_TEXT TYPED("response.novelty", "") RESPONSE_COMPLETED CHAT_DONE, "SSKCSFF", WHOLE},
@@ -258,7 +288,14 @@ TEST(sequence_numbers_are_followed)
         state_after(DIALECT_RESPONSES, TYPED("x", ",'sequence_number':41")).next_sequence, 42);
 }
 
-RUN_TESTS(cmocka_unit_test(events_are_framed_as_servers_really_send_them),
+TEST(a_stream_that_begins_again_under_another_id_is_broken)
+{
+    CHECK(restarts, .dialect = DIALECT_CHAT);
+    CHECK(gemini_restarts, .dialect = DIALECT_GEMINI);
+}
+
+RUN_TESTS(cmocka_unit_test(a_stream_that_begins_again_under_another_id_is_broken),
+          cmocka_unit_test(events_are_framed_as_servers_really_send_them),
           cmocka_unit_test(each_api_has_its_own_content_ends_and_errors),
           cmocka_unit_test(only_what_an_sdk_would_lose_is_mended),
           cmocka_unit_test(an_event_is_given_as_soon_as_its_last_byte_comes),
