@@ -70,6 +70,8 @@ static const struct {
                                "http_response_body_size"},
     [FAULT_EMPTY_STREAM] = {CLASS_INVALID_ANSWER, "empty stream", "http_response_incomplete"},
     [FAULT_GARBLED_EVENT] = {CLASS_INVALID_ANSWER, "garbled event", "http_protocol_error"},
+    [FAULT_RESTARTED_STREAM] = {CLASS_INVALID_ANSWER, "the stream began again from the top",
+                                "http_protocol_error"},
     [FAULT_SCHEMA] = {CLASS_SCHEMA, "an answer that breaks its schema", "http_protocol_error"},
     [FAULT_CUT_STREAM] = {CLASS_INVALID_ANSWER, "stream cut short", "http_response_incomplete"},
 };

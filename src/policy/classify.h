@@ -77,6 +77,7 @@ enum fault {
     FAULT_EVENT_TOO_LARGE,
     FAULT_EMPTY_STREAM,
     FAULT_GARBLED_EVENT,
+    FAULT_RESTARTED_STREAM,
     FAULT_CUT_STREAM, /* the body ended properly, but before its API's end */
     FAULT_SCHEMA,
     FAULT_COUNT,
