@@ -5,6 +5,7 @@
 #include "base/alloc.h"
 #include "base/scan.h"
 #include "policy/hint.h"
+#include "policy/readings.h"
 
 #include <ctype.h>
 
