@@ -17,8 +17,7 @@ coverage: coverage-reset
 	@$(COVERAGE_MAKE) $(PARALLEL) test-programs
 	@mkdir -p $(COVERAGE_BUILD)/report
 	@failed=; \
-	$(COVERAGE_MAKE) unit || failed="$$failed unit"; \
-	$(COVERAGE_MAKE) e2e || failed="$$failed e2e"; \
+	$(COVERAGE_MAKE) --keep-going test-programs unit e2e || failed=" tests"; \
 	$(POLICY_BRANCHES) || failed="$$failed branches"; \
 	$(GCOVR) --filter src/ --fail-under-line 90 --csv $(COVERAGE_BUILD)/report/files.csv \
 		--html-details $(COVERAGE_BUILD)/report/index.html $(COVERAGE_BUILD)/src \
