@@ -1,5 +1,6 @@
 #include "call/fitness.h"
 
+#include "api/made_up.h"
 #include "call/address.h"
 #include "call/credentials.h"
 #include "call/terms.h"
@@ -91,7 +92,7 @@ const char *fitness_choose_dialect(const struct call *call, struct leg *leg)
 
 const struct upstream *fitness_holder_of(const struct call *call, struct bytes id)
 {
-    if (!call->route->is_tool && translate_made_up(id))
+    if (!call->route->is_tool && id_is_made_up(id))
         return NULL;
     const struct upstream *pinned =
         id.len > 0 ? pins_find(call->desk->commons->pins, id, call->route, NULL) : NULL;

@@ -129,7 +129,7 @@ static void on_event(struct attempt *attempt, const struct stream_event *event, 
         else if (event->kind == EVENT_ERROR)
             on_error_event(attempt, event);
         else
-            attempt_fail(attempt, FAULT_GARBLED_EVENT);
+            attempt_fail(attempt, state->doubled ? FAULT_RESTARTED_STREAM : FAULT_GARBLED_EVENT);
         return;
     }
     if (is_stored(attempt)) {

@@ -151,6 +151,8 @@ void resume_after_cut(struct recover *recover, const struct answer_end *end)
         give_up(recover, NULL);
         return;
     }
+    if (leg->step.verdict.fault == FAULT_RESTARTED_STREAM)
+        stitcher_note_doubling(recover->stitcher);
     struct resumption plan = plan_resumption(call->ledger, call->route, cuts->count,
                                              call->round.excluded, call_now_ms(call));
     const char *refusal = plan.refusal ? plan.refusal : stitcher_obstacle(recover->stitcher);
