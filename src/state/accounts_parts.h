@@ -6,7 +6,8 @@
 #include <pthread.h>
 #include <search.h>
 
-enum rate { RATE_REQUESTS, RATE_TOKENS, RATE_RETRIES, RATE_ALL_TOKENS };
+/* Replicas tell each other these numbers. */
+enum rate { RATE_REQUESTS = 0, RATE_TOKENS = 1, RATE_RETRIES = 2, RATE_ALL_TOKENS = 3 };
 
 struct account_share {
     struct untold rates[RATE_ALL_TOKENS];

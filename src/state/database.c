@@ -352,6 +352,15 @@ int64_t rows_number(struct rows *rows)
     return sqlite3_column_int64(rows->statement, rows->column++);
 }
 
+int64_t rows_within(struct rows *rows, int64_t least, int64_t most)
+{
+    int64_t number = rows_number(rows);
+    if (number >= least && number <= most)
+        return number;
+    rows->db->problem = DAMAGED;
+    return least;
+}
+
 struct bytes rows_bytes(struct rows *rows)
 {
     const char *data = sqlite3_column_blob(rows->statement, rows->column);

@@ -67,6 +67,10 @@ bool rows_next(struct rows *rows);
 int64_t rows_number(struct rows *rows);
 struct bytes rows_bytes(struct rows *rows);
 
+/* SQLite does not check what a row holds. A number out of range fails the transaction, as damage,
+ * and reads as least. */
+int64_t rows_within(struct rows *rows, int64_t least, int64_t most);
+
 /* Returns how many rows it changed. */
 int64_t database_run(struct database *db, const char *sql, const struct sql_value *values);
 

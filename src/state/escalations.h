@@ -5,10 +5,10 @@
 
 /* These numbers are stored. */
 enum escalation_state {
-    ESCALATION_OPEN,
-    ESCALATION_EXECUTED,
-    ESCALATION_NOT_EXECUTED,
-    ESCALATION_DISMISSED,
+    ESCALATION_OPEN = 0,
+    ESCALATION_EXECUTED = 1,
+    ESCALATION_NOT_EXECUTED = 2,
+    ESCALATION_DISMISSED = 3,
 };
 
 const char *escalation_state_name(enum escalation_state state);

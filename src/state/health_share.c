@@ -7,6 +7,13 @@
 /* The scope's last bit tells a bench from a hold, and tokens from requests. */
 enum { SCOPE_FLAG = 1 };
 
+/* A breaker's scope, a throttle's measure, and the classes that can cause a hold. */
+static_assert(SCOPE_MODEL == 0 && SCOPE_UPSTREAM == 1 && MEASURE_REQUESTS == 0 &&
+                  MEASURE_TOKENS == 1 && CLASS_TIMEOUT == 4 && CLASS_RESET == 5 &&
+                  CLASS_UNAVAILABLE == 6 && CLASS_SERVER == 7 && CLASS_INVALID_ANSWER == 8 &&
+                  CLASS_RATE_LIMIT == 9 && CLASS_QUOTA == 10 && CLASS_AUTH == 11,
+              "replicas of other versions read these numbers");
+
 void health_join(struct health *health, struct bell *bell)
 {
     health->bell = bell;

@@ -1,6 +1,7 @@
 #include "state/packing.h"
 
 #include "base/hash.h"
+#include "state/store.h"
 
 #include <endian.h>
 
@@ -84,7 +85,7 @@ int64_t pack_within(struct packer *packer, int64_t number, int64_t least, int64_
 
 int64_t pack_ms(struct packer *packer, int64_t ms)
 {
-    return pack_within(packer, ms, -INT64_MAX / 8, INT64_MAX / 8);
+    return pack_within(packer, ms, -STORED_NUMBER_MAX, STORED_NUMBER_MAX);
 }
 
 void pack_digest(struct packer *packer, struct digest *digest)

@@ -5,13 +5,18 @@
 #include "state/sessions_parts.h"
 #include "state/sharing.h"
 
+#include <assert.h>
 #include <search.h>
 #include <stdlib.h>
 
 enum { CLOSURE_KEPT_MS = 5 * 60 * 1000, CLOSURES_MAX = 20000 };
 /* Keeps a beginning and an end in order, though two estimates of Redis's clock differ a little. */
 enum { APART_MS = 5 };
+
+/* Replicas tell each other the counts in this order, and an outcome by its number. */
 enum session_count { COUNT_CALLS, COUNT_TOKENS, COUNT_RETRIES, COUNT_COST, COUNT_DEGRADED };
+static_assert(SESSION_COMPLETED == 0 && SESSION_FAILED == 1 && SESSION_ABANDONED == 2,
+              "replicas of other versions read these numbers");
 
 /* Cost goes in whole billionths. */
 static const double COST_UNITS = 1e9;

@@ -32,7 +32,7 @@ static void pack_escalation(struct packer *packer, struct stored_escalation *sto
         (enum escalation_state)pack_within(packer, record->state, 0, ESCALATION_DISMISSED);
     record->effect_unknown = pack_number(packer, record->effect_unknown);
     record->verified = pack_number(packer, record->verified);
-    record->opened_ms = pack_within(packer, record->opened_ms, 0, INT64_MAX / 8);
+    record->opened_ms = pack_within(packer, record->opened_ms, 0, STORED_NUMBER_MAX);
     record->closed_ms = pack_within(packer, record->closed_ms, 0, INT64_MAX);
     record->notice_due_ms = pack_within(packer, record->notice_due_ms, 0, INT64_MAX);
     record->notices = pack_within(packer, record->notices, 0, INT32_MAX);

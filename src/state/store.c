@@ -17,7 +17,8 @@ void stored_answer_free(struct stored_answer *answer)
 
 bool stored_answer_take_headers(struct stored_answer *answer, const struct headers *headers)
 {
-    if (answer->status < 200 || answer->status > 999)
+    if (answer->status < 200 || answer->status > 999 || (unsigned)answer->form >= STORED_FORMS ||
+        (unsigned)answer->framing >= STORED_FRAMINGS || answer->degraded >> STORED_DEGRADATION_BITS)
         return false;
     for (size_t i = 0; i < headers->count; i++)
         if (!header_name_is_valid(headers->items[i].name) ||

@@ -8,6 +8,9 @@
 
 enum { STORED_ANSWER_MAX = 8 * 1024 * 1024, SENT_KEY_SIZE = 1025 };
 
+/* A stored time or amount beyond this is damage: sums could overflow with it. */
+#define STORED_NUMBER_MAX (INT64_MAX / 8)
+
 /* Starts its thread. An existing file is opened now, so that what a crash left is escalated; a new
  * one is made on first use. With config->redis it is shared by a fleet, and opens no file. Appends
  * a line to warnings if it will not be able to write, or to keep what it writes. */
@@ -51,17 +54,18 @@ struct stored_answer {
 
 void stored_answer_free(struct stored_answer *answer);
 /* For one that is being read back: copies headers into it. False, with nothing copied, unless they
- * and its status can be written as an HTTP head. */
+ * and its status can be written as an HTTP head, and its other numbers are within bounds. */
 bool stored_answer_take_headers(struct stored_answer *answer, const struct headers *headers);
 
 /* Idempotency records and checkpoints. */
 
+/* These numbers are stored. */
 enum record_kind {
-    RECORD_KEY, /* the client's: another request under it is a mismatch */
+    RECORD_KEY = 0, /* the client's: another request under it is a mismatch */
     /* From the payload. Another request under it is a duplicate too, unless the first was refused
      * with a 4xx: then it is a correction, and runs. */
-    RECORD_DERIVED,
-    RECORD_CHECKPOINT,
+    RECORD_DERIVED = 1,
+    RECORD_CHECKPOINT = 2,
 };
 
 struct record_name {
@@ -100,7 +104,7 @@ struct claim {
     /* These two are copied in store_claim. */
     const struct ledger *ledger; /* says who called */
     struct bytes session;        /* in full, where the ledger has only its beginning */
-    struct intent intent; /* replaced by the earlier call's with CLAIM_UNSETTLED */
+    struct intent intent;        /* replaced by the earlier call's with CLAIM_UNSETTLED */
 
     enum claim_result result;
     struct stored_answer answer; /* with CLAIM_ANSWERED; the caller frees it */

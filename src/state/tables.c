@@ -54,6 +54,11 @@ static void read_text(struct rows *rows, char *text, size_t size)
     bytes_store(text, size, rows_bytes(rows));
 }
 
+static int64_t read_ms(struct rows *rows)
+{
+    return rows_within(rows, -STORED_NUMBER_MAX, STORED_NUMBER_MAX);
+}
+
 static struct digest read_digest(struct rows *rows)
 {
     struct digest digest = {0};
@@ -104,13 +109,13 @@ static bool records_get(void *db, const struct record_name *name, int64_t now_ms
     bool found = false;
     for (; rows_next(rows); found = true) {
         *record = (struct record){.name = *name, .fingerprint = read_digest(rows)};
-        record->state = (enum record_state)rows_number(rows);
+        record->state = (enum record_state)rows_within(rows, 0, RECORD_DONE);
         record->side_effect = rows_number(rows);
         record->status = (int)rows_number(rows);
-        record->claimed_ms = rows_number(rows);
-        record->changed_ms = rows_number(rows);
+        record->claimed_ms = read_ms(rows);
+        record->changed_ms = read_ms(rows);
         record->expires_ms = rows_number(rows);
-        record->keep_ms = rows_number(rows);
+        record->keep_ms = read_ms(rows);
         read_text(rows, record->escalation, sizeof record->escalation);
         read_text(rows, record->intent.upstream, sizeof record->intent.upstream);
         read_text(rows, record->intent.sent_key, sizeof record->intent.sent_key);
@@ -249,7 +254,7 @@ static void checkpoints_find(void *db, int64_t now_ms, struct session_search *se
         checkpoint->settled = rows_number(rows) == RECORD_DONE;
         checkpoint->side_effect = rows_number(rows);
         checkpoint->status = (int)rows_number(rows);
-        checkpoint->claimed_ms = rows_number(rows);
+        checkpoint->claimed_ms = read_ms(rows);
         read_text(rows, checkpoint->escalation, sizeof checkpoint->escalation);
     }
 }
@@ -284,13 +289,13 @@ static void escalations_find(void *db, enum escalation_filter filter, const char
         struct escalation_record *record = &found->items[found->count++];
         rows_number(rows);
         read_text(rows, record->id, sizeof record->id);
-        record->state = (enum escalation_state)rows_number(rows);
+        record->state = (enum escalation_state)rows_within(rows, 0, ESCALATION_DISMISSED);
         record->effect_unknown = rows_number(rows);
         record->verified = rows_number(rows);
-        record->opened_ms = rows_number(rows);
-        record->closed_ms = rows_number(rows);
-        record->notice_due_ms = rows_number(rows);
-        record->notices = rows_number(rows);
+        record->opened_ms = rows_within(rows, 0, STORED_NUMBER_MAX);
+        record->closed_ms = rows_within(rows, 0, NEVER_MS);
+        record->notice_due_ms = rows_within(rows, 0, NEVER_MS);
+        record->notices = rows_within(rows, 0, INT32_MAX);
         record->error = bytes_copy(rows_bytes(rows));
         record->summary = bytes_copy(rows_bytes(rows));
         record->caller = bytes_copy(rows_bytes(rows));
@@ -390,7 +395,8 @@ struct daily_tokens *daily_read(struct database *db, int64_t day, size_t *count)
             found = alloc_resize(found, 2 * *count + 1, sizeof *found);
         found[*count] = (struct daily_tokens){.day = day};
         read_text(rows, found[*count].tenant, NAME_SIZE);
-        found[*count].tokens = rows_number(rows);
+        /* Upstreams said how many, so no number shows damage. */
+        found[*count].tokens = later(0, earlier(rows_number(rows), STORED_NUMBER_MAX));
     }
     return found;
 }

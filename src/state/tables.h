@@ -4,7 +4,7 @@
 #include "state/escalations.h"
 
 /* These numbers are stored. */
-enum record_state { RECORD_RUNNING, RECORD_UNKNOWN, RECORD_DONE };
+enum record_state { RECORD_RUNNING = 0, RECORD_UNKNOWN = 1, RECORD_DONE = 2 };
 
 struct record {
     struct record_name name;

@@ -155,6 +155,7 @@ static void read_answer(struct memory_budget *budget)
     struct stored_answer answer = {.body.budget = budget};
     if (SHARED_TABLES.records_get_answer(NULL, &(struct digest){{0}}, &answer) == ANSWER_READ) {
         REQUIRE(answer.status >= 200 && answer.status <= 999 && answer.age_ms >= 0);
+        REQUIRE((unsigned)answer.form < STORED_FORMS && (unsigned)answer.framing < STORED_FRAMINGS);
         for (size_t i = 0; i < answer.headers.count; i++)
             REQUIRE(header_name_is_valid(answer.headers.items[i].name) &&
                     header_value_is_valid(answer.headers.items[i].value));

@@ -1,4 +1,6 @@
-/* The bounds on what clients can make the daemon remember. */
+/* The bounds on what clients can make the daemon remember, and what other versions must read. */
+#include "base/digest.h"
+#include "policy/news.h"
 #include "state/health.h"
 #include "state/holds.h"
 #include "state/pins.h"
@@ -77,6 +79,50 @@ TEST(a_pin_in_use_outlives_any_number_of_others)
     config_release(config);
 }
 
-RUN_TESTS(cmocka_unit_test(made_up_models_leave_no_entry_and_real_ones_are_capped),
+static struct news heard(const char *line)
+{
+    struct news news;
+    assert_true(news_read(bytes_of(line), 0, 100, &news));
+    return news;
+}
+
+#define ASSERT_COUNTING(...)                          \
+    do {                                              \
+        const int64_t fields[] = {__VA_ARGS__};       \
+        for (size_t i = 0; i < COUNT_OF(fields); i++) \
+            assert_int_equal(fields[i], i + 1);       \
+    } while (0)
+
+/* During a rollout, replicas of two versions read each other's lines. */
+TEST(news_keeps_the_form_of_the_first_release)
+{
+    struct news news = heard("B bank/a%2Fb/1f/2e 1 2 3 4 5");
+    assert_int_equal(news.kind, NEWS_BREAKER);
+    assert_string_equal(news.subject, "bank");
+    assert_string_equal(news.model, "a/b");
+    assert_true(news.id == 0x1f && news.scope == 0x2e);
+    ASSERT_COUNTING(news.breaker.at_ms, news.breaker.keep_until_ms, news.breaker.trial_at_ms,
+                    news.breaker.open, news.breaker.by_rate_alone);
+    struct hold_news hold = heard("H //0/0 1 2 3 4 5").hold;
+    ASSERT_COUNTING(hold.at_ms, hold.keep_until_ms, hold.lifted, hold.cause, hold.own_key);
+    struct sum_news sum = heard("S //0/0 1 2 3 4 5 6 7 8 9 10 11 12").sum;
+    ASSERT_COUNTING(sum.used_ms, sum.keep_until_ms, sum.began_ms, sum.ended_ms, sum.writer,
+                    sum.outcome, sum.reserved, sum.counts[0]);
+    assert_int_equal(heard("D //0/0 1 2 3 4 5 6 7 8 9 10 11 12").kind, NEWS_DAY);
+    struct attempts_news attempts = heard("a //0/0 1 2 3 4").attempts;
+    ASSERT_COUNTING(attempts.at_ms, attempts.started, attempts.failed, attempts.succeeded);
+    struct streak_news streak = heard("s //0/0 1 2 3 4").streak;
+    ASSERT_COUNTING(streak.success_ms, streak.first_ms, streak.last_ms, streak.failures);
+    struct trial_news trial = heard("t //0/0 1 2 3").trial;
+    ASSERT_COUNTING(trial.at_ms, trial.next_at_ms, trial.successes);
+    struct spending_news spending = heard("m //0/0 1 2").spending;
+    ASSERT_COUNTING(spending.at_ms, spending.amount);
+    assert_int_equal(heard("r //0/0 1 2").kind, NEWS_RATE);
+    /* Sessions, keys and servers go by this. */
+    assert_int_equal(digest_short(BYTES("task")), 0xbedae5cad5eecfa1);
+}
+
+RUN_TESTS(cmocka_unit_test(news_keeps_the_form_of_the_first_release),
+          cmocka_unit_test(made_up_models_leave_no_entry_and_real_ones_are_capped),
           cmocka_unit_test(a_full_table_of_holds_gives_up_the_one_that_ends_first),
           cmocka_unit_test(a_pin_in_use_outlives_any_number_of_others))

@@ -216,9 +216,12 @@ TEST(records_left_running_get_one_escalation_for_their_request)
     rig_stop();
 }
 
-TEST(an_answer_that_is_not_http_counts_as_not_kept)
+TEST(an_answer_that_no_call_could_have_left_counts_as_not_kept)
 {
     static const char *const edits[] = {"UPDATE answers SET status = 2",
+                                        "UPDATE answers SET form = 3",
+                                        "UPDATE answers SET framing = -1",
+                                        "UPDATE answers SET degraded = 64",
                                         "UPDATE answers SET headers = 'a:b' || char(13) || 'c:d'",
                                         "UPDATE answers SET headers = 'a b:c'"};
     for (size_t i = 0; i < COUNT_OF(edits); i++) {
@@ -226,6 +229,31 @@ TEST(an_answer_that_is_not_http_counts_as_not_kept)
         rig_run(numbered(1), SETTLED_DONE, "paid");
         edit_file(edits[i]);
         assert_int_equal(rig_try(numbered(1), NULL), CLAIM_EXECUTED);
+        rig_stop();
+    }
+}
+
+TEST(a_row_with_an_impossible_number_is_damaged)
+{
+    static const char *const edits[] = {"UPDATE records SET state = 3",
+                                        "UPDATE records SET claimed_ms = -9223372036854775807",
+                                        "UPDATE records SET keep_ms = 9223372036854775807",
+                                        "UPDATE escalations SET state = -1",
+                                        "UPDATE escalations SET notices = -2",
+                                        "UPDATE escalations SET opened_ms = -1"};
+    for (size_t i = 0; i < COUNT_OF(edits); i++) {
+        rig_start(SMALL_STORE);
+        rig_run(keyed("refused", "pay"), SETTLED_UNKNOWN, NULL);
+        edit_file(edits[i]);
+        if (strstr(edits[i], "records")) {
+            assert_refused("its file is damaged");
+        } else {
+            struct escalation_search search = {.task = rig_task(), .filter = FIND_ALL, .limit = 1};
+            store_find_escalations(rig.store, &search);
+            rig_await(&search.task);
+            assert_string_equal(search.task.problem, "its file is damaged");
+            escalation_list_free(&search.found);
+        }
         rig_stop();
     }
 }
@@ -270,6 +298,7 @@ RUN_TESTS(
     cmocka_unit_test(a_full_disk_neither_frees_nor_escalates_a_call_under_way),
     cmocka_unit_test(a_stalled_store_refuses_claims_at_once_and_queues_results_within_a_bound),
     cmocka_unit_test(records_left_running_get_one_escalation_for_their_request),
-    cmocka_unit_test(an_answer_that_is_not_http_counts_as_not_kept),
+    cmocka_unit_test(an_answer_that_no_call_could_have_left_counts_as_not_kept),
+    cmocka_unit_test(a_row_with_an_impossible_number_is_damaged),
     cmocka_unit_test(a_packed_record_with_an_impossible_number_is_damaged),
     cmocka_unit_test(a_newer_or_foreign_file_is_refused))
