@@ -86,5 +86,3 @@ struct model_health *health_obtain_model(struct upstream_health *upstream, struc
 
 /* The upstream's own, then each model's; NULL after the last. */
 struct breaker *health_breaker_at(struct upstream_health *entry, size_t index);
-
-bool health_has_key(const struct upstream *upstream, uint64_t key_id);

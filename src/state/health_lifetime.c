@@ -81,20 +81,12 @@ static void set_breaker_policy(struct upstream_health *entry, struct breaker_pol
     entry->breaker_policy = policy;
 }
 
-bool health_has_key(const struct upstream *upstream, uint64_t key_id)
-{
-    for (size_t key = 1; key == 1 || key <= upstream->keys.count; key++)
-        if (keyring_id(upstream, (int)key) == key_id)
-            return true;
-    return false;
-}
-
 /* Or a key that has been replaced would still be reported as refused. */
 static void drop_holds_of_gone_keys(struct holds *holds, const struct upstream *upstream)
 {
     size_t kept = 0;
     for (size_t i = 0; i < holds->count; i++)
-        if (!holds->entries[i].own_key || health_has_key(upstream, holds->entries[i].key_id))
+        if (!holds->entries[i].own_key || keyring_place(upstream, holds->entries[i].key_id) > 0)
             holds->entries[kept++] = holds->entries[i];
     holds->count = kept;
 }

@@ -2,6 +2,7 @@
  * as the subject and a digest of its url as the scope, since another url is another server. */
 #include "base/clock.h"
 #include "state/health_entries.h"
+#include "state/keyring.h"
 #include "state/sharing.h"
 
 /* The scope's last bit tells a bench from a hold, and tokens from requests. */
@@ -179,7 +180,7 @@ void health_hear(const struct hearing *hearing, const struct news *news)
     pthread_mutex_lock(&entry->lock);
     struct throttles *throttles = news->kind == NEWS_THROTTLE ? entry->throttles : NULL;
     if (news->kind == NEWS_HOLD && !is_overruled(entry, news) &&
-        (!news->hold.own_key || health_has_key(upstream, news->id)))
+        (!news->hold.own_key || keyring_place(upstream, news->id) > 0))
         hear_of_hold(entry, news, hearing->now_ms);
     else if (news->kind != NEWS_HOLD && news->kind != NEWS_THROTTLE && !is_overruled(entry, news))
         hear_of_breaker(hearing, entry, news);

@@ -110,10 +110,10 @@ static void survey_breaker(struct survey *survey, const struct model_health *mod
 /* As in a sighting; -1 for a key that has been replaced. */
 static int place_of_key(const struct upstream *upstream, uint64_t key_id)
 {
-    for (size_t key = 1; key == 1 || key <= upstream->keys.count; key++)
-        if (keyring_id(upstream, (int)key) == key_id)
-            return upstream->keys.count > 1 ? (int)key : 0;
-    return -1;
+    int place = keyring_place(upstream, key_id);
+    if (place == 0)
+        return -1;
+    return upstream->keys.count > 1 ? place : 0;
 }
 
 static void survey_upstream(struct survey *survey)

@@ -169,3 +169,11 @@ uint64_t keyring_id(const struct upstream *upstream, int key)
 {
     return atomic_load(&upstream->key_state->ids[key > 0 ? key - 1 : 0]);
 }
+
+int keyring_place(const struct upstream *upstream, uint64_t id)
+{
+    for (size_t key = 1; key == 1 || key <= upstream->keys.count; key++)
+        if (keyring_id(upstream, (int)key) == id)
+            return (int)key;
+    return 0;
+}

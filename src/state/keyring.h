@@ -16,5 +16,8 @@ void keyring_copy(struct keyring *keyring, const struct upstream *upstream, stru
  * key is its place in the pool, as in a step. */
 uint64_t keyring_id(const struct upstream *upstream, int key);
 
+/* The place of the key with that id, counted from 1; 0 when it is not the upstream's any more. */
+int keyring_place(const struct upstream *upstream, uint64_t id);
+
 /* Leaves a copy of one of config's upstreams with only that key of its pool, counted from 1. */
 void keyring_keep_one(struct upstream *copy, const struct config *config, int key);
