@@ -271,10 +271,11 @@ static struct key listed_record(const struct listed *listed)
     return key_of("record", &id);
 }
 
-static void checkpoints_find(void *db, int64_t now_ms, struct session_search *search)
+static void checkpoints_find(void *db, const char *session, int64_t now_ms,
+                             struct session_search *search)
 {
     (void)now_ms;
-    struct listing listing = batch_list(db, session_key(search->session), SESSION_MAX_SHOWN);
+    struct listing listing = batch_list(db, session_key(session), SESSION_MAX_SHOWN);
     search->total = listing.total;
     if (listing.count == 0)
         return;

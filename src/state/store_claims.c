@@ -363,7 +363,7 @@ void store_claim(struct store *store, struct claim *claim)
     state->name_count = claim->name_count;
     memcpy(state->names, claim->names, sizeof state->names);
     memcpy(state->request, claim->ledger->request_id, sizeof state->request);
-    state->session = bytes_copy(bytes_of(claim->ledger->session));
+    state->session = stored_session_name(claim->session);
     write_caller(&state->caller, claim->ledger);
     begin(state);
     claim->state = state;

@@ -239,9 +239,11 @@ void store_stop_watching(struct store *store)
 static bool apply_session(struct store *store, struct order *order)
 {
     struct session_search *search = CONTAINER_OF(order->task, struct session_search, task);
+    char *session = stored_session_name(bytes_of(search->session));
     if (search->forget)
-        search->forgotten += store->tables->checkpoints_forget(store->db, search->session);
-    store->tables->checkpoints_find(store->db, store->now_ms, search);
+        search->forgotten += store->tables->checkpoints_forget(store->db, session);
+    store->tables->checkpoints_find(store->db, session, store->now_ms, search);
+    free(session);
     return true;
 }
 

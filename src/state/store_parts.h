@@ -225,3 +225,7 @@ void escalations_publish(struct store *store);
 /* store_words.c: a call as stored JSON, with nothing that an upstream said. */
 void write_caller(struct buffer *out, const struct ledger *ledger);
 void write_tried(struct buffer *out, const struct ledger *ledger);
+
+/* What a session's checkpoints are stored under: its name, or a long one's beginning and digest.
+ * The caller frees it. */
+char *stored_session_name(struct bytes session);

@@ -2,6 +2,10 @@
 #include "base/emit.h"
 #include "state/store_parts.h"
 
+#include <inttypes.h>
+
+enum { STORED_SESSION_MAX = 128 };
+
 struct text_member {
     const char *name;
     const char *text; /* left out when NULL or empty */
@@ -61,4 +65,14 @@ void write_tried(struct buffer *out, const struct ledger *ledger)
         if (ledger->steps[i].kind != STEP_WAIT && ledger->steps[i].kind != STEP_PROBE)
             write_step(out, &ledger->steps[i]);
     emit_close(out, ']');
+}
+
+char *stored_session_name(struct bytes session)
+{
+    struct buffer name = {0};
+    buffer_append(&name, bytes_take(session, STORED_SESSION_MAX));
+    if (session.len > STORED_SESSION_MAX)
+        buffer_printf(&name, "#%016" PRIx64, digest_short(session));
+    buffer_append_char(&name, '\0');
+    return name.data;
 }

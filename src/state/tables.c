@@ -235,10 +235,11 @@ static int64_t checkpoints_forget(void *db, const char *session)
     return database_run(db, "DELETE" OF_SESSION " AND state = " DONE, VALUES(TEXT(session)));
 }
 
-static void checkpoints_find(void *db, int64_t now_ms, struct session_search *search)
+static void checkpoints_find(void *db, const char *session, int64_t now_ms,
+                             struct session_search *search)
 {
     search->total = database_number(db, "SELECT count(*)" OF_SESSION " AND expires_ms > ?",
-                                    VALUES(TEXT(search->session), NUMBER(now_ms)));
+                                    VALUES(TEXT(session), NUMBER(now_ms)));
     int64_t shown = earlier(search->total, SESSION_MAX_SHOWN);
     if (shown == 0)
         return;
@@ -247,7 +248,7 @@ static void checkpoints_find(void *db, int64_t now_ms, struct session_search *se
         db,
         "SELECT caller, state, side_effect, status, claimed_ms, escalation" OF_SESSION
         " AND expires_ms > ? ORDER BY number LIMIT ?",
-        VALUES(TEXT(search->session), NUMBER(now_ms), NUMBER(shown)));
+        VALUES(TEXT(session), NUMBER(now_ms), NUMBER(shown)));
     while (rows_next(rows)) {
         struct checkpoint *checkpoint = &search->checkpoints[search->count++];
         checkpoint->caller = bytes_copy(rows_bytes(rows));

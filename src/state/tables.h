@@ -56,7 +56,8 @@ struct tables {
     void (*records_start_expiry)(void *db, const char *escalation, int64_t now_ms);
 
     int64_t (*checkpoints_forget)(void *db, const char *session);
-    void (*checkpoints_find)(void *db, int64_t now_ms, struct session_search *search);
+    void (*checkpoints_find)(void *db, const char *session, int64_t now_ms,
+                             struct session_search *search);
 
     /* Of one that exists, only the state is changed. */
     void (*escalations_put)(void *db, const struct escalation_record *record);

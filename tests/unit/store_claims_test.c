@@ -217,9 +217,9 @@ TEST(the_last_good_answer_is_kept_for_each_variant)
     rig_stop();
 }
 
-static struct session_search find_session(bool forget)
+static struct session_search find_session(const char *name, bool forget)
 {
-    struct session_search search = {.task = rig_task(), .session = "task", .forget = forget};
+    struct session_search search = {.task = rig_task(), .session = name, .forget = forget};
     store_find_session(rig.store, &search);
     rig_await(&search.task);
     assert_null(search.task.problem);
@@ -249,17 +249,34 @@ TEST(a_session_lists_its_checkpoints_and_forgets_the_settled)
     for (size_t i = 0; i < STEPS; i++)
         rig_await(&settlements[i].task);
 
-    struct session_search all = find_session(false);
+    struct session_search all = find_session("task", false);
     assert_int_equal(all.total, STEPS + 1);
     assert_int_equal(all.count, SESSION_MAX_SHOWN);
     assert_string_equal(all.checkpoints[0].escalation, rig_escalation);
     assert_true(all.checkpoints[1].settled);
     session_search_free(&all);
-    struct session_search left = find_session(true);
+    struct session_search left = find_session("task", true);
     assert_in_range(left.forgotten, STEPS, STEPS + 1);
     assert_int_equal(left.total, 1);
     session_search_free(&left);
     rig_run(step_alone("1000"), SETTLED_FREE, NULL);
+    rig_stop();
+}
+
+TEST(long_session_names_that_begin_alike_are_kept_apart)
+{
+    char names[2][300];
+    rig_start(ROOMY);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        snprintf(names[i], sizeof names[i], "%0299zu", i);
+        struct claim step = step_alone(names[i]);
+        step.session = bytes_of(names[i]);
+        rig_run(step, SETTLED_DONE, "done");
+    }
+    assert_int_equal(find_session(names[0], true).forgotten, 1);
+    struct session_search other = find_session(names[1], false);
+    assert_int_equal(other.count, 1);
+    session_search_free(&other);
     rig_stop();
 }
 
@@ -391,6 +408,7 @@ int main(void)
         cmocka_unit_test(each_resolution_settles_all_records),
         cmocka_unit_test(an_unknown_effect_expires_only_once_it_is_dismissed),
         cmocka_unit_test(the_last_good_answer_is_kept_for_each_variant),
+        cmocka_unit_test(long_session_names_that_begin_alike_are_kept_apart),
         cmocka_unit_test(a_session_lists_its_checkpoints_and_forgets_the_settled)};
     const struct CMUnitTest fleet[] = {
         cmocka_unit_test(a_replica_waits_for_the_holder_on_another_and_cannot_resolve_under_it),

@@ -162,6 +162,7 @@ struct claim keyed(const char *key, const char *request)
         .side_effect = true,
         .keep_ms = HOUR_MS,
         .ledger = &ledger,
+        .session = bytes_of(ledger.session),
         .intent = {"bank", "sent"},
     };
     return with_name(claim, RECORD_KEY, key);
