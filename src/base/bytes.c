@@ -94,6 +94,19 @@ bool bytes_to_int(struct bytes text, int64_t *value)
     return text.len > 0;
 }
 
+bool bytes_to_hex(struct bytes text, uint64_t *value)
+{
+    *value = 0;
+    for (size_t i = 0; i < text.len; i++) {
+        char digit = text.data[i];
+        bool decimal = digit >= '0' && digit <= '9';
+        if (!decimal && (digit < 'a' || digit > 'f'))
+            return false;
+        *value = *value << 4 | (uint64_t)(decimal ? digit - '0' : digit - 'a' + 10);
+    }
+    return text.len > 0 && text.len <= 16;
+}
+
 bool bytes_match_glob(struct bytes text, const char *pattern)
 {
     /* Going back to the latest star alone is enough, and keeps the time bounded. */

@@ -66,6 +66,9 @@ struct bytes bytes_split(struct bytes *rest, char separator);
 /* Decimal digits only; false when there are none, or on overflow. */
 bool bytes_to_int(struct bytes text, int64_t *value);
 
+/* 1 to 16 hexadecimal digits in lower case. */
+bool bytes_to_hex(struct bytes text, uint64_t *value);
+
 /* `*` matches any run of bytes and `?` any one. */
 bool bytes_match_glob(struct bytes text, const char *pattern);
 
