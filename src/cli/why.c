@@ -84,7 +84,7 @@ static void say_ending(struct buffer *out, const json_t *call)
         say(out, "Rescued in %s: a hedge to %s answered %" PRId64, took.text, upstream, status);
     else if (rescued)
         say(out, "Rescued in %s: %s%s answered %" PRId64 " on attempt %" PRId64, took.text,
-            member_is_true(call, "fallback") ? "the fallback " : "", upstream, status,
+            member_is_true(answer, "fallback") ? "the fallback " : "", upstream, status,
             member_int(answer, "attempt"));
     else if (member_is(call, "outcome", "cancelled"))
         say(out, "Cancelled after %s", took.text);
