@@ -187,8 +187,10 @@ struct upstream {
     /* Where a key goes; exactly one is set, keyed or not. Authorization gets "Bearer " first. */
     const char *key_header;
     const char *key_query;
-    bool has_credentials;       /* a key, a client certificate, or a credential among headers */
+    bool has_credentials;       /* a key, a client certificate, or a secret that calls carry */
     struct string_list secrets; /* credentials in headers and query, to scrub beside the key */
+    /* Those of its targets, probe and verifications. They do not displace a client's own. */
+    struct string_list other_secrets;
     enum { FORWARD_UNSET, FORWARD_YES, FORWARD_NO } forward_credentials;
     struct pair_list headers;
     struct string_list drop_headers;

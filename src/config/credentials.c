@@ -1,6 +1,7 @@
 #include "config/credentials.h"
 
 #include "base/alloc.h"
+#include "base/scan.h"
 #include "base/url.h"
 
 #include <ctype.h>
@@ -144,6 +145,79 @@ void credentials_resolve(const struct section *section, struct upstream *upstrea
     upstream->secrets.items = storage_alloc(section->loader->storage, 2 * places, sizeof(char *));
     find_header_secrets(section, upstream);
     find_query_secrets(section, upstream);
+}
+
+static void add_other_secret(struct loader *loader, struct upstream *upstream, struct bytes secret)
+{
+    struct string_list *list = &upstream->other_secrets;
+    void **known =
+        names_slot(&loader->other_secrets, storage_printf(&loader->scratch, "%zu %.*s",
+                                                          upstream->index, BYTES_ARG(secret)));
+    if (*known || secret.len < SECRET_MIN)
+        return;
+    *known = upstream;
+    /* Its room is the next power of two. */
+    if ((list->count & (list->count - 1)) == 0) {
+        const char **roomier = storage_alloc(loader->storage, 2 * list->count, sizeof(char *));
+        for (size_t i = 0; i < list->count; i++)
+            roomier[i] = list->items[i];
+        list->items = roomier;
+    }
+    list->items[list->count++] = storage_copy(loader->storage, secret);
+}
+
+/* path is optional. True if its query has a secret. */
+static bool search_path(struct loader *loader, struct upstream *upstream, const char *path)
+{
+    struct bytes query = bytes_of(path);
+    struct buffer decoded = {0};
+    bool found = false;
+    for (bytes_split(&query, '?'); query.len > 0;) {
+        struct bytes value = bytes_split(&query, '&');
+        if (!sounds_secret(bytes_split(&value, '=')) || value.len == 0 ||
+            bytes_find(value, BYTES("{")))
+            continue;
+        found = true;
+        decoded.len = 0;
+        url_decode(&decoded, value);
+        add_other_secret(loader, upstream, value);
+        add_other_secret(loader, upstream, bytes_of(buffer_text(&decoded)));
+    }
+    buffer_free(&decoded);
+    return found;
+}
+
+/* Some tools take their key in the body, where most fields named *_key are no secret. */
+static bool search_field(struct loader *loader, struct upstream *upstream, const struct pair *field)
+{
+    struct bytes name = bytes_of(field->name);
+    bool other_key = bytes_ends_with(name, "_key") && !bytes_ends_with(name, "api_key");
+    if (!upstream_is_tool(upstream) || other_key || !sounds_secret(name))
+        return false;
+    struct buffer text = {0};
+    scan_string_decode(bytes_of(field->value), &text);
+    add_other_secret(loader, upstream, bytes_of(buffer_text(&text)));
+    bool found = text.len > 0;
+    buffer_free(&text);
+    return found;
+}
+
+void credentials_search_upstream(struct loader *loader, struct upstream *upstream)
+{
+    /* No caller can spend the probe's. */
+    search_path(loader, upstream, upstream->policy.breaker.probe);
+    for (size_t i = 0; i < upstream->operation_count; i++)
+        upstream->has_credentials |=
+            search_path(loader, upstream, upstream->operations[i].verify.get);
+}
+
+void credentials_search_target(struct loader *loader, const struct target *target)
+{
+    struct upstream *upstream = &loader->config->upstreams[target->upstream->index];
+    upstream->has_credentials |= search_path(loader, upstream, target->path);
+    upstream->has_credentials |= search_path(loader, upstream, target->stream_path);
+    for (size_t i = 0; i < target->set.count; i++)
+        upstream->has_credentials |= search_field(loader, upstream, &target->set.items[i]);
 }
 
 void credentials_hide_all(struct loader *loader, struct upstream *upstream)

@@ -174,6 +174,7 @@ static struct config *load(const char *file, char *const *environment,
     names_free(&loader.upstreams);
     names_free(&loader.checked_pem);
     names_free(&loader.schemas);
+    names_free(&loader.other_secrets);
     storage_free(&loader.scratch);
     return config;
 }

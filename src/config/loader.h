@@ -21,6 +21,7 @@ struct loader {
     struct upstream_note *notes; /* one for each upstream */
     struct names checked_pem;    /* so that a file that many upstreams share is read once */
     struct names schemas;        /* the same for schema files, by path */
+    struct names other_secrets;  /* by upstream and value, since many targets may repeat one */
     size_t operation_count;
     size_t variant_count;
 };

@@ -1,4 +1,5 @@
 #include "base/alloc.h"
+#include "config/credentials.h"
 #include "config/presets.h"
 #include "config/section.h"
 
@@ -98,6 +99,7 @@ static void read_target(const struct section *route, struct input *item, struct 
     if (!target->upstream)
         return;
     complete_target(route, &section, target);
+    credentials_search_target(loader, target);
     if (loader->notes[target->upstream->index].api_known)
         section_check_audience(&section, target->upstream);
 }
@@ -205,6 +207,15 @@ static void make_implicit_route(struct loader *loader, const struct upstream *up
     complete_target(&section, &section, route->targets);
 }
 
+static void check_unreserved(struct loader *loader, const struct route *route, int line)
+{
+    struct bytes rest = bytes_skip(bytes_of(route->path), 1);
+    if (bytes_is(bytes_split(&rest, '/'), "_breakwater"))
+        problem_add(&loader->problems, line,
+                    "paths under /_breakwater are reserved, so no call could come this way; "
+                    "choose another");
+}
+
 struct ranked {
     size_t path_length;
     size_t place;
@@ -245,8 +256,12 @@ void routes_read(struct loader *loader, const struct node *routes)
         lines[i] = item.line;
         read_route(loader, &item, &config->routes[i]);
     }
-    for (size_t i = listed; i < config->route_count; i++)
+    for (size_t i = listed; i < config->route_count; i++) {
+        lines[i] = loader->notes[i].line;
         make_implicit_route(loader, &config->upstreams[i], &config->routes[i]);
+    }
+    for (size_t i = 0; i < config->route_count; i++)
+        check_unreserved(loader, &config->routes[i], lines[i]);
     routes_name(loader, lines);
     for (size_t i = 0; i < listed; i++)
         if (config->routes[i].recover.summary_route)

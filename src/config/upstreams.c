@@ -164,6 +164,7 @@ static void read_upstream(struct loader *loader, const struct member *member)
     tls_files_check(&section, &upstream->tls);
     section_apply_policy(&section, &upstream->policy);
     operations_read(&section, upstream);
+    credentials_search_upstream(loader, upstream);
 }
 
 void upstreams_read(struct loader *loader, const struct node *upstreams)
