@@ -4,6 +4,7 @@
 #include "cli/check_warnings.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
+#include "config/presets.h"
 #include "config/values.h"
 #include "policy/worst_case.h"
 
@@ -142,8 +143,7 @@ static void print_target(const struct route *route, size_t index, struct buffer 
 {
     const struct target *target = &route->targets[index];
     const struct upstream *upstream = target->upstream;
-    /* A webhook's path is often its secret. */
-    const char *path = route->is_tool && *upstream->base_path ? "/..." : upstream->base_path;
+    const char *path = upstream_path_is_public(upstream) ? upstream->base_path : "/...";
     say(out, "  %zu. %s: %s at %s%s, %s%s", index + 1, upstream->name,
         upstream_api_name(upstream->api), upstream->origin, path,
         upstream->has_credentials ? "with its own credentials" : "with no key of its own",
@@ -269,5 +269,8 @@ int command_check(const struct options *options)
     print_config(config);
     int status = options->live ? check_live(config) : EXIT_FINE;
     config_release(config);
-    return status;
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return status;
+    fputs("breakwater: the report could not be written to standard output\n", stderr);
+    return EXIT_FAILED;
 }

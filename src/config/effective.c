@@ -2,6 +2,7 @@
 
 #include "base/alloc.h"
 #include "base/emit.h"
+#include "config/presets.h"
 #include "config/values.h"
 
 #include <inttypes.h>
@@ -183,17 +184,16 @@ static void write_proxy(const struct shown_value *value)
     emit_and_free(value->out, &text);
 }
 
-/* The path of a tool's server or of a webhook is often all the key that it has. */
 static void write_url_of(const struct shown_value *value, const struct upstream *upstream)
 {
     if (!upstream)
         return;
     struct buffer text = {0};
     buffer_append_text(&text, upstream->origin);
-    if (upstream->base_path[0] && upstream_is_tool(upstream))
-        buffer_printf(&text, "/%s", masked(value, upstream->base_path + 1));
-    else
+    if (upstream_path_is_public(upstream))
         buffer_append_text(&text, upstream->base_path);
+    else
+        buffer_printf(&text, "/%s", masked(value, upstream->base_path + 1));
     if (upstream->query[0])
         buffer_printf(&text, "?%s", masked(value, upstream->query));
     emit_and_free(value->out, &text);

@@ -35,6 +35,16 @@ const struct preset *preset_at(const char *origin)
     return NULL;
 }
 
+bool upstream_path_is_public(const struct upstream *upstream)
+{
+    for (size_t i = 0; i < preset_count; i++) {
+        const char *host = strstr(presets[i].url, "//") + 2;
+        if (strcmp(strchrnul(host, '/'), upstream->base_path) == 0)
+            return true;
+    }
+    return false;
+}
+
 void presets_suggest(const char *name, struct buffer *out)
 {
     struct nearest nearest = {.typed = name};
