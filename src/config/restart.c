@@ -24,6 +24,11 @@ static void refuse(const struct config *running, const struct setting *setting,
     buffer_free(&value);
 }
 
+static bool lists_nothing(const struct config *config)
+{
+    return config->only_presets && config->routes->implicit && config->tenant_count == 0;
+}
+
 bool effective_may_follow(const struct config *running, const struct config *next,
                           struct buffer *errors)
 {
@@ -35,5 +40,12 @@ bool effective_may_follow(const struct config *running, const struct config *nex
     if (!running->tls.cert != !next->tls.cert)
         buffer_printf(errors, "%s: tls.cert: turning TLS %s needs a restart\n", running->file,
                       next->tls.cert ? "on" : "off");
+    /* That is how a file reads while it is being written, and it would drop every route and lock.
+     */
+    if (lists_nothing(next) && !lists_nothing(running))
+        buffer_printf(errors,
+                      "%s: lists no upstreams, routes or tenants; if it is complete, and you mean "
+                      "to serve the presets, restart\n",
+                      running->file);
     return errors->len == before;
 }

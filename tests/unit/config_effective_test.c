@@ -18,6 +18,7 @@ static const char EVERYTHING[] =
     "      proxy: 'http://SECRET-m:SECRET-n@proxy.test:3128', headers: {X-Plain: SECRET-o},\n"
     "      breaker: {probe: '/models?k=SECRET-p'}, prices: {'m\"*': {input: 1.5}}}\n"
     "  openai: {key_file: key}\n"
+    "  gateway: {url: 'https://gateway.test/v1/SECRET-y/openai', api: openai}\n"
     "  tool: {url: 'http://tool.test/SECRET-q', api: http, operations: [\n"
     "      {match: POST /pay, repeat: keyed, dedupe: [/id], verify: {get: '/paid?k=SECRET-r'}}]}\n"
     "  mcp: {url: 'http://mcp.test/SECRET-s', api: mcp, operations: [\n"
@@ -64,6 +65,7 @@ TEST(it_shows_merged_values_and_no_secret)
         {"notify url", "'https://hooks.test/***?***'"},
         {"tenants", "{'acme':{'key':'***','routes':['/v1'],'rpm':7},'*':{'retries_per_minute':0}}"},
         {"upstreams a url", "'https://a.test/v1?***'"},
+        {"upstreams gateway url", "'https://gateway.test/***'"},
         {"upstreams a keys", "['***','***']"},
         {"upstreams a proxy", "'http://***@proxy.test:3128'"},
         {"upstreams a headers", "{'X-Plain':'***'}"},
@@ -110,6 +112,42 @@ TEST(a_changed_secret_needs_a_restart_though_both_are_masked)
     config_release(next);
 }
 
-RUN_TESTS(cmocka_unit_test(it_shows_merged_values_and_no_secret),
+TEST(an_emptied_file_is_not_taken_up)
+{
+    struct config *running = config_text_load("tenants: {acme: {key: k}}", NULL);
+    struct config *empty = config_text_load("# My config\n", NULL);
+    struct buffer errors = {0};
+    assert_true(effective_may_follow(empty, empty, &errors));
+    assert_true(effective_may_follow(empty, running, &errors));
+    assert_false(effective_may_follow(running, empty, &errors));
+    assert_non_null(strstr(buffer_text(&errors), "lists no upstreams, routes or tenants"));
+    buffer_free(&errors);
+    config_release(running);
+    config_release(empty);
+}
+
+TEST(secrets_are_found_in_paths_and_fields)
+{
+    struct config *config = config_text_load(
+        "upstreams:\n"
+        "  tool: {url: 'https://tool.test', api: http, breaker: {probe: '/up?token=first'},\n"
+        "         operations: {match: /a, verify: {get: '/a?key={key}&sig=sec%2Fond'}}}\n"
+        "routes:\n"
+        "  - {path: /a, to: &to {upstream: tool, path: '/a?v=1234&code=third', set: {api_key: "
+        "fourth}}}\n"
+        "  - {path: /b, to: *to}\n",
+        NULL);
+    static const char *const expected[] = {"first", "sec%2Fond", "sec/ond", "third", "fourth"};
+    const struct upstream *tool = config->upstreams;
+    assert_int_equal(tool->other_secrets.count, COUNT_OF(expected));
+    for (size_t i = 0; i < COUNT_OF(expected); i++)
+        assert_string_equal(tool->other_secrets.items[i], expected[i]);
+    assert_int_equal(tool->secrets.count, 0);
+    config_release(config);
+}
+
+RUN_TESTS(cmocka_unit_test(an_emptied_file_is_not_taken_up),
+          cmocka_unit_test(secrets_are_found_in_paths_and_fields),
+          cmocka_unit_test(it_shows_merged_values_and_no_secret),
           cmocka_unit_test(every_setting_has_a_writer),
           cmocka_unit_test(a_changed_secret_needs_a_restart_though_both_are_masked))
