@@ -29,6 +29,14 @@ void problem_add(struct problems *problems, int line, const char *format, ...)
     buffer_free(&message);
 }
 
+int line_at(struct bytes source, size_t offset)
+{
+    int line = 1;
+    for (size_t i = 0; i < offset && i < source.len; i++)
+        line += source.data[i] == '\n';
+    return line;
+}
+
 static int compare_problems(const void *left, const void *right)
 {
     const struct problem *a = left;

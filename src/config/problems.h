@@ -13,6 +13,9 @@ struct problems {
 void problem_add(struct problems *problems, int line, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* The line, from 1, that holds the byte at offset. */
+int line_at(struct bytes source, size_t offset);
+
 /* A suggestion looks at every name, so a file full of faults gets them only for its first. */
 static inline bool problems_are_few(const struct problems *problems)
 {

@@ -49,11 +49,7 @@ static int line_of_fault(struct bytes text)
         if (!bytes_starts_with(rest, "{") && !bytes_starts_with(rest, "["))
             break;
     }
-    size_t at = (size_t)(good - text.data);
-    int line = 1;
-    for (size_t i = 0; i < at; i++)
-        line += text.data[i] == '\n';
-    return line;
+    return line_at(text, (size_t)(good - text.data));
 }
 
 /* Appends the file as JSON, or adds a problem of its own. */
@@ -79,8 +75,7 @@ static void read_as_json(const struct input *input, const char *path, struct loa
     else if (bytes_ends_with(bytes_of(path), ".json") && !is_utf16)
         problem_add(&own->problems, line_of_fault(text),
                     "is not valid JSON from here on; look for a comment, a comma too many or too "
-                    "few, or an "
-                    "unclosed bracket");
+                    "few, or an unclosed bracket");
     else
         convert_yaml(input, text, own, json);
     buffer_free(&contents);

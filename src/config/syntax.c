@@ -2,14 +2,6 @@
 
 #include "base/alloc.h"
 
-static int line_at(struct bytes source, size_t offset)
-{
-    int line = 1;
-    for (size_t i = 0; i < offset && i < source.len; i++)
-        line += source.data[i] == '\n';
-    return line;
-}
-
 /* Hints look for ASCII only, which UTF-16 shows too once its zero bytes are left out. */
 static void copy_line(struct bytes source, size_t index, struct buffer *out)
 {

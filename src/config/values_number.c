@@ -166,6 +166,12 @@ static void write_number(double number, struct buffer *out)
     buffer_printf(out, "%.12g", number);
 }
 
+/* With no exponent, which read_count would refuse. */
+static void write_count(double count, struct buffer *out)
+{
+    buffer_append_int(out, (int64_t)count);
+}
+
 static bool read_percentage(const struct input *input, void *field)
 {
     double number = 0;
@@ -193,9 +199,9 @@ const struct value_type type_size = {"size", sizeof(int64_t), .read = read_size,
                                      .write = write_whole, .write_number = write_size};
 const struct value_type type_limit = {"whole number",       sizeof(int64_t),
                                       .clearable = true,    .read = read_count,
-                                      .write = write_whole, .write_number = write_number};
+                                      .write = write_whole, .write_number = write_count};
 const struct value_type type_count = {"whole number", sizeof(int64_t), .read = read_count,
-                                      .write = write_whole, .write_number = write_number};
+                                      .write = write_whole, .write_number = write_count};
 const struct value_type type_number = {"number", sizeof(double), .read = read_number,
                                        .write = write_fraction, .write_number = write_number};
 const struct value_type type_percentage = {"percentage", sizeof(double), .read = read_percentage,

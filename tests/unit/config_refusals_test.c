@@ -8,6 +8,7 @@
 #define CUSTOM "upstreams:\n  mine:\n    url: https://llm.test/v1\n    api: openai\n    "
 #define ROUTE "routes:\n  - path: /v1\n    to: [openai]\n    "
 #define TARGET "routes:\n  - path: /v1\n    to:\n      - groq\n      - upstream: openai\n        "
+#define TOOL "upstreams: {openai: {url: 'https://tool.test', api: http}}\n"
 #define SECRET "hunter2hunter2"
 
 static char *const environment[] = {"EMPTY=", "BLANK= \n", "SET=value", "TOKEN=" SECRET, NULL};
@@ -74,6 +75,8 @@ TEST(nothing_may_be_said_twice)
 
 TEST(names_must_lead_somewhere)
 {
+    refused("routes:\n  - {path: /_breakwater/x, to: openai}", 2, "are reserved");
+    refused("upstreams:\n  _breakwater: {preset: openai}", 2, "are reserved");
     refused(CUSTOM "\nroutes:\n  - path: /\n    to:\n      - mien", 9, "did you mean \"mine\"?");
     refused(CUSTOM "\nroutes: [{path: /, to: [{upstream: other}]}]", 6,
             "there is no upstream \"other\"");
@@ -120,6 +123,7 @@ TEST(variables_must_have_values)
 
 TEST(impossible_values_are_refused)
 {
+    refused("budget: {tpm: 0}", 1, "use 1 to 1000000000000");
     refused("defaults: {retry: {attempts: 0}}", 1,
             "retry.attempts: \"0\" is out of range; use 1 to 20");
     refused("defaults: {retry: {attempts: 2.5}}", 1, "is not a whole number");
@@ -204,6 +208,10 @@ TEST(keys_are_not_left_open_to_the_network)
     refused(OPENAI "key: k\nlisten: 192.0.2.1:8400\nallow_anonymous: false", 4, spend);
     refused(OPENAI "headers: {X-Auth-Token: t}\nlisten: 0.0.0.0:8400", 4, spend);
     refused(OPENAI "url: https://llm.test?api-key=k\nlisten: 0.0.0.0:8400", 4, spend);
+    refused("listen: 0.0.0.0:8400\n" TARGET "path: /run?code=x&sig=s", 1, spend);
+    refused("listen: 0.0.0.0:8400\n" TOOL
+            "routes: [{path: /, to: {upstream: openai, set: {api_key: k}}}]",
+            1, spend);
     refused("admin: {listen: \"0.0.0.0:8401\"}", 1, "set admin.token");
     refused("admin: {listen: \"0.0.0.0:8401\", token: null}", 1, "set admin.token");
     refused("admin: {listen: \"0.0.0.0:8401\", token: \"${UNSET:-}\"}", 1, "set admin.token");
@@ -213,6 +221,8 @@ TEST(keys_are_not_left_open_to_the_network)
         OPENAI "key: k\nlisten: \"[::1]:8400\"",
         OPENAI "key: k\nlisten: 127.0.0.2:8400",
         OPENAI "key: ${UNSET:-}\nlisten: 0.0.0.0:8400",
+        TOOL
+        "listen: 0.0.0.0:8400\nroutes: [{path: /, to: {upstream: openai, set: {sort_key: date}}}]",
         "admin: {listen: \"0.0.0.0:8401\", token: t}",
     };
     for (size_t i = 0; i < COUNT_OF(allowed); i++)
