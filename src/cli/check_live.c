@@ -8,6 +8,7 @@
 #include "call/gate.h"
 #include "call/test_call.h"
 #include "cli/commands.h"
+#include "cli/terminal.h"
 #include "state/keyring.h"
 
 #include <fcntl.h>
@@ -184,24 +185,23 @@ static bool write_result(const struct trial *trial, struct buffer *out)
 
 static size_t print_table(const struct run *run)
 {
-    int widths[] = {(int)strlen("ROUTE"), (int)strlen("UPSTREAM"), (int)strlen("MODEL")};
-    for (size_t i = 0; i < run->count; i++) {
-        const struct trial *trial = &run->trials[i];
-        const char *cells[] = {trial->route.name, trial->label, trial->model};
-        for (size_t column = 0; column < COUNT_OF(cells); column++)
-            widths[column] = (int)later(widths[column], (int64_t)bytes_of(cells[column]).len);
-    }
-    printf("\n%-*s  %-*s  %-*s  RESULT\n", widths[0], "ROUTE", widths[1], "UPSTREAM", widths[2],
-           "MODEL");
+    struct grid grid = {.layout = "llll"};
+    struct buffer text = {0};
     size_t failures = 0;
+    grid_cells(&grid, "ROUTE\tUPSTREAM\tMODEL\tRESULT");
     for (size_t i = 0; i < run->count; i++) {
         const struct trial *trial = &run->trials[i];
-        struct buffer result = {0};
-        failures += !write_result(trial, &result);
-        printf("%-*s  %-*s  %-*s  %s\n", widths[0], trial->route.name, widths[1], trial->label,
-               widths[2], trial->model ? trial->model : "-", buffer_text(&result));
-        buffer_free(&result);
+        text.len = 0;
+        failures += !write_result(trial, &text);
+        grid_cell(&grid, "%s", trial->route.name);
+        grid_cell(&grid, "%s", trial->label);
+        grid_cell(&grid, "%s", trial->model ? trial->model : "-");
+        grid_cell(&grid, "%s", buffer_text(&text));
     }
+    text.len = 0;
+    grid_finish(&grid, &text);
+    printf("\n%s", buffer_text(&text));
+    buffer_free(&text);
     if (failures > 0)
         printf("\n%zu of %zu targets failed.\n", failures, run->count);
     return failures;
@@ -229,19 +229,27 @@ static void prepare_farewell(struct trial *trial)
     trial->route.deadline_ms = earlier(trial->route.deadline_ms, FAREWELL_MS);
 }
 
+/* Returns how many trials the route has, its summarizer's included. With run->trials, adds them. */
+static size_t add_trials(struct run *run, const struct route *route)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < route->target_count; i++)
+        for (int key = 1; key <= count_keys(&route->targets[i]); key++, count++)
+            if (run->trials)
+                prepare_trial(&run->trials[run->count++], run, route, &route->targets[i], key);
+    const struct route *summary = route->recover.summary_route;
+    return count + (summary ? add_trials(run, summary) : 0);
+}
+
 static size_t run_trials(struct run *run, struct lone_runtime *lone)
 {
     const struct config *config = run->desk.commons->config;
     size_t total = 0;
     for (size_t i = 0; i < config->route_count; i++)
-        for (size_t t = 0; t < config->routes[i].target_count; t++)
-            total += (size_t)count_keys(&config->routes[i].targets[t]);
+        total += add_trials(run, &config->routes[i]);
     run->trials = alloc_zeroed(total, sizeof *run->trials);
     for (size_t i = 0; i < config->route_count; i++)
-        for (size_t t = 0; t < config->routes[i].target_count; t++)
-            for (int key = 1; key <= count_keys(&config->routes[i].targets[t]); key++)
-                prepare_trial(&run->trials[run->count++], run, &config->routes[i],
-                              &config->routes[i].targets[t], key);
+        add_trials(run, &config->routes[i]);
     run_round(run, lone);
     size_t failures = print_table(run);
 

@@ -1,7 +1,9 @@
 #include "cli/check_warnings.h"
 
+#include "call/test_call.h"
 #include "cli/terminal.h"
 #include "config/operations.h"
+#include "config/presets.h"
 #include "policy/contract.h"
 #include "policy/worst_case.h"
 
@@ -86,11 +88,42 @@ static void warn_of_overruled(const struct route *route, size_t index, struct bu
     }
 }
 
+/* The preset whose own servers these are, or NULL. One on this machine may be anything. */
+static const struct preset *provider_of(const struct upstream *upstream)
+{
+    return bytes_starts_with(bytes_of(upstream->origin), "https:") ? preset_at(upstream->origin)
+                                                                   : NULL;
+}
+
+/* These mistakes show only in an outage. */
+static void warn_of_useless_fallback(const struct route *route, size_t index, struct buffer *out)
+{
+    const struct target *first = route->targets;
+    const struct target *target = &route->targets[index];
+    const struct preset *own = provider_of(target->upstream);
+    const struct preset *firsts = provider_of(first->upstream);
+    if (index == 0 || !own)
+        return;
+    if (!target->upstream->has_credentials && !target_takes_client_key(route, target)) {
+        begin(route, index, out);
+        say(out, "it has no key, and a fallback does not get the client's; give its upstream one");
+        say_end(out);
+    }
+    if (firsts && api_family_of(firsts->api) != api_family_of(own->api) && !first->model &&
+        !target->model && !route->is_tool) {
+        begin(route, index, out);
+        say(out, "it would be asked for a model of %s; write {upstream: %s, model: MODEL}",
+            first->upstream->name, target->upstream->name);
+        say_end(out);
+    }
+}
+
 void check_warn(const struct route *route, struct buffer *out)
 {
     for (size_t i = 0; i < route->target_count; i++) {
         warn_of_nesting(route, i, out);
         warn_of_overruled(route, i, out);
+        warn_of_useless_fallback(route, i, out);
     }
     warn_of_unreached(route, false, out);
     if (!route->is_tool)

@@ -29,6 +29,16 @@ test('each kind of provider accepts its one tiny request', async (t) => {
   }
 });
 
+test('a summarizer is tried too, and its words cannot steer the terminal', async (t) => {
+  const main = await startUpstream(t, answer());
+  const small = await startUpstream(t, failure(404, { message: 'Gone\u009b2J' }));
+  const upstreams = { main: upstreamConfig('main', main), small: upstreamConfig('small', small) };
+  const recover = { context: 'compress', summarize_with: { upstream: 'small', model: 's' } };
+  const { status, stdout, rows } = await checkLive(t, { upstreams, routes: [{ path: '/v1', to: [{ upstream: 'main', model: 'm' }], recover }] });
+  assert.deepEqual([status, ...rows.map((row) => row.slice(1, 4))], [1, ['main', 'm', 'ok'], ['small', 's', 'FAILED']]);
+  assert.match(stdout, /Gone[^\u009b]+2J/);
+});
+
 test('each key of a pool is tried alone', async (t) => {
   // More than run at once, so that the later ones start with the first on the bench.
   const keys = Array.from({ length: 12 }, (_, i) => `dummy-key-of-pool-${i + 1}.`);

@@ -14,7 +14,7 @@ test('check prints each chain, its merged policy and its worst case', async (t) 
 defaults: {retry: {attempts: 2, statuses: {409: retry}}}
 upstreams:
   openai: {key: dummy}
-  groq: {breaker: {probe: /models}}
+  groq: {key: dummy, breaker: {probe: /models}}
 routes:
   - path: /v1
     name: chat
@@ -31,7 +31,7 @@ routes:
       'max_retry_after 1m, failover_wait 3s, budget 20%, statuses {409: retry}',
     breaker,
     'stream    head_wait 20s, buffer false, on_cut error',
-    '2. groq: openai at https://api.groq.com/openai/v1, with no key of its own',
+    '2. groq: openai at https://api.groq.com/openai/v1, with its own credentials',
     'model small; drop seed',
     `${breaker}, probe /models`,
     'other policy as target 1',
@@ -63,8 +63,18 @@ test('a call whose targets all hang takes what check said', async (t) => {
   assert.ok(performance.now() - started > 1450);
 });
 
+test('check warns of a fallback that has no key, or no model of its own', async (t) => {
+  const result = await check(t, 'routes: [{path: /v1, to: [openai, anthropic, ollama]}]');
+  assert.equal(result.status, 0);
+  assert.deepEqual(warningsOf(result).map((line) => line.replace('warning: route /v1, target 2 (anthropic): ', '')), [
+    "it has no key, and a fallback does not get the client's; give its upstream one",
+    'it would be asked for a model of openai; write {upstream: anthropic, model: MODEL}',
+  ]);
+});
+
 test('check warns where an inner timeout cannot fit in an outer one', async (t) => {
-  const route = (settings) => ({ routes: [{ path: '/', name: 'r', to: ['openai'], ...settings }] });
+  const upstreams = { openai: {}, groq: { key: 'dummy' }, gemini: { key: 'dummy' } };
+  const route = (settings) => ({ upstreams, routes: [{ path: '/', name: 'r', to: ['openai'], ...settings }] });
   for (const [settings, warning] of [
     [{ timeouts: { response: '2s' } }, 'timeouts.connect (5s) cannot fit in timeouts.response (2s)'],
     [{ timeouts: { first_token: '2s' } }, 'timeouts.connect (5s) cannot fit in timeouts.first_token (2s)'],
@@ -72,7 +82,7 @@ test('check warns where an inner timeout cannot fit in an outer one', async (t) 
     [{ timeouts: { idle: '2h' } }, 'timeouts.idle (2h) cannot fit in the deadline (1h)'],
     [{ deadline: '5m' }, 'timeouts.response (10m) cannot fit in the deadline (5m)'],
     [{ retry: { base_delay: '1m' } }, 'retry.base_delay (1m) cannot fit in retry.max_delay (30s)'],
-    [{ timeouts: { response: '30m' }, to: ['openai', 'groq', 'gemini'] },
+    [{ timeouts: { response: '30m' }, to: ['openai', 'groq', { upstream: 'gemini', model: 'm' }] },
       'target 3 (gemini): the deadline (1h) passes before it is tried'],
   ]) {
     const result = await check(t, route(settings));
