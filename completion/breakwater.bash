@@ -12,7 +12,6 @@ _breakwater() {
     case $command in
     '') choices='check status why escalations reload drill --config --help --version' ;;
     check) choices='--config --live' ;;
-    reload) choices='--config --admin' ;;
     drill) choices='--config --admin --json --model --api' ;;
     escalations) choices='resolve --config --admin --json' ;;
     *) choices='--config --admin --json' ;;

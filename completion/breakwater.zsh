@@ -2,8 +2,7 @@
 
 local state line
 local -a config=('(-c --config)'{-c,--config}'[the configuration]:file:_files')
-local -a daemon=($config '--admin[the admin address of a running daemon]:address:')
-local -a report=($daemon '--json[print JSON]')
+local -a report=($config '--admin[the admin address of a running daemon]:address:' '--json[print JSON]')
 
 _arguments $config \
     '(- *)'{-h,--help}'[show the commands and options]' \
@@ -18,13 +17,12 @@ _arguments $config \
 
 case $line[1] in
 check) _arguments $config '--live[also send every target one tiny request]' ;;
-status) _arguments $report ;;
+status | reload) _arguments $report ;;
 why) _arguments $report '1:request id:' ;;
 escalations)
     _arguments $report '1:action:(resolve)' '2:escalation id:' \
         '3:resolution:(executed not_executed dismissed)'
     ;;
-reload) _arguments $daemon ;;
 drill)
     _arguments $report '--model[the model that its calls ask for]:model:' \
         '--api[the API that they speak]:api:(openai responses anthropic gemini)' '1:route:'

@@ -14,7 +14,7 @@ static const char usage[] =
     "  breakwater check [-c FILE]        validate a config, and show each route's policy\n"
     "  breakwater check --live -c FILE   also prove every target with one tiny request\n"
     "  breakwater status [--json]        breakers, holds and traffic of a running daemon\n"
-    "  breakwater reload                 have a running daemon read its config again\n"
+    "  breakwater reload [--json]        have a running daemon read its config again\n"
     "  breakwater why REQUEST_ID         one call's attempts and waits, in plain words\n"
     "  breakwater drill ROUTE [--json]   fail each target in turn, for test calls only\n"
     "  breakwater escalations [--json]   what waits for a person\n"
@@ -91,6 +91,10 @@ static int run_command(struct options *options, const bool *given, char **words,
                     *name ? name : "serving");
             return bad_usage();
         }
+    if (options->config_file && !options->config_file[0]) {
+        fputs("breakwater: the name after -c is empty\n", stderr);
+        return bad_usage();
+    }
     if (command->run == command_escalations && word_count > 1)
         return run_resolve(options, words + 1, word_count - 1);
     int wanted = command->argument ? 2 : 1;
