@@ -37,37 +37,51 @@ bool credentials_in_parameter(const struct call *call, struct bytes name)
     return false;
 }
 
-uint64_t credentials_hash_client(const struct call *call)
+size_t credentials_visit(const struct call *call, enum credential_kind kind,
+                         void (*visit)(void *context, struct bytes value), void *context)
 {
     const struct http_request *request = call_request(call);
+    bool wants_cookies = kind == CREDENTIAL_COOKIE;
+    size_t count = 0;
+    for (size_t i = 0; i < request->headers.count; i++) {
+        const struct header *header = &request->headers.items[i];
+        if (bytes_is_caseless(header->name, "cookie") == wants_cookies &&
+            config_is_credential_header(call->config, header->name)) {
+            visit(context, header->value);
+            count++;
+        }
+    }
+    for (struct bytes rest = request->query; !wants_cookies && rest.len > 0;) {
+        struct bytes value = bytes_split(&rest, '&');
+        if (credentials_in_parameter(call, bytes_split(&value, '='))) {
+            visit(context, value);
+            count++;
+        }
+    }
+    return count;
+}
+
+static void add_to_hash(void *hash, struct bytes value)
+{
+    *(uint64_t *)hash = hash_bytes(*(uint64_t *)hash, value);
+}
+
+uint64_t credentials_hash_client(const struct call *call)
+{
     /* A fleet's replicas must come to the same id, and it goes to Redis, so it must be one-way. */
     bool in_fleet = call->config->redis.host != NULL;
     uint64_t seed = in_fleet ? 0 : call->desk->commons->hash_seed;
     uint64_t hash = seed;
-    struct bytes cookie = NO_BYTES;
-    for (size_t i = 0; i < request->headers.count; i++) {
-        const struct header *header = &request->headers.items[i];
-        if (bytes_is_caseless(header->name, "cookie"))
-            cookie = header->value;
-        else if (config_is_credential_header(call->config, header->name))
-            hash = hash_bytes(hash, header->value);
-    }
-    for (struct bytes rest = request->query; rest.len > 0;) {
-        struct bytes value = bytes_split(&rest, '&');
-        if (credentials_in_parameter(call, bytes_split(&value, '=')))
-            hash = hash_bytes(hash, value);
-    }
-    /* Beside a key, cookies are a CDN's, and change without the caller changing. */
-    if (hash == seed && cookie.len > 0)
-        hash = hash_bytes(hash, cookie);
+    if (credentials_visit(call, CREDENTIAL_KEY, add_to_hash, &hash) == 0)
+        credentials_visit(call, CREDENTIAL_COOKIE, add_to_hash, &hash);
     if (hash == seed)
         return 0;
     return in_fleet ? digest_short((struct bytes){(const char *)&hash, sizeof hash}) : hash;
 }
 
-/* Whether the client meant its key for this upstream, whatever form the key has to take there. */
-static bool client_key_belongs(const struct call *call, const struct upstream *upstream)
+bool credentials_forwarded(const struct call *call, const struct target *target)
 {
+    const struct upstream *upstream = target->upstream;
     if (upstream->forward_credentials != FORWARD_UNSET)
         return upstream->forward_credentials == FORWARD_YES;
     /* On an implicit route the client has named the upstream itself, in its base URL. */
@@ -75,22 +89,12 @@ static bool client_key_belongs(const struct call *call, const struct upstream *u
            (call->route->implicit || upstream_speaks(upstream, call->family));
 }
 
-bool credentials_forwarded(const struct call *call, const struct target *target)
-{
-    return client_key_belongs(call, target->upstream);
-}
-
 uint64_t credentials_key_id(const struct call *call, const struct target *target, int key)
 {
     const struct upstream *upstream = target->upstream;
     if (upstream_has_own_key(upstream))
         return keyring_id(upstream, key);
-    return client_key_belongs(call, upstream) ? call->client_key_id : 0;
-}
-
-uint64_t credentials_id(const struct call *call, const struct target *target)
-{
-    return credentials_key_id(call, target, 0);
+    return credentials_forwarded(call, target) ? call->client_key_id : 0;
 }
 
 struct bytes credentials_without_scheme(struct bytes value)
@@ -113,7 +117,7 @@ struct bytes credentials_key_to_send(const struct call *call, const struct leg *
 {
     const struct upstream *upstream = leg->target->upstream;
     bool must_move = !upstream_has_own_key(upstream) && !upstream_speaks(upstream, call->family) &&
-                     client_key_belongs(call, upstream);
+                     credentials_forwarded(call, leg->target);
     return must_move ? client_key(call) : buffer_bytes(&leg->key);
 }
 
@@ -172,22 +176,26 @@ bool scrub_own_keys(const struct leg *leg, struct bytes text, struct held *out)
     return fits;
 }
 
+struct scrubbing {
+    struct held text;
+    bool fits;
+};
+
+static void scrub_credential(void *context, struct bytes value)
+{
+    struct scrubbing *clean = context;
+    clean->fits =
+        clean->fits && replace_secret(&clean->text, credentials_without_scheme(value), GAP);
+}
+
 char *scrub_all_keys(const struct call *call, const struct leg *leg, struct bytes text)
 {
-    const struct http_request *request = call_request(call);
-    struct held clean = {.budget = &call->desk->commons->budget};
-    bool fits = scrub_own_keys(leg, text, &clean);
-    for (size_t i = 0; fits && i < request->headers.count; i++)
-        if (config_is_credential_header(call->config, request->headers.items[i].name))
-            fits = replace_secret(&clean,
-                                  credentials_without_scheme(request->headers.items[i].value), GAP);
-    for (struct bytes rest = request->query; fits && rest.len > 0;) {
-        struct bytes value = bytes_split(&rest, '&');
-        if (credentials_in_parameter(call, bytes_split(&value, '=')))
-            fits = replace_secret(&clean, value, GAP);
-    }
-    fits = fits && replace_spelling(&clean, GAP, REDACTED);
-    char *copy = fits && clean.len > 0 ? bytes_copy(held_bytes(&clean)) : NULL;
-    held_free(&clean);
+    struct scrubbing clean = {.text.budget = &call->desk->commons->budget};
+    clean.fits = scrub_own_keys(leg, text, &clean.text);
+    credentials_visit(call, CREDENTIAL_COOKIE, scrub_credential, &clean);
+    credentials_visit(call, CREDENTIAL_KEY, scrub_credential, &clean);
+    bool fits = clean.fits && replace_spelling(&clean.text, GAP, REDACTED);
+    char *copy = fits && clean.text.len > 0 ? bytes_copy(held_bytes(&clean.text)) : NULL;
+    held_free(&clean.text);
     return copy;
 }

@@ -10,16 +10,21 @@ bool upstream_speaks(const struct upstream *upstream, enum api_family family);
 /* A header's value without its "Bearer". */
 struct bytes credentials_without_scheme(struct bytes value);
 
+/* Beside a key, cookies are a CDN's or a balancer's, and change without the caller changing. */
+enum credential_kind { CREDENTIAL_KEY, CREDENTIAL_COOKIE };
+
+/* Shows visit the client's credentials of one kind, from the headers and the query. Returns how
+ * many there were. */
+size_t credentials_visit(const struct call *call, enum credential_kind kind,
+                         void (*visit)(void *context, struct bytes value), void *context);
+
 /* For call.client_key_id. */
 uint64_t credentials_hash_client(const struct call *call);
 
-/* Stands for the key that this target would be sent. */
-uint64_t credentials_id(const struct call *call, const struct target *target);
-
-/* The same for one key of its pool, numbered as in a step. */
+/* Stands for the key that this target would be sent. key is numbered as in a step. */
 uint64_t credentials_key_id(const struct call *call, const struct target *target, int key);
 
-/* Whether the client's own credentials go to this target as they are. */
+/* Whether the client meant its credentials for this target, whatever form they must take there. */
 bool credentials_forwarded(const struct call *call, const struct target *target);
 
 /* Whether a query parameter of that (decoded) name carries a credential on this route. */

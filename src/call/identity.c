@@ -1,3 +1,5 @@
+/* Stored records and upstreams know a call by these digests, so none may ever change: after an
+ * upgrade, a retry would run again. tests/e2e/store-format.test.mjs holds them. */
 #include "call/identity.h"
 
 #include "base/alloc.h"
@@ -19,8 +21,9 @@ static struct digest digest_of(const struct bytes *parts, size_t count)
               sizeof((const struct bytes[]){__VA_ARGS__}) / sizeof(struct bytes))
 
 /* A sum, so that the order of the headers does not matter. */
-static void add_credential(struct digest *sum, struct bytes value)
+static void add_credential(void *context, struct bytes value)
 {
+    struct digest *sum = context;
     struct digest part = DIGEST_OF(value);
     for (size_t i = 0; i < sizeof sum->bytes; i++)
         sum->bytes[i] = (unsigned char)(sum->bytes[i] + part.bytes[i]);
@@ -31,17 +34,12 @@ static struct digest scope_of(const struct call *call)
 {
     const struct http_request *request = call_request(call);
     struct digest credentials = {0};
-    for (size_t i = 0; i < request->headers.count; i++)
-        if (config_is_credential_header(call->config, request->headers.items[i].name))
-            add_credential(&credentials, request->headers.items[i].value);
-    for (struct bytes rest = request->query; rest.len > 0;) {
-        struct bytes value = bytes_split(&rest, '&');
-        if (credentials_in_parameter(call, bytes_split(&value, '=')))
-            add_credential(&credentials, value);
-    }
+    bool tenant_has_key = call->tenant_rules && call->tenant_rules->key;
+    if (credentials_visit(call, CREDENTIAL_KEY, add_credential, &credentials) == 0 &&
+        !tenant_has_key)
+        credentials_visit(call, CREDENTIAL_COOKIE, add_credential, &credentials);
     /* Beside a key, the header names no tenant, but still keeps that tenant's users apart. */
-    bool names_tenant =
-        call->tenant_rules && !(call->tenant_rules->key && call->ledger->tenant_listed);
+    bool names_tenant = call->tenant_rules && !(tenant_has_key && call->ledger->tenant_listed);
     struct digest scope = DIGEST_OF(
         bytes_of(call->route->host), bytes_of(call->route->path), digest_bytes(&credentials),
         names_tenant ? NO_BYTES : headers_get(&request->headers, "breakwater-tenant"));
@@ -138,6 +136,20 @@ void identity_work_out(struct identity *identity)
 void identity_free(struct identity *identity)
 {
     headers_free(&identity->headers);
+}
+
+struct digest identity_of_lookup(const struct call *call)
+{
+    struct digester *digester = digester_new();
+    digester_add(digester, digest_bytes(&call->terms->scope));
+    digester_add(digester, digest_bytes(&call->terms->fingerprint));
+    /* A server may keep a user's state in a session, with no credentials to tell users apart. */
+    digester_add(digester, call_mcp_session(call));
+    /* Any cookie may choose the answer, and no key says that two lookups are one. */
+    struct digest cookies = {0};
+    if (credentials_visit(call, CREDENTIAL_COOKIE, add_credential, &cookies) > 0)
+        digester_add(digester, digest_bytes(&cookies));
+    return digester_finish(digester);
 }
 
 static void write_hex(const struct digest *digest, char text[OWN_KEY_SIZE])

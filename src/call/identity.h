@@ -28,6 +28,9 @@ bool identity_begin(struct identity *identity, struct call *call);
 void identity_work_out(struct identity *identity);
 void identity_free(struct identity *identity);
 
+/* Afterwards: the name that its last good answer is kept under. */
+struct digest identity_of_lookup(const struct call *call);
+
 /* Afterwards: makes up a key if the call needs one, and tells the ledger. */
 void identity_choose_key(struct call *call);
 

@@ -35,7 +35,6 @@ struct leg {
     int status;
     struct headers headers;
     int64_t length; /* that its head announced, or LENGTH_UNKNOWN */
-    bool resumable; /* MCP: its stream was closed on purpose, for the client to resume */
     char answer_id[STATE_ID_SIZE];
     bool reframed;           /* it goes up as the stream that was asked for, which it was not */
     struct held error;       /* a failure's body, or its event's data; keys scrubbed */

@@ -123,8 +123,7 @@ static void close_stream(struct attempt *attempt, enum fault fault)
     } else if (fault != FAULT_NONE) {
         attempt_fail(attempt, fault);
     } else if (attempt->mcp.has_event_id && attempt->stage.call->mcp.can_resume) {
-        attempt->leg->resumable = true;
-        attempt_succeed(attempt);
+        attempt_succeed(attempt); /* it was closed on purpose, for the client to resume */
     } else {
         attempt_fail(attempt, attempt->progressed_ms ? FAULT_CUT_STREAM : FAULT_EMPTY_STREAM);
     }

@@ -2,6 +2,16 @@
 
 #include "call/reply.h"
 
+#include <assert.h>
+
+static_assert(FORM_WHOLE == 0 && FORM_EVENTS == 1 && FORM_BYTES == STORED_FORMS - 1 &&
+                  FRAMING_WHOLE == 0 && FRAMING_SSE == 1 && FRAMING_ARRAY == STORED_FRAMINGS - 1,
+              "these numbers are stored");
+static_assert(DEGRADED_FALLBACK == 1 && DEGRADED_STALE == 2 && DEGRADED_VERIFIED == 4 &&
+                  DEGRADED_COMPRESSED == 8 && DEGRADED_REPAIRED == 16 &&
+                  DEGRADED_RESUMED == 1 << (STORED_DEGRADATION_BITS - 1),
+              "these bits are stored");
+
 /* These belong to one exchange, not to the answer. */
 static bool is_kept(const struct headers *headers, struct bytes name)
 {

@@ -15,7 +15,7 @@ struct bytes call_mcp_session(const struct call *call)
 
 uint64_t call_mcp_audience(const struct call *call, const struct target *target)
 {
-    uint64_t hash = call->desk->commons->hash_seed ^ credentials_id(call, target);
+    uint64_t hash = call->desk->commons->hash_seed ^ credentials_key_id(call, target, 0);
     hash = hash_bytes(hash, bytes_of(target->upstream->name));
     hash = hash_bytes(hash, bytes_of(target->upstream->origin));
     hash = hash_bytes(hash, bytes_of(target->upstream->base_path));

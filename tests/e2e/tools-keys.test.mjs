@@ -252,6 +252,15 @@ for (const [whose, key] of [['their own credentials', undefined], ['our key', 'd
   });
 }
 
+test("a balancer's cookie beside a key does not make a retry another call", async (t) => {
+  const tenants = { shop: { key: 'dummy-tenant-key' } };
+  for (const [config, caller] of [[{}, ALICE], [{ tenants }, { 'breakwater-key': tenants.shop.key }]]) {
+    const { proxy } = await startTools(t, { a: receipts() }, [], { config });
+    const first = await pay(proxy, 'key-1', { headers: caller });
+    for (const cookie of ['AWSALB=1', 'AWSALB=2']) assertReplayOf(await pay(proxy, 'key-1', { headers: { ...caller, cookie } }), first);
+  }
+});
+
 test('a key belongs to its route', async (t) => {
   const a = await startUpstream(t, receipts());
   const upstream = upstreamConfig('a', a, { api: 'http' });
