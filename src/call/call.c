@@ -68,6 +68,10 @@ void call_forget_request(struct call *call)
 static void free_call(struct timer *finaliser)
 {
     struct call *call = CONTAINER_OF(finaliser, struct call, finaliser);
+    /* A store that has stalled must not pin the memory that other calls need. */
+    held_free(&call->body);
+    if (call->store_tasks > 0)
+        return;
     if (call->previous)
         call->previous->next = call->next;
     else
@@ -78,7 +82,6 @@ static void free_call(struct timer *finaliser)
     terms_free(call->terms);
     buffer_free(&call->query);
     call_forget_request(call);
-    held_free(&call->body);
     config_release(call->config);
     if (call->drill)
         call->drill->on_freed(call->drill);
@@ -108,6 +111,12 @@ struct call *call_new(struct desk *desk, struct exchange *exchange)
     return call;
 }
 
+static void finalise_if_idle(struct call *call)
+{
+    if (!call->ledger && call->jobs == 0)
+        timer_soon(call_clock(call), &call->finaliser);
+}
+
 void call_end(struct call *call, enum outcome outcome, bool break_connection)
 {
     assert(call->ledger && (!call->stages || call->stages->state == STAGE_ENDED));
@@ -125,14 +134,13 @@ void call_end(struct call *call, enum outcome outcome, bool break_connection)
         exchange->ops->abort(exchange);
     else
         exchange->ops->finish(exchange);
-    if (call->jobs == 0)
-        timer_soon(call_clock(call), &call->finaliser);
+    finalise_if_idle(call);
 }
 
 void call_job_done(struct call *call)
 {
-    if (--call->jobs == 0 && !call->ledger)
-        timer_soon(call_clock(call), &call->finaliser);
+    call->jobs--;
+    finalise_if_idle(call);
 }
 
 int64_t call_estimate_prompt(struct call *call)
@@ -152,8 +160,14 @@ bool call_find_state(const struct call *call, char id[STATE_ID_SIZE])
 
 struct store_task call_store_task(struct call *call, void (*done)(struct store_task *task))
 {
-    call->jobs++;
+    call->store_tasks++;
     return (struct store_task){.home = call->desk->runtime.offload, .done = done};
+}
+
+void call_store_task_done(struct call *call)
+{
+    call->store_tasks--;
+    finalise_if_idle(call);
 }
 
 struct bytes call_session(const struct call *call)

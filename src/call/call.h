@@ -93,7 +93,8 @@ struct call {
     struct drill_order *drill; /* optional */
 
     struct stage *stages; /* the top one */
-    int jobs;             /* under way on other threads; they keep the call alive */
+    int jobs;             /* under way on other threads; they keep the call and its stages alive */
+    int store_tasks;      /* the same, but they use neither the body nor a stage below recover */
     struct timer finaliser;
     struct call *previous;
     struct call *next;
@@ -111,8 +112,9 @@ void call_forget_request(struct call *call);
 
 void call_job_done(struct call *call);
 
-/* Counts as a job, which its done must end. */
+/* Its done must call the second. See call/store_wait.h for how long to wait for that. */
 struct store_task call_store_task(struct call *call, void (*done)(struct store_task *task));
+void call_store_task_done(struct call *call);
 
 /* The agent's task, by Breakwater-Session or session_headers; may be empty. */
 struct bytes call_session(const struct call *call);

@@ -27,9 +27,10 @@ static void run(struct remember *remember)
     stage_start_child(&remember->stage, annotate_new(remember->stage.call));
 }
 
-static void go_without_store(struct remember *remember)
+static void go_without_store(struct remember *remember, const char *problem)
 {
     if (!remember->claim.side_effect) {
+        store_wait_note(&remember->wait, "it runs without a record", problem);
         run(remember);
         return;
     }
@@ -38,8 +39,8 @@ static void go_without_store(struct remember *remember)
         &message,
         "Nothing was sent: this side effect needs a record, and Breakwater's store cannot "
         "write one: %s.",
-        remember->claim.task.problem);
-    refuse(remember, ERROR_STORE_UNAVAILABLE, remember->claim.task.problem, buffer_bytes(&message));
+        problem);
+    refuse(remember, ERROR_STORE_UNAVAILABLE, problem, buffer_bytes(&message));
     buffer_free(&message);
 }
 
@@ -93,11 +94,12 @@ static void resume(struct remember *remember)
     settle_call(remember, &(struct answer_end){.kind = END_FAILED, .ending = &ending}, false);
 }
 
-static void note_wait(const struct call *call)
+static void note_duplicate(const struct remember *remember)
 {
+    const struct call *call = remember->stage.call;
     struct step wait = step_at(call, call->terms->primary, STEP_WAIT);
     wait.reason = REASON_DUPLICATE;
-    wait.started_ms = call->ledger->started_ms;
+    wait.started_ms = remember->wait.since_ms;
     ledger_add(call->ledger, &wait);
 }
 
@@ -107,17 +109,16 @@ static void on_claimed(struct store_task *task)
     struct claim *claim = &remember->claim;
     struct call *call = remember->stage.call;
     bool holds = claim->result == CLAIM_GRANTED || claim->result == CLAIM_UNSETTLED;
-    remember->state = holds ? REMEMBER_HOLDING : REMEMBER_UNRECORDED;
-    timer_stop(call_clock(call), &remember->deadline);
-    if (remember->stage.state != STAGE_RUNNING) {
+    call_store_task_done(call);
+    if (remember->orphan) {
         if (holds)
             settle_unused(remember);
-        call_job_done(call);
         return;
     }
-    call_job_done(call);
+    remember->state = holds ? REMEMBER_HOLDING : REMEMBER_UNRECORDED;
+    store_wait_end(&remember->wait);
     if (claim->waited)
-        note_wait(call);
+        note_duplicate(remember);
     if (holds && claim->side_effect)
         call->terms->claim = claim;
 
@@ -137,26 +138,34 @@ static void on_claimed(struct store_task *task)
             BYTES("This Idempotency-Key has been used for a different request. Nothing was sent. "
                   "Use a new key for a new request."));
     } else {
-        go_without_store(remember);
+        go_without_store(remember, task->problem);
     }
 }
 
 static void abandon_claim(struct remember *remember)
 {
     struct call *call = remember->stage.call;
-    timer_stop(call_clock(call), &remember->deadline);
-    note_wait(call);
+    remember->state = REMEMBER_UNRECORDED;
+    if (remember->claim.waited)
+        note_duplicate(remember);
     remember->orphan = ledger_copy(call->ledger);
     store_withdraw(call->desk->commons->store, &remember->claim);
 }
 
-static void on_deadline(struct timer *timer)
+static void stop_claiming(struct store_wait *wait, const char *stall)
 {
-    struct remember *remember = CONTAINER_OF(timer, struct remember, deadline);
+    struct remember *remember = CONTAINER_OF(wait, struct remember, wait);
     abandon_claim(remember);
-    refuse(remember, ERROR_TIMEOUT, "the deadline passed while it waited for its record",
-           BYTES("The deadline passed while another call with the same key was under way. Send it "
-                 "again with that key to get the answer."));
+    if (stall)
+        go_without_store(remember, stall);
+    else if (remember->claim.waited)
+        refuse(remember, ERROR_TIMEOUT, "the deadline passed while it waited for its record",
+               BYTES("The deadline passed while another call with the same key was under way. Send "
+                     "it again with that key to get the answer."));
+    else
+        refuse(remember, ERROR_TIMEOUT, "the deadline passed while it waited for the store",
+               BYTES("Nothing was sent: the deadline passed while the call waited for "
+                     "Breakwater's store."));
 }
 
 static void start(struct stage *stage)
@@ -177,10 +186,11 @@ static void start(struct stage *stage)
         .side_effect = terms->is_mutation,
         .keep_ms = terms->operation ? terms->operation->remember_ms : REMEMBER_DEFAULT_MS,
         .ledger = call->ledger,
+        .session = call_session(call),
     };
     identity_write_intent(call, &terms->targets[terms->primary], &claim->intent);
     remember->state = REMEMBER_CLAIMING;
-    timer_set(call_clock(call), &remember->deadline, call->ledger->deadline_ms);
+    store_wait_begin(&remember->wait, call, stop_claiming);
     store_claim(call->desk->commons->store, claim);
 }
 
@@ -195,7 +205,7 @@ static void on_head(struct stage *stage, const struct answer_head *head)
         stage_emit_head(stage, head);
 }
 
-/* An answer in one piece waits until it is durable: whatever a client saw can then be replayed. */
+/* An answer in one piece waits for its record: whatever a client saw can then be replayed. */
 static void on_event(struct stage *stage, const struct answer_event *event)
 {
     struct remember *remember = remember_of(stage);
@@ -232,6 +242,7 @@ static void lose_withheld_answer(struct call *call)
 static void cancel(struct stage *stage, enum cancel_cause cause)
 {
     struct remember *remember = remember_of(stage);
+    store_wait_end(&remember->wait);
     if (remember->state == REMEMBER_CLAIMING)
         abandon_claim(remember);
     else if (remember->state != REMEMBER_SETTLING)
@@ -249,6 +260,7 @@ static void release(struct stage *stage)
     recording_free(&remember->recording);
     held_free(&remember->withheld);
     buffer_free(&remember->escalation.summary);
+    buffer_free(&remember->undoing_escalation.summary);
 }
 
 struct stage *remember_new(struct call *call)
@@ -264,7 +276,6 @@ struct stage *remember_new(struct call *call)
     if (!needed || !call->desk->commons->store)
         return annotate_new(call);
     struct remember *remember = stage_new(sizeof *remember, &ops, call);
-    remember->deadline.fire = on_deadline;
     remember->withheld.budget = &call->desk->commons->budget;
     return &remember->stage;
 }

@@ -1,6 +1,7 @@
 /* remember.h: the insides of the remember stage, shared by its two halves. */
 #pragma once
 #include "call/recording.h"
+#include "call/store_wait.h"
 #include "call/terms.h"
 
 enum remember_state {
@@ -14,9 +15,13 @@ struct remember {
     struct stage stage;
     enum remember_state state;
     struct claim claim;
-    struct timer deadline; /* while claiming */
-    struct ledger *orphan; /* a copy, when the call ended before its claim had come back */
+    struct store_wait wait; /* while claiming or settling */
     struct leg *played;
+
+    /* For a claim that the call gave up on before it had come back. */
+    struct ledger *orphan; /* a copy, as of then */
+    struct settlement undoing;
+    struct escalation undoing_escalation;
 
     struct recording recording;
     bool head_withheld;
@@ -32,5 +37,5 @@ struct remember {
  * call that was cancelled end is NULL. */
 void settle_call(struct remember *remember, const struct answer_end *end, bool shutting_down);
 
-/* Gives back, as it was, a claim that came when the call had ended. */
+/* Gives back, as it was, a claim that came when the call had given up on it. */
 void settle_unused(struct remember *remember);

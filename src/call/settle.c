@@ -4,14 +4,16 @@
 #include "policy/explain.h"
 #include "policy/record.h"
 
-static void emit_ending(struct remember *remember)
+#define UNWRITTEN "it ends before its result is written"
+
+static void emit_ending(struct remember *remember, bool escalated)
 {
     struct stage *stage = &remember->stage;
     struct answer_end *end = &remember->end.end;
     const struct escalation *escalation = &remember->escalation;
     struct escalation_note note = {escalation->id, buffer_bytes(&escalation->summary),
                                    escalation->effect_unknown};
-    if (escalation->id[0] && !escalation->dropped && !remember->settlement.task.problem) {
+    if (escalation->id[0] && escalated) {
         memcpy(stage->call->ledger->escalation, escalation->id, ESCALATION_ID_SIZE);
         end->escalation = &note;
     }
@@ -26,19 +28,31 @@ static void emit_ending(struct remember *remember)
 static void on_settled(struct store_task *task)
 {
     struct remember *remember = CONTAINER_OF(task, struct remember, settlement.task);
-    call_job_done(remember->stage.call);
-    if (remember->stage.state == STAGE_RUNNING)
-        emit_ending(remember);
+    call_store_task_done(remember->stage.call);
+    if (remember->stage.state != STAGE_RUNNING)
+        return;
+    store_wait_end(&remember->wait);
+    if (task->problem)
+        store_wait_note(&remember->wait, UNWRITTEN, task->problem);
+    emit_ending(remember, !task->problem && !remember->escalation.dropped);
 }
 
-static void prepare_escalation(struct remember *remember, const struct ledger *ledger,
-                               enum error_code code, bool effect_unknown)
+/* The key stays held until the write has ended, and its record says "running" until then. So a
+ * duplicate waits, and a crash leaves the outcome unknown: neither runs it again. */
+static void end_ahead_of_store(struct store_wait *wait, const char *stall)
 {
-    struct escalation *escalation = remember->settlement.escalation = &remember->escalation;
-    escalation->code = effect_unknown ? ERROR_OUTCOME_UNKNOWN : code;
-    escalation->effect_unknown = effect_unknown;
+    store_wait_note(wait, UNWRITTEN, stall);
+    emit_ending(CONTAINER_OF(wait, struct remember, wait), true);
+}
+
+static struct escalation *prepare_escalation(struct escalation *escalation,
+                                             const struct ledger *ledger, enum error_code code)
+{
+    escalation->code = code;
+    escalation->effect_unknown = code == ERROR_OUTCOME_UNKNOWN;
     escalation->ledger = ledger;
-    explain_for_operator(ledger, escalation->code, &escalation->summary);
+    explain_for_operator(ledger, code, &escalation->summary);
+    return escalation;
 }
 
 static void hand_over(struct remember *remember)
@@ -51,13 +65,23 @@ static void hand_over(struct remember *remember)
     store_settle(call->desk->commons->store, &remember->settlement);
 }
 
+static void on_undone(struct store_task *task)
+{
+    call_store_task_done(CONTAINER_OF(task, struct remember, undoing.task)->stage.call);
+}
+
 void settle_unused(struct remember *remember)
 {
+    struct call *call = remember->stage.call;
+    struct settlement *undoing = &remember->undoing;
+    *undoing = (struct settlement){
+        .task = call_store_task(call, on_undone), .claim = &remember->claim, .as = SETTLED_FREE};
     if (remember->claim.result == CLAIM_UNSETTLED) {
-        remember->settlement.as = SETTLED_UNKNOWN;
-        prepare_escalation(remember, remember->orphan, ERROR_NONE, true);
+        undoing->as = SETTLED_UNKNOWN;
+        undoing->escalation = prepare_escalation(&remember->undoing_escalation, remember->orphan,
+                                                 ERROR_OUTCOME_UNKNOWN);
     }
-    hand_over(remember);
+    store_settle(call->desk->commons->store, undoing);
 }
 
 static struct finale finale_of(const struct remember *remember, const struct answer_end *end)
@@ -110,10 +134,11 @@ void settle_call(struct remember *remember, const struct answer_end *end, bool s
     bool is_told = shutting_down || (failed && !finale.passed_on);
     bool is_refusal = ending && (ending->over_budget || ending_is_verdict(ending));
     if (aftermath == AFTERMATH_UNKNOWN && (holds || is_told))
-        prepare_escalation(remember, call->ledger, ERROR_NONE, true);
+        remember->settlement.escalation =
+            prepare_escalation(&remember->escalation, call->ledger, ERROR_OUTCOME_UNKNOWN);
     else if (failed && call->route->escalate && !is_refusal)
-        prepare_escalation(remember, call->ledger, ending ? ending->code : ERROR_STREAM_INTERRUPTED,
-                           false);
+        remember->settlement.escalation = prepare_escalation(
+            &remember->escalation, call->ledger, ending ? ending->code : ERROR_STREAM_INTERRUPTED);
     if (!holds && !remember->settlement.escalation) {
         if (end)
             stage_emit_end(&remember->stage, end);
@@ -126,8 +151,10 @@ void settle_call(struct remember *remember, const struct answer_end *end, bool s
     if (aftermath == AFTERMATH_DONE && (finale.answered || finale.passed_on) &&
         recording_is_whole(&remember->recording, call))
         remember->settlement.answer = &remember->recording.answer;
-    if (end)
+    if (end) {
         end_keep(&remember->end, end);
+        store_wait_begin(&remember->wait, call, end_ahead_of_store);
+    }
     hand_over(remember);
     /* The client is told at once, and the store writes what it was given before it stops. */
     if (shutting_down && aftermath == AFTERMATH_UNKNOWN)

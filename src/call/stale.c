@@ -1,13 +1,14 @@
 /* The stale stage: keeps a lookup's last good answer, and gives it when all else has failed. */
 #include "base/alloc.h"
+#include "call/identity.h"
 #include "call/recording.h"
+#include "call/store_wait.h"
 #include "call/terms.h"
 #include "policy/record.h"
 
-#include <stdlib.h>
-
-/* A store that is slower than this is not worth the client's wait. */
-enum { SEARCH_WAIT_MS = 2000 };
+/* A call that is still under way this long before its deadline searches ahead of need, since the
+ * deadline would leave no time for it. */
+enum { SEARCH_AHEAD_MS = 2000 };
 
 struct stale {
     struct stage stage;
@@ -15,8 +16,12 @@ struct stale {
     struct recording recording;
     bool answering;
 
+    enum { SEARCH_NOT_BEGUN, SEARCH_UNDER_WAY, SEARCH_OVER } phase;
     struct stale_search search;
-    struct timer patience;
+    int64_t searched_ms;
+    struct timer ahead;
+    bool failed;
+    struct store_wait wait; /* from then on */
     struct kept_end failure;
     struct leg *played;
 };
@@ -28,7 +33,11 @@ static struct stale *stale_of(struct stage *stage)
 
 static void start(struct stage *stage)
 {
-    stage_start_child(stage, recover_new(stage->call));
+    struct call *call = stage->call;
+    int64_t deadline_ms = call->ledger->deadline_ms;
+    timer_set(call_clock(call), &stale_of(stage)->ahead,
+              deadline_ms - earlier(SEARCH_AHEAD_MS, (deadline_ms - call_now_ms(call)) * 3 / 4));
+    stage_start_child(stage, recover_new(call));
 }
 
 static void on_head(struct stage *stage, const struct answer_head *head)
@@ -59,33 +68,64 @@ static void keep(struct stale *stale)
     recording_free(recording);
 }
 
-static void give_up(struct timer *timer)
+static void give_up(struct store_wait *wait, const char *problem)
 {
-    struct stale *stale = CONTAINER_OF(timer, struct stale, patience);
+    struct stale *stale = CONTAINER_OF(wait, struct stale, wait);
+    store_wait_note(wait, "it has no last good answer to give", problem);
     stage_emit_end(&stale->stage, &stale->failure.end);
+}
+
+static void conclude(struct stale *stale)
+{
+    struct stage *stage = &stale->stage;
+    struct stale_search *search = &stale->search;
+    store_wait_end(&stale->wait);
+    search->answer.age_ms += call_now_ms(stage->call) - stale->searched_ms;
+    if (search->task.problem) {
+        give_up(&stale->wait, search->task.problem);
+    } else if (!search->found || search->answer.age_ms > search->max_age_ms) {
+        stage_emit_end(stage, &stale->failure.end);
+    } else {
+        stage->call->ledger->degraded = DEGRADED_STALE;
+        stale->played = recording_play(stage, &search->answer);
+        stage_emit_end(stage, &(struct answer_end){.kind = END_COMPLETE, .leg = stale->played});
+    }
 }
 
 static void on_searched(struct store_task *task)
 {
     struct stale *stale = CONTAINER_OF(task, struct stale, search.task);
-    struct stage *stage = &stale->stage;
-    call_job_done(stage->call);
-    timer_stop(call_clock(stage->call), &stale->patience);
-    if (stage->state != STAGE_RUNNING)
-        return;
-    if (!stale->search.found) {
-        give_up(&stale->patience);
-        return;
-    }
-    stage->call->ledger->degraded = DEGRADED_STALE;
-    stale->played = recording_play(stage, &stale->search.answer);
-    stage_emit_end(stage, &(struct answer_end){.kind = END_COMPLETE, .leg = stale->played});
+    call_store_task_done(stale->stage.call);
+    stale->phase = SEARCH_OVER;
+    stale->searched_ms = call_now_ms(stale->stage.call);
+    if (stale->stage.state == STAGE_RUNNING && stale->failed)
+        conclude(stale);
+}
+
+static void begin_search(struct stale *stale)
+{
+    struct call *call = stale->stage.call;
+    stale->phase = SEARCH_UNDER_WAY;
+    stale->search = (struct stale_search){
+        .task = call_store_task(call, on_searched),
+        .id = stale->id,
+        .request = headers_copy(&call_request(call)->headers),
+        .max_age_ms = call_operation(call)->stale_ms,
+    };
+    store_find_stale(call->desk->commons->store, &stale->search);
+}
+
+static void search_ahead(struct timer *timer)
+{
+    struct stale *stale = CONTAINER_OF(timer, struct stale, ahead);
+    if (!stale->answering)
+        begin_search(stale);
 }
 
 static void on_end(struct stage *stage, const struct answer_end *end)
 {
     struct stale *stale = stale_of(stage);
-    struct call *call = stage->call;
+    timer_stop(call_clock(stage->call), &stale->ahead);
     if (end->kind == END_COMPLETE)
         keep(stale);
     if (end->kind == END_COMPLETE || stale->answering || !end->ending ||
@@ -93,22 +133,21 @@ static void on_end(struct stage *stage, const struct answer_end *end)
         stage_emit_end(stage, end);
         return;
     }
+    stale->failed = true;
     end_keep(&stale->failure, end);
-    stale->search = (struct stale_search){
-        .task = call_store_task(call, on_searched),
-        .id = stale->id,
-        .request = headers_copy(&call_request(call)->headers),
-        .max_age_ms = call_operation(call)->stale_ms,
-    };
-    timer_set(call_clock(call), &stale->patience, call_now_ms(call) + SEARCH_WAIT_MS);
-    store_find_stale(call->desk->commons->store, &stale->search);
+    store_wait_begin(&stale->wait, stage->call, give_up);
+    if (stale->phase == SEARCH_NOT_BEGUN)
+        begin_search(stale);
+    else if (stale->phase == SEARCH_OVER)
+        conclude(stale);
 }
 
 static void cancel(struct stage *stage, enum cancel_cause cause)
 {
     (void)cause;
     struct stale *stale = stale_of(stage);
-    timer_stop(call_clock(stage->call), &stale->patience);
+    timer_stop(call_clock(stage->call), &stale->ahead);
+    store_wait_end(&stale->wait);
 }
 
 static void release(struct stage *stage)
@@ -133,12 +172,7 @@ struct stage *stale_new(struct call *call)
         call->mcp.brings_input || !call->desk->commons->store)
         return recover_new(call);
     struct stale *stale = stage_new(sizeof *stale, &ops, call);
-    struct digester *digester = digester_new();
-    digester_add(digester, digest_bytes(&call->terms->scope));
-    digester_add(digester, digest_bytes(&call->terms->fingerprint));
-    /* A server may keep a user's state in a session, with no credentials to tell users apart. */
-    digester_add(digester, call_mcp_session(call));
-    stale->id = digester_finish(digester);
-    stale->patience.fire = give_up;
+    stale->id = identity_of_lookup(call);
+    stale->ahead.fire = search_ahead;
     return &stale->stage;
 }
