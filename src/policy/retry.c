@@ -93,8 +93,10 @@ static int64_t previous_delay_ms(const struct ledger *ledger, const struct step 
     return delay_ms;
 }
 
-int64_t retry_delay_ms(const struct ledger *ledger, const struct retry_policy *policy,
-                       struct random *random)
+/* For the ledger's last attempt, which failed: the wait before its target may be tried again, or
+ * -1 when it may not. */
+static int64_t attempt_delay_ms(const struct ledger *ledger, const struct retry_policy *policy,
+                                struct random *random)
 {
     const struct step *last = ledger_last_attempt(ledger);
     struct history history = history_of(ledger, last->target);
@@ -166,7 +168,7 @@ void schedule_retry(struct ledger *ledger, const struct retry_policy *policy, st
         last->retry_delay_ms = verification_delay_ms(ledger, policy, random);
     else if (attempt)
         ledger->steps[attempt - ledger->steps].retry_delay_ms =
-            retry_delay_ms(ledger, policy, random);
+            attempt_delay_ms(ledger, policy, random);
 }
 
 enum health_effect health_effect_of(const struct step *step)
@@ -189,4 +191,9 @@ struct verdict verdict_on_abandoning(int64_t silent_ms, bool route_deadline, boo
         .effect = request_sent ? EFFECT_UNKNOWN : EFFECT_NONE,
         .hint_ms = NO_HINT,
     };
+}
+
+bool had_fair_time(const struct ledger *ledger, int64_t silent_ms)
+{
+    return silent_ms >= (ledger->deadline_ms - ledger->started_ms) / 2;
 }

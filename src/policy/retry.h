@@ -24,11 +24,6 @@ struct class_rule rule_after(const struct verdict *verdict, const struct retry_p
 
 enum status_action status_action_for(const struct retry_policy *policy, int status);
 
-/* For the ledger's last attempt, which failed: the wait before its target may be tried again, or
- * -1 when it may not. */
-int64_t retry_delay_ms(const struct ledger *ledger, const struct retry_policy *policy,
-                       struct random *random);
-
 /* The latest step before `end` (NULL: of all) whose effect is unknown, and not since ruled out. */
 const struct step *doubt_before(const struct ledger *ledger, const struct step *end);
 
@@ -48,3 +43,7 @@ enum health_effect health_effect_of(const struct step *step);
 /* The verdict on an attempt that we ended ourselves. Silence for four minutes, or up to the
  * route's own deadline, is the upstream's fault even though no timeout of its own had passed. */
 struct verdict verdict_on_abandoning(int64_t silent_ms, bool route_deadline, bool request_sent);
+
+/* Whether an attempt that the route's deadline cut short had time enough to be blamed for it. A
+ * fallback that only gets what a hanging target has left over must not have its breaker opened. */
+bool had_fair_time(const struct ledger *ledger, int64_t silent_ms);
