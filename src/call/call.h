@@ -140,6 +140,12 @@ static inline const struct http_request *call_request(const struct call *call)
     return &call->exchange->request;
 }
 
+/* Whether a request that must not simply be sent again may have taken effect. */
+static inline bool call_may_have_acted(const struct call *call)
+{
+    return call->ledger->repeat != REPEAT_SAFE && call->ledger->effect == EFFECT_UNKNOWN;
+}
+
 /* Whether the client asked for an event stream that we understand. */
 static inline bool call_wants_stream(const struct call *call)
 {

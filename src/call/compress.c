@@ -303,7 +303,7 @@ static bool may_be_for_size(const struct call *call, const struct ending *ending
 {
     const struct ledger *ledger = call->ledger;
     if (ending->over_budget || call_now_ms(call) >= ledger->deadline_ms ||
-        (ledger->repeat != REPEAT_SAFE && ledger->effect == EFFECT_UNKNOWN))
+        call_may_have_acted(call))
         return false;
     return !ending->verbatim || ending->verbatim->verdict.class == CLASS_CONTEXT ||
            !class_is_verdict(ending->verbatim->verdict.class);

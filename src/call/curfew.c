@@ -30,16 +30,10 @@ static void on_timer(struct timer *timer)
     stage_cancel(curfew->stage.child,
                  call->client_set_deadline ? CANCEL_CLIENT_DEADLINE : CANCEL_ROUTE_DEADLINE);
     call->ledger->degraded &= ~(unsigned)(DEGRADED_RESUMED | DEGRADED_REPAIRED);
-    call->ledger->conclusion = "the deadline passed while an answer was being checked or resumed";
-    struct ending ending = {.code = curfew->has_head ? ERROR_STREAM_INTERRUPTED : ERROR_TIMEOUT,
-                            .retryable = true,
-                            .retry_after_ms = NO_HINT};
-    stage_emit_end(&curfew->stage,
-                   &(struct answer_end){
-                       .kind = END_FAILED,
-                       .ending = &ending,
-                       .message = BYTES("The deadline passed before the answer was complete."),
-                   });
+    enum error_code code = curfew->has_head ? ERROR_STREAM_INTERRUPTED : ERROR_TIMEOUT;
+    stage_fail(&curfew->stage, call_may_have_acted(call) ? ERROR_OUTCOME_UNKNOWN : code,
+               "the deadline passed while an answer was being checked or resumed",
+               BYTES("The deadline passed before the answer was complete."));
 }
 
 static void start(struct stage *stage)

@@ -94,15 +94,9 @@ static void join_open_stream(struct deliver *deliver, const struct answer_head *
     }
     deliver->joined = true;
     deliver->position.framing = deliver->wrapping ? FRAMING_SSE : head->framing;
-    struct buffer words = {0};
     struct buffer comment = {0};
-    buffer_printf(&words, "breakwater upstream=%s%s", head->leg->step.upstream,
-                  call->ledger->degraded ? " degraded=" : "");
-    degradation_write(call->ledger->degraded, ",", &words);
-    buffer_append_text(&words, call->ledger->replayed ? " replayed=true" : "");
-    frame_comment(&deliver->position, buffer_bytes(&words), &comment);
+    reply_write_provenance(call, head->leg, &deliver->position, &comment);
     deliver_text(deliver, &comment);
-    buffer_free(&words);
 }
 
 static void on_head(struct stage *stage, const struct answer_head *head)
@@ -215,7 +209,7 @@ void deliver_shut_down(struct stage *stage)
         deliver_finish(deliver, success_of(ledger), false);
         return;
     }
-    bool may_have_run = ledger->repeat != REPEAT_SAFE && ledger->effect == EFFECT_UNKNOWN;
+    bool may_have_run = call_may_have_acted(stage->call);
     enum error_code code = deliver->answering && !stage->call->route->is_mcp
                                ? ERROR_STREAM_INTERRUPTED
                            : may_have_run ? ERROR_OUTCOME_UNKNOWN

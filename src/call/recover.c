@@ -9,6 +9,7 @@
 #include "base/emit.h"
 #include "base/hash.h"
 #include "call/curfew.h"
+#include "call/reply.h"
 #include "call/terms.h"
 
 #define NO_ROOM "what is held back does not fit in limits.memory, or in 8,192 blocks"
@@ -192,14 +193,9 @@ static void declare_degradation(struct recover *recover)
     buffer_append_char(note, '"');
     degradation_write(degraded, "\",\"", note);
     buffer_append_text(note, "\"]}");
-    if (!recover->head_sent)
-        return;
-    struct buffer words = {0};
-    buffer_printf(&words, "breakwater upstream=%s degraded=", upstream);
-    degradation_write(degraded, ",", &words);
-    frame_comment(&(struct stream_position){.framing = FRAMING_SSE}, buffer_bytes(&words),
-                  &recover->output);
-    buffer_free(&words);
+    if (recover->head_sent)
+        reply_write_provenance(call, recover->head.leg,
+                               &(struct stream_position){.framing = FRAMING_SSE}, &recover->output);
 }
 
 static void conclude(struct recover *recover, bool mended)

@@ -49,10 +49,8 @@ static void send_request(struct chore *chore)
     struct stage *stage = &successor->stage;
     struct call *call = stage->call;
     if (!successor->written) {
-        struct ending ending = {
-            .code = ERROR_OVERLOADED, .retryable = true, .retry_after_ms = NO_HINT};
-        call->ledger->conclusion = "the request does not fit in limits.memory to be changed";
-        stage_emit_end(stage, &(struct answer_end){.kind = END_FAILED, .ending = &ending});
+        stage_fail(stage, ERROR_OVERLOADED,
+                   "the request does not fit in limits.memory to be changed", NO_BYTES);
         return;
     }
     round_note(call, 0, "the id of a stitched stream was changed to that of its last round");
@@ -87,5 +85,5 @@ struct stage *recover_new(struct call *call)
     successor->chore =
         (struct chore){.stage = &successor->stage, .work = write_request, .done = send_request};
     memcpy(successor->id, id, sizeof id);
-    return facts->repeat == REPEAT_SAFE ? curfew_new(call, &successor->stage) : &successor->stage;
+    return curfew_new(call, &successor->stage);
 }

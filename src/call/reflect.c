@@ -62,14 +62,9 @@ static void on_event(struct stage *stage, const struct answer_event *event)
     if (reflect->passing) {
         stage_emit_event(stage, event);
     } else if (!event_take(event, &reflect->answer)) {
-        struct ending ending = {
-            .code = ERROR_OVERLOADED, .retryable = true, .retry_after_ms = NO_HINT};
+        const char *why = "the answer does not fit in limits.memory to be checked";
         stage_cancel(stage->child, CANCEL_REJECTED);
-        stage->call->ledger->conclusion = "the answer does not fit in limits.memory to be checked";
-        stage_emit_end(stage,
-                       &(struct answer_end){.kind = END_FAILED,
-                                            .ending = &ending,
-                                            .message = bytes_of(stage->call->ledger->conclusion)});
+        stage_fail(stage, ERROR_OVERLOADED, why, bytes_of(why));
     }
 }
 

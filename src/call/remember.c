@@ -12,16 +12,6 @@ static struct remember *remember_of(struct stage *stage)
     return CONTAINER_OF(stage, struct remember, stage);
 }
 
-static void refuse(struct remember *remember, enum error_code code, const char *why,
-                   struct bytes message)
-{
-    bool passes = code == ERROR_STORE_UNAVAILABLE || code == ERROR_TIMEOUT;
-    struct ending ending = {.code = code, .retryable = passes, .retry_after_ms = NO_HINT};
-    remember->stage.call->ledger->conclusion = why;
-    stage_emit_end(&remember->stage,
-                   &(struct answer_end){.kind = END_FAILED, .ending = &ending, .message = message});
-}
-
 static void run(struct remember *remember)
 {
     stage_start_child(&remember->stage, annotate_new(remember->stage.call));
@@ -40,7 +30,7 @@ static void go_without_store(struct remember *remember, const char *problem)
         "Nothing was sent: this side effect needs a record, and Breakwater's store cannot "
         "write one: %s.",
         problem);
-    refuse(remember, ERROR_STORE_UNAVAILABLE, problem, buffer_bytes(&message));
+    stage_fail(&remember->stage, ERROR_STORE_UNAVAILABLE, problem, buffer_bytes(&message));
     buffer_free(&message);
 }
 
@@ -129,12 +119,13 @@ static void on_claimed(struct store_task *task)
     } else if (claim->result == CLAIM_ANSWERED) {
         replay(remember);
     } else if (claim->result == CLAIM_EXECUTED) {
-        refuse(remember, ERROR_ALREADY_EXECUTED, "it has run already, and no answer was kept",
-               BYTES("This call has already been carried out, and was not repeated. Its answer is "
-                     "not available. Do not send it again."));
+        stage_fail(
+            &remember->stage, ERROR_ALREADY_EXECUTED, "it has run already, and no answer was kept",
+            BYTES("This call has already been carried out, and was not repeated. Its answer is "
+                  "not available. Do not send it again."));
     } else if (claim->result == CLAIM_MISMATCH) {
-        refuse(
-            remember, ERROR_IDEMPOTENCY_MISMATCH, "its key was used for another request",
+        stage_fail(
+            &remember->stage, ERROR_IDEMPOTENCY_MISMATCH, "its key was used for another request",
             BYTES("This Idempotency-Key has been used for a different request. Nothing was sent. "
                   "Use a new key for a new request."));
     } else {
@@ -159,13 +150,15 @@ static void stop_claiming(struct store_wait *wait, const char *stall)
     if (stall)
         go_without_store(remember, stall);
     else if (remember->claim.waited)
-        refuse(remember, ERROR_TIMEOUT, "the deadline passed while it waited for its record",
-               BYTES("The deadline passed while another call with the same key was under way. Send "
-                     "it again with that key to get the answer."));
+        stage_fail(
+            &remember->stage, ERROR_TIMEOUT, "the deadline passed while it waited for its record",
+            BYTES("The deadline passed while another call with the same key was under way. Send "
+                  "it again with that key to get the answer."));
     else
-        refuse(remember, ERROR_TIMEOUT, "the deadline passed while it waited for the store",
-               BYTES("Nothing was sent: the deadline passed while the call waited for "
-                     "Breakwater's store."));
+        stage_fail(&remember->stage, ERROR_TIMEOUT,
+                   "the deadline passed while it waited for the store",
+                   BYTES("Nothing was sent: the deadline passed while the call waited for "
+                         "Breakwater's store."));
 }
 
 static void start(struct stage *stage)

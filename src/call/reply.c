@@ -147,6 +147,19 @@ static void add_provenance(const struct ledger *ledger, struct draft *draft)
     }
 }
 
+void reply_write_provenance(const struct call *call, const struct leg *leg,
+                            struct stream_position *position, struct buffer *out)
+{
+    const struct ledger *ledger = call->ledger;
+    struct buffer words = {0};
+    buffer_printf(&words, "breakwater upstream=%s%s", leg->step.upstream,
+                  ledger->degraded ? " degraded=" : "");
+    degradation_write(ledger->degraded, ",", &words);
+    buffer_append_text(&words, ledger->replayed ? " replayed=true" : "");
+    frame_comment(position, buffer_bytes(&words), out);
+    buffer_free(&words);
+}
+
 static void add_own_headers(const struct call *call, const struct reply_head *head,
                             struct draft *draft)
 {

@@ -1,6 +1,7 @@
 /* reply.h: the heads and errors that a client gets. */
 #pragma once
 #include "api/envelope.h"
+#include "api/frame.h"
 #include "call/leg.h"
 #include "call/stage.h"
 
@@ -18,6 +19,10 @@ struct reply_head {
 };
 
 void reply_send_head(struct call *call, const struct reply_head *head);
+
+/* Says in a stream, as a comment, what its head had gone out too early to say. */
+void reply_write_provenance(const struct call *call, const struct leg *leg,
+                            struct stream_position *position, struct buffer *out);
 
 /* The Content-Type of the stream that the client asked for. */
 const char *reply_stream_type(const struct call *call);

@@ -47,25 +47,11 @@ static void refuse(struct screen *screen)
     buffer_free(&message);
 }
 
-static void refuse_for_memory(struct stage *stage)
-{
-    struct ending ending = {.code = ERROR_OVERLOADED, .retryable = true, .retry_after_ms = NO_HINT};
-    struct bytes message = BYTES(
-        "Nothing was sent: limits.memory has no room to compare this request with earlier ones.");
-    stage->call->ledger->conclusion = "limits.memory had no room for its fingerprint";
-    stage_emit_end(stage,
-                   &(struct answer_end){.kind = END_FAILED, .ending = &ending, .message = message});
-}
-
 static void pass_deadline(struct timer *timer)
 {
     struct stage *stage = &CONTAINER_OF(timer, struct screen, deadline)->stage;
-    struct ending ending = {.code = ERROR_TIMEOUT, .retryable = true, .retry_after_ms = NO_HINT};
     atomic_store(&stage->cancelled, true);
-    stage->call->ledger->conclusion = DEADLINE_BEFORE_SENDING;
-    stage_emit_end(stage, &(struct answer_end){.kind = END_FAILED,
-                                               .ending = &ending,
-                                               .message = BYTES(DEADLINE_BEFORE_SENDING)});
+    stage_fail(stage, ERROR_TIMEOUT, DEADLINE_BEFORE_SENDING, BYTES(DEADLINE_BEFORE_SENDING));
 }
 
 static void go_on(struct chore *chore)
@@ -79,7 +65,10 @@ static void go_on(struct chore *chore)
         return;
     }
     if (screen->identity.workspace.exhausted) {
-        refuse_for_memory(&screen->stage);
+        stage_fail(&screen->stage, ERROR_OVERLOADED,
+                   "limits.memory had no room for its fingerprint",
+                   BYTES("Nothing was sent: limits.memory has no room to compare this request with "
+                         "earlier ones."));
         return;
     }
     identity_choose_key(call);

@@ -88,6 +88,17 @@ void stage_emit_end(struct stage *from, const struct answer_end *end)
     }
 }
 
+void stage_fail(struct stage *from, enum error_code code, const char *conclusion,
+                struct bytes message)
+{
+    bool passes = code == ERROR_TIMEOUT || code == ERROR_OVERLOADED ||
+                  code == ERROR_STORE_UNAVAILABLE || code == ERROR_STREAM_INTERRUPTED;
+    struct ending ending = {.code = code, .retryable = passes, .retry_after_ms = NO_HINT};
+    from->call->ledger->conclusion = conclusion;
+    stage_emit_end(from,
+                   &(struct answer_end){.kind = END_FAILED, .ending = &ending, .message = message});
+}
+
 void stage_emit_held(struct stage *from, struct held *content, int64_t next_sequence)
 {
     struct answer_event event = {

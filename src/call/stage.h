@@ -140,6 +140,10 @@ static inline void stage_end(struct stage *from, enum end_kind kind)
     stage_emit_end(from, &(struct answer_end){.kind = kind});
 }
 
+/* Ends with an error of our own. conclusion is static, for the ledger; message is as in the end. */
+void stage_fail(struct stage *from, enum error_code code, const char *conclusion,
+                struct bytes message);
+
 /* Emits all of *content as one EVENT_CONTENT, and leaves it empty. */
 void stage_emit_held(struct stage *from, struct held *content, int64_t next_sequence);
 
