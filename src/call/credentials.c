@@ -171,6 +171,9 @@ bool scrub_own_keys(const struct leg *leg, struct bytes text, struct held *out)
     for (size_t i = 0; fits && i < secrets->count; i++)
         fits =
             replace_secret(out, credentials_without_scheme(bytes_of(secrets->items[i])), REDACTED);
+    const struct string_list *others = &leg->target->upstream->other_secrets;
+    for (size_t i = 0; fits && i < others->count; i++)
+        fits = replace_secret(out, bytes_of(others->items[i]), REDACTED);
     if (!fits)
         held_free(out);
     return fits;

@@ -151,7 +151,7 @@ static bool must_read(const struct call *call, const struct leg *leg)
     const struct route *route = call->route;
     return !route->is_tool || route->is_mcp || upstream_has_own_key(leg->target->upstream) ||
            leg->step.target > 0 || leg->target->operation || leg->target->note ||
-           call->terms->record_count > 0;
+           leg->target->upstream->other_secrets.count > 0 || call->terms->record_count > 0;
 }
 
 struct transfer *outgoing_send(const struct call *call, const struct leg *leg,

@@ -134,6 +134,16 @@ test("a redirect's page does not show a key that went in the query", async (t) =
   assert.equal((await proxy.request('/x')).text, 'Moved to /x?k=[redacted]');
 });
 
+test("a key in a target's path is not echoed either", async (t) => {
+  const moved = ({ url }, response) => response.writeHead(301, { link: url }).end(`Moved to ${url}`);
+  const { proxy } = await startChain(t, { a: moved }, { api: 'http', upstreams: { a: KEYLESS } });
+  await proxy.reload((config) => {
+    config.routes[0].to = [{ upstream: 'a', path: '/run?code=hunter2' }];
+  });
+  const { text, headers } = await proxy.request('/x');
+  assert.deepEqual([text, headers.link], ['Moved to /run?code=[redacted]', '/run?code=[redacted]']);
+});
+
 test('client keys that are parts of "[redacted]" do not make a message grow', async (t) => {
   const { proxy } = await startChain(t, { a: failure(500), b: failure(500) });
   const result = await proxy.request(`/v1/chat/completions?key=mock${'&key=reda&key=cted'.repeat(4)}`, { body: CHAT });
