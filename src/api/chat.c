@@ -221,9 +221,9 @@ static enum answer_kind read_answer(struct bytes body, struct answer_facts *fact
 static void write_delta(struct bytes message, struct buffer *out)
 {
     emit_open(out, "delta", '{');
-    copy_string_or(out, "role", last_member(message, "role"), "assistant");
+    copy_string_or(out, "role", scan_member(message, "role"), "assistant");
     copy_members(out, message, NAMES("role", "tool_calls"));
-    struct bytes calls = last_member(message, "tool_calls");
+    struct bytes calls = scan_member(message, "tool_calls");
     if (!scan_is_empty(calls)) {
         emit_open(out, "tool_calls", '[');
         struct bytes call;
@@ -231,7 +231,7 @@ static void write_delta(struct bytes message, struct buffer *out)
         for (struct scan_cursor walk = scan_array(calls); scan_next_item(&walk, &call);) {
             emit_open(out, NULL, '{');
             emit_int(out, "index", index++);
-            copy_string_or(out, "type", last_member(call, "type"), "function");
+            copy_string_or(out, "type", scan_member(call, "type"), "function");
             copy_members(out, call, NAMES("index", "type"));
             emit_close(out, '}');
         }
@@ -242,25 +242,23 @@ static void write_delta(struct bytes message, struct buffer *out)
 
 static void write_chat_answer(struct bytes answer, struct buffer *out)
 {
-    size_t begun = sse_begin(out, NULL);
-    emit_open(out, NULL, '{');
+    size_t begun = sse_begin_object(out, NULL);
     emit_text(out, "object", "chat.completion.chunk");
     copy_members(out, answer, NAMES("object", "choices"));
     emit_open(out, "choices", '[');
     struct bytes choice;
     int64_t index = 0;
-    for (struct scan_cursor walk = scan_array(last_member(answer, "choices"));
+    for (struct scan_cursor walk = scan_array(scan_member(answer, "choices"));
          scan_next_item(&walk, &choice); index++) {
         emit_open(out, NULL, '{');
-        if (last_member(choice, "index").len == 0)
+        if (scan_member(choice, "index").len == 0)
             emit_int(out, "index", index);
-        write_delta(last_member(choice, "message"), out);
+        write_delta(scan_member(choice, "message"), out);
         copy_members(out, choice, NAMES("message", "delta"));
         emit_close(out, '}');
     }
     emit_close(out, ']');
-    emit_close(out, '}');
-    sse_end(out, begun);
+    sse_end_object(out, begun);
     sse_write(out, NULL, BYTES("[DONE]"));
 }
 
@@ -275,11 +273,9 @@ static void write_error(const struct stream_position *position, int status, stru
 {
     (void)position;
     (void)status;
-    size_t begun = sse_begin(out, NULL);
-    emit_open(out, NULL, '{');
+    size_t begun = sse_begin_object(out, NULL);
     emit_raw(out, "error", error);
-    emit_close(out, '}');
-    sse_end(out, begun);
+    sse_end_object(out, begun);
 }
 
 const struct dialect_rules chat_rules = {

@@ -33,17 +33,20 @@ void store_id(char id[STATE_ID_SIZE], struct bytes value)
     buffer_free(&text);
 }
 
+void emit_member(struct buffer *out, struct bytes key, struct bytes value)
+{
+    emit_raw(out, NULL, key);
+    buffer_append_char(out, ':');
+    buffer_append(out, value);
+}
+
 void copy_members(struct buffer *out, struct bytes object, const char *const *except)
 {
     struct bytes key;
     struct bytes value;
-    for (struct scan_cursor walk = scan_object(object); scan_next_member(&walk, &key, &value);) {
-        if (string_is_any(key, except))
-            continue;
-        emit_raw(out, NULL, key);
-        buffer_append_char(out, ':');
-        buffer_append(out, value);
-    }
+    for (struct scan_cursor walk = scan_object(object); scan_next_member(&walk, &key, &value);)
+        if (!string_is_any(key, except))
+            emit_member(out, key, value);
 }
 
 void copy_string_or(struct buffer *out, const char *key, struct bytes value, const char *fallback)

@@ -9,14 +9,6 @@ static inline size_t text_length(struct bytes value)
     return scan_string_raw(value).len;
 }
 
-/* Of doubled keys, the one that answer_read judged and that an SDK would take. */
-static inline struct bytes last_member(struct bytes object, const char *name)
-{
-    struct bytes value;
-    scan_members(object, &name, 1, &value);
-    return value;
-}
-
 /* As JavaScript sees it, which is how the SDKs test for an error: {} and [] are true. */
 bool is_truthy(struct bytes value);
 
@@ -28,6 +20,9 @@ bool string_is_any(struct bytes value, const char *const *texts);
 
 /* Leaves id as it is unless value is a string that fits: a shortened id would name nothing. */
 void store_id(char id[STATE_ID_SIZE], struct bytes value);
+
+/* A member whose key is a JSON string already; with no value, one that the caller then writes. */
+void emit_member(struct buffer *out, struct bytes key, struct bytes value);
 
 /* Writes the members of object into an object that is open in out. except ends with NULL. */
 void copy_members(struct buffer *out, struct bytes object, const char *const *except);

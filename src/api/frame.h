@@ -1,6 +1,6 @@
 /* frame.h: one event as its framing delimits it, before a dialect says what it means. */
 #pragma once
-#include "base/bytes.h"
+#include "base/scan.h"
 
 enum frame_kind {
     FRAME_FILLER, /* comments, blanks and fields that carry nothing */
@@ -16,6 +16,13 @@ struct frame {
     struct bytes data;
     struct bytes id; /* from an `id:` line; its data is NULL without one */
 };
+
+/* What an event of Anthropic's or of Responses is, given its member `type`. Lax servers leave that
+ * to its name. */
+static inline struct bytes frame_type(const struct frame *frame, struct bytes member)
+{
+    return member.len > 0 ? scan_string_raw(member) : frame->name;
+}
 
 static inline struct bytes without_byte_order_mark(struct bytes text)
 {

@@ -130,9 +130,8 @@ static void write_answer(struct bytes answer, struct buffer *out)
     sse_write(out, NULL, answer);
 }
 
-static void write_envelope(int status, struct bytes error, struct buffer *out)
+static void write_error_member(int status, struct bytes error, struct buffer *out)
 {
-    emit_open(out, NULL, '{');
     emit_open(out, "error", '{');
     struct bytes code = scan_member(error, "code");
     if (is_error_status(code))
@@ -141,20 +140,20 @@ static void write_envelope(int status, struct bytes error, struct buffer *out)
         emit_int(out, "code", status >= 400 && status <= 599 ? status : 503);
     copy_members(out, error, NAMES("code"));
     emit_close(out, '}');
-    emit_close(out, '}');
 }
 
 static void write_error(const struct stream_position *position, int status, struct bytes error,
                         struct buffer *out)
 {
     if (position->framing == FRAMING_ARRAY) {
-        buffer_append_char(out, position->opened ? ',' : '[');
-        write_envelope(status, error, out);
+        buffer_append_text(out, position->opened ? ",{" : "[{");
+        write_error_member(status, error, out);
+        emit_close(out, '}');
         return;
     }
-    size_t begun = sse_begin(out, NULL);
-    write_envelope(status, error, out);
-    sse_end(out, begun);
+    size_t begun = sse_begin_object(out, NULL);
+    write_error_member(status, error, out);
+    sse_end_object(out, begun);
 }
 
 const struct dialect_rules gemini_rules = {

@@ -3,23 +3,16 @@
 /* Only brackets and quotes are followed here: the dialect checks the item's grammar. */
 static bool ends_item(struct array_cutter *cutter, char letter)
 {
-    if (cutter->in_string) {
-        cutter->in_string = cutter->escaped || letter != '"';
-        cutter->escaped = !cutter->escaped && letter == '\\';
-    } else if (letter == '"') {
-        cutter->in_string = true;
-    } else if (letter == '{') {
-        cutter->depth++;
-    } else if (letter == '}' && --cutter->depth == 0) {
-        return true;
-    }
-    return false;
+    if (!quoting_is_outside(&cutter->quoting, letter))
+        return false;
+    cutter->depth += letter == '{';
+    return letter == '}' && --cutter->depth == 0;
 }
 
 static bool ends_frame_between_items(struct array_cutter *cutter, char letter)
 {
     enum array_place place = cutter->place;
-    if (letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n')
+    if (byte_is_blank(letter))
         return false;
     if (letter == '[' && place == ARRAY_BEFORE) {
         cutter->place = ARRAY_OPENED;

@@ -2,6 +2,7 @@
  * with the bracket or comma before it; the closing bracket is a frame of its own. */
 #pragma once
 #include "api/frame.h"
+#include "api/quoting.h"
 
 enum array_place { ARRAY_BEFORE, ARRAY_OPENED, ARRAY_AFTER_ITEM, ARRAY_AFTER_COMMA, ARRAY_CLOSED };
 
@@ -10,8 +11,7 @@ struct array_cutter {
     enum array_place place;
     enum frame_kind found; /* the frame that ended last */
     size_t depth;          /* within the current item; 0 between items */
-    bool in_string;
-    bool escaped;
+    struct quoting quoting;
 };
 
 /* Whether a frame ends within input; *used is how much of input belongs to the current one. */

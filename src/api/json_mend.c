@@ -1,6 +1,7 @@
 #include "api/json_mend.h"
 
 #include "api/frame.h"
+#include "api/quoting.h"
 #include "base/emit.h"
 #include "base/scan.h"
 
@@ -23,29 +24,22 @@ static struct bytes without_fence(struct bytes text)
 }
 
 struct position {
-    bool in_string;
-    bool escaping;
+    struct quoting quoting;
     char last; /* the last byte that is no blank, outside strings or closing one */
     int64_t depth;
 };
 
 static void advance(struct position *at, char letter)
 {
-    if (at->escaping)
-        at->escaping = false;
-    else if (letter == '"')
-        at->in_string = !at->in_string;
-    else if (at->in_string)
-        at->escaping = letter == '\\';
-    else
+    if (quoting_is_outside(&at->quoting, letter))
         at->depth += (letter == '{' || letter == '[') - (letter == '}' || letter == ']');
-    if (!at->in_string && !byte_is_blank(letter))
+    if (!at->quoting.in_string && !byte_is_blank(letter))
         at->last = letter;
 }
 
 static bool is_trailing_comma(const struct position *at, struct bytes rest)
 {
-    if (at->in_string || rest.data[0] != ',' || at->last == '{' || at->last == '[')
+    if (at->quoting.in_string || rest.data[0] != ',' || at->last == '{' || at->last == '[')
         return false;
     size_t next = 1;
     while (next < rest.len && byte_is_blank(rest.data[next]))
@@ -63,7 +57,8 @@ const char *json_mend(struct bytes text, struct buffer *out)
         char letter = json.data[i];
         if (is_trailing_comma(&at, bytes_skip(json, i))) {
             words = "removed a trailing comma";
-        } else if (at.in_string && !at.escaping && letter != ' ' && byte_is_blank(letter)) {
+        } else if (at.quoting.in_string && !at.quoting.escaping && letter != ' ' &&
+                   byte_is_blank(letter)) {
             words = "escaped a line break or a tab";
             emit_escaped(out, (struct bytes){&letter, 1});
         } else {
@@ -82,5 +77,5 @@ bool json_is_cut_short(struct bytes text)
         return false;
     for (size_t i = 0; i < text.len; i++)
         advance(&at, text.data[i]);
-    return at.in_string || at.depth > 0;
+    return at.quoting.in_string || at.depth > 0;
 }

@@ -128,7 +128,7 @@ static struct meaning read_event(struct reading *reading, const struct frame *fr
     struct bytes field[EVENT_FIELDS];
     if (scan_members(frame->data, names, EVENT_FIELDS, field) != SCAN_OK)
         return means(EVENT_GARBLED);
-    struct bytes type = field[TYPE].len > 0 ? scan_string_raw(field[TYPE]) : frame->name;
+    struct bytes type = frame_type(frame, field[TYPE]);
     if (!scan_is_empty(field[ERROR]) || bytes_is(type, "error")) {
         bool fit = bytes_is(frame->name, "error") && scan_kind(field[ERROR]) == SCAN_OBJECT;
         return means_error(fit ? ERROR_RAISES : ERROR_UNFIT);
@@ -153,20 +153,6 @@ static enum answer_kind read_answer(struct bytes body, struct answer_facts *fact
     return scan_kind(field[CONTENT]) == SCAN_ARRAY && says_something ? ANSWER_GOOD : ANSWER_INVALID;
 }
 
-size_t replay_begin_event(struct buffer *out, const char *type)
-{
-    size_t begun = sse_begin(out, type);
-    emit_open(out, NULL, '{');
-    emit_text(out, "type", type);
-    return begun;
-}
-
-void replay_end_event(struct buffer *out, size_t begun)
-{
-    emit_close(out, '}');
-    sse_end(out, begun);
-}
-
 /* The members of a block that a stream sends as deltas. */
 static const struct streamed_member {
     const char *name;
@@ -184,7 +170,7 @@ static const struct streamed_member {
 static void write_delta(struct buffer *out, int64_t index, const struct streamed_member *member,
                         struct bytes value)
 {
-    size_t begun = replay_begin_event(out, "content_block_delta");
+    size_t begun = sse_begin_object(out, "content_block_delta");
     emit_int(out, "index", index);
     emit_open(out, "delta", '{');
     emit_text(out, "type", member->delta_type);
@@ -193,38 +179,38 @@ static void write_delta(struct buffer *out, int64_t index, const struct streamed
     else
         emit_raw(out, member->delta_key, value);
     emit_close(out, '}');
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 }
 
 void messages_replay_block(struct bytes block, int64_t index, struct buffer *out)
 {
-    size_t begun = replay_begin_event(out, "content_block_start");
+    size_t begun = sse_begin_object(out, "content_block_start");
     emit_int(out, "index", index);
     emit_open(out, "content_block", '{');
     copy_members(out, block, NAMES("text", "thinking", "signature", "input"));
     for (const struct streamed_member *member = streamed_members; member->name; member++)
-        if (last_member(block, member->name).len > 0)
+        if (scan_member(block, member->name).len > 0)
             emit_raw(out, member->name, member->as_json_text ? BYTES("{}") : BYTES("\"\""));
     emit_close(out, '}');
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 
     for (const struct streamed_member *member = streamed_members; member->name; member++) {
-        struct bytes value = last_member(block, member->name);
+        struct bytes value = scan_member(block, member->name);
         if (!scan_is_empty(value))
             write_delta(out, index, member, value);
     }
-    begun = replay_begin_event(out, "content_block_stop");
+    begun = sse_begin_object(out, "content_block_stop");
     emit_int(out, "index", index);
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 }
 
 static void write_answer(struct bytes answer, struct buffer *out)
 {
     /* The SDK's helper writes into usage without looking whether it is there. */
-    struct bytes usage = last_member(answer, "usage");
+    struct bytes usage = scan_member(answer, "usage");
     if (scan_kind(usage) != SCAN_OBJECT)
         usage = BYTES("{\"input_tokens\":0,\"output_tokens\":0}");
-    size_t begun = replay_begin_event(out, "message_start");
+    size_t begun = sse_begin_object(out, "message_start");
     emit_open(out, "message", '{');
     copy_members(out, answer, NAMES("content", "stop_reason", "stop_sequence", "usage"));
     emit_raw(out, "content", BYTES("[]"));
@@ -232,21 +218,21 @@ static void write_answer(struct bytes answer, struct buffer *out)
     emit_raw(out, "stop_sequence", BYTES("null"));
     emit_raw(out, "usage", usage);
     emit_close(out, '}');
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 
     struct bytes block;
     int64_t index = 0;
-    for (struct scan_cursor walk = scan_array(last_member(answer, "content"));
+    for (struct scan_cursor walk = scan_array(scan_member(answer, "content"));
          scan_next_item(&walk, &block);)
         messages_replay_block(block, index++, out);
 
-    begun = replay_begin_event(out, "message_delta");
+    begun = sse_begin_object(out, "message_delta");
     emit_open(out, "delta", '{');
     copy_members(out, answer, NAMES("id", "type", "role", "model", "content", "usage"));
     emit_close(out, '}');
     emit_raw(out, "usage", usage);
-    replay_end_event(out, begun);
-    replay_end_event(out, replay_begin_event(out, "message_stop"));
+    sse_end_object(out, begun);
+    sse_end_object(out, sse_begin_object(out, "message_stop"));
 }
 
 static void write_error(const struct stream_position *position, int status, struct bytes error,
@@ -254,15 +240,15 @@ static void write_error(const struct stream_position *position, int status, stru
 {
     (void)position;
     (void)status;
-    size_t begun = replay_begin_event(out, "error");
+    size_t begun = sse_begin_object(out, "error");
     emit_raw(out, "error", error);
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 }
 
 static bool write_keepalive(const struct stream_position *position, struct buffer *out)
 {
     (void)position;
-    replay_end_event(out, replay_begin_event(out, "ping"));
+    sse_end_object(out, sse_begin_object(out, "ping"));
     return true;
 }
 

@@ -12,12 +12,12 @@ static void read_chat(struct bytes choice, struct output *output)
 {
     enum { CONTENT, CALLS, REFUSAL, LEGACY_CALL, ALL };
     struct bytes field[ALL];
-    output->message = last_member(choice, "message");
+    output->message = scan_member(choice, "message");
     scan_members(output->message, NAMES("content", "tool_calls", "refusal", "function_call"), ALL,
                  field);
     output->content = field[CONTENT];
     output->parts = field[CALLS];
-    output->finished = stopped_freely(last_member(choice, "finish_reason")) &&
+    output->finished = stopped_freely(scan_member(choice, "finish_reason")) &&
                        scan_is_empty(field[REFUSAL]) && scan_is_empty(field[LEGACY_CALL]);
 }
 
@@ -25,7 +25,7 @@ static bool has_refusal(struct bytes content)
 {
     struct bytes part;
     for (struct scan_cursor walk = scan_array(content); scan_next_item(&walk, &part);)
-        if (scan_string_is(last_member(part, "type"), "refusal"))
+        if (scan_string_is(scan_member(part, "type"), "refusal"))
             return true;
     return false;
 }
@@ -35,18 +35,18 @@ static bool waits_for_client(struct bytes item, struct bytes type)
 {
     return string_is_any(type, NAMES("computer_call", "local_shell_call", "shell_call",
                                      "apply_patch_call", "mcp_approval_request")) ||
-           scan_string_is(last_member(item, "execution"), "client");
+           scan_string_is(scan_member(item, "execution"), "client");
 }
 
 static void read_responses(struct bytes answer, struct output *output)
 {
-    output->parts = last_member(answer, "output");
-    output->finished = stopped_freely(last_member(answer, "status"));
+    output->parts = scan_member(answer, "output");
+    output->finished = stopped_freely(scan_member(answer, "status"));
     struct bytes item;
     for (struct scan_cursor walk = scan_array(output->parts); scan_next_item(&walk, &item);) {
-        struct bytes type = last_member(item, "type");
+        struct bytes type = scan_member(item, "type");
         if (scan_string_is(type, "message")) {
-            output->content = last_member(item, "content");
+            output->content = scan_member(item, "content");
             output->finished &= !has_refusal(output->content);
         } else if (!string_is_any(type, NAMES("reasoning", "function_call", "custom_tool_call"))) {
             output->used_hosted_tool = true;
@@ -57,12 +57,12 @@ static void read_responses(struct bytes answer, struct output *output)
 
 static void read_messages(struct bytes answer, struct output *output)
 {
-    output->parts = output->content = last_member(answer, "content");
-    output->finished = stopped_freely(last_member(answer, "stop_reason"));
+    output->parts = output->content = scan_member(answer, "content");
+    output->finished = stopped_freely(scan_member(answer, "stop_reason"));
     struct bytes block;
     for (struct scan_cursor walk = scan_array(output->parts); scan_next_item(&walk, &block);)
         output->used_hosted_tool |=
-            string_is_any(last_member(block, "type"), NAMES("server_tool_use", "mcp_tool_use"));
+            string_is_any(scan_member(block, "type"), NAMES("server_tool_use", "mcp_tool_use"));
 }
 
 struct outputs outputs_of(enum dialect dialect, struct bytes answer)
@@ -70,7 +70,7 @@ struct outputs outputs_of(enum dialect dialect, struct bytes answer)
     struct outputs outputs = {.dialect = dialect};
     scan_document(answer, &outputs.answer);
     if (dialect == DIALECT_CHAT)
-        outputs.choices = scan_array(last_member(outputs.answer, "choices"));
+        outputs.choices = scan_array(scan_member(outputs.answer, "choices"));
     return outputs;
 }
 
@@ -105,9 +105,9 @@ struct bytes output_text(const struct output *output, struct buffer *out)
     struct bytes holder = NO_BYTES;
     struct bytes part;
     for (struct scan_cursor walk = scan_array(output->content); scan_next_item(&walk, &part);) {
-        struct bytes type = last_member(part, "type");
+        struct bytes type = scan_member(part, "type");
         if (string_is_any(type, NAMES("text", "output_text"))) {
-            holder = last_member(part, "text");
+            holder = scan_member(part, "text");
             scan_string_decode(holder, out);
             count++;
         } else if (bytes_ends_with(scan_string_raw(type), "_result")) {

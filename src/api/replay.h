@@ -2,10 +2,6 @@
 #pragma once
 #include "base/buffer.h"
 
-/* An event of Anthropic's or of Responses, which has its type as its name and as a member. */
-size_t replay_begin_event(struct buffer *out, const char *type);
-void replay_end_event(struct buffer *out, size_t begun);
-
 void messages_replay_block(struct bytes block, int64_t index, struct buffer *out);
 
 /* *sequence numbers the first event, and is moved past the last. */

@@ -122,7 +122,7 @@ static struct meaning read_event(struct reading *reading, const struct frame *fr
         sequence = state->next_sequence;
     state->next_sequence = sequence + 1;
 
-    struct bytes type = field[TYPE].len > 0 ? scan_string_raw(field[TYPE]) : frame->name;
+    struct bytes type = frame_type(frame, field[TYPE]);
     /* The `ai` package passes over types that it does not know, whatever they hold. */
     if (is_truthy(field[ERROR]))
         return means_error(bytes_is(type, "error") ? ERROR_RAISES : ERROR_SILENT);
@@ -183,9 +183,7 @@ static void begin_event(struct replay *replay, const char *subject, const char *
     char type[64];
     snprintf(type, sizeof type, "response.%s%s%s", subject ? subject : "", subject ? "." : "",
              stage);
-    replay->begun = sse_begin(replay->out, type);
-    emit_open(replay->out, NULL, '{');
-    emit_text(replay->out, "type", type);
+    replay->begun = sse_begin_object(replay->out, type);
     emit_int(replay->out, "sequence_number", replay->sequence++);
     if (subject)
         emit_int(replay->out, "output_index", replay->output_index);
@@ -196,8 +194,7 @@ static void begin_event(struct replay *replay, const char *subject, const char *
 
 static void end_event(struct replay *replay)
 {
-    emit_close(replay->out, '}');
-    sse_end(replay->out, replay->begun);
+    sse_end_object(replay->out, replay->begun);
 }
 
 static void write_event(struct replay *replay, const char *subject, const char *stage,
@@ -216,7 +213,7 @@ static void write_added(struct replay *replay, const char *subject, const char *
     emit_open(replay->out, key, '{');
     copy_members(replay->out, whole, filled_later);
     for (; *filled_later; filled_later++) {
-        enum scan_kind kind = scan_kind(last_member(whole, *filled_later));
+        enum scan_kind kind = scan_kind(scan_member(whole, *filled_later));
         if (kind == SCAN_ARRAY || kind == SCAN_STRING)
             emit_raw(replay->out, *filled_later, kind == SCAN_ARRAY ? BYTES("[]") : BYTES("\"\""));
     }
@@ -227,7 +224,7 @@ static void write_added(struct replay *replay, const char *subject, const char *
 static void write_text(struct replay *replay, const char *subject, const char *key,
                        struct bytes holder)
 {
-    struct bytes text = last_member(holder, key);
+    struct bytes text = scan_member(holder, key);
     write_event(replay, subject, "delta", "delta", text);
     write_event(replay, subject, "done", key, text);
 }
@@ -251,7 +248,7 @@ static void write_parts(struct replay *replay, struct bytes parts, const char *i
     struct bytes part;
     for (struct scan_cursor walk = scan_array(parts); scan_next_item(&walk, &part);) {
         size_t row = 0;
-        while (texts[row].type && !scan_string_is(last_member(part, "type"), texts[row].type))
+        while (texts[row].type && !scan_string_is(scan_member(part, "type"), texts[row].type))
             row++;
         write_added(replay, subject, "part", part, NAMES(texts[row].key));
         if (texts[row].type)
@@ -264,7 +261,7 @@ static void write_parts(struct replay *replay, struct bytes parts, const char *i
 
 static void write_item(struct replay *replay, struct bytes item)
 {
-    struct bytes type = last_member(item, "type");
+    struct bytes type = scan_member(item, "type");
     bool has_parts = string_is_any(type, NAMES("message", "reasoning"));
     bool function = scan_string_is(type, "function_call");
     bool custom = scan_string_is(type, "custom_tool_call");
@@ -274,11 +271,11 @@ static void write_item(struct replay *replay, struct bytes item)
     else
         write_event(replay, "output_item", "added", "item", item);
 
-    replay->item_id = last_member(item, "id");
+    replay->item_id = scan_member(item, "id");
     if (has_parts) {
-        write_parts(replay, last_member(item, "summary"), "summary_index",
+        write_parts(replay, scan_member(item, "summary"), "summary_index",
                     "reasoning_summary_part");
-        write_parts(replay, last_member(item, "content"), "content_index", "content_part");
+        write_parts(replay, scan_member(item, "content"), "content_index", "content_part");
     } else if (function) {
         write_text(replay, "function_call_arguments", "arguments", item);
     } else if (custom) {
@@ -308,12 +305,12 @@ static void write_answer(struct bytes answer, struct buffer *out)
     end_event(&replay);
 
     struct bytes item;
-    for (struct scan_cursor walk = scan_array(last_member(answer, "output"));
+    for (struct scan_cursor walk = scan_array(scan_member(answer, "output"));
          scan_next_item(&walk, &item); replay.output_index++)
         write_item(&replay, item);
 
     /* A background response that is still under way is not called complete. */
-    struct bytes status = last_member(answer, "status");
+    struct bytes status = scan_member(answer, "status");
     const char *const *stage = NAMES("queued", "in_progress", "incomplete", "completed");
     while (stage[1] && !scan_string_is(status, *stage))
         stage++;
@@ -327,9 +324,7 @@ static void write_error(const struct stream_position *position, int status, stru
     (void)status;
     struct bytes code = scan_member(error, "code");
     struct bytes message = scan_member(error, "message");
-    size_t begun = sse_begin(out, "error");
-    emit_open(out, NULL, '{');
-    emit_text(out, "type", "error");
+    size_t begun = sse_begin_object(out, "error");
     emit_int(out, "sequence_number", position->next_sequence);
     copy_string_or(out, "code", code, "upstream_error");
     copy_string_or(out, "message", message, "");
@@ -340,8 +335,7 @@ static void write_error(const struct stream_position *position, int status, stru
     copy_string_or(out, "message", message, "");
     copy_members(out, error, NAMES("type", "code", "message"));
     emit_close(out, '}');
-    emit_close(out, '}');
-    sse_end(out, begun);
+    sse_end_object(out, begun);
 }
 
 /* The SDK's helper wants response.created first. The number repeats the last one, since a client
@@ -350,12 +344,9 @@ static bool write_keepalive(const struct stream_position *position, struct buffe
 {
     if (!position->opened)
         return false;
-    size_t begun = sse_begin(out, "keepalive");
-    emit_open(out, NULL, '{');
-    emit_text(out, "type", "keepalive");
+    size_t begun = sse_begin_object(out, "keepalive");
     emit_int(out, "sequence_number", position->next_sequence > 0 ? position->next_sequence - 1 : 0);
-    emit_close(out, '}');
-    sse_end(out, begun);
+    sse_end_object(out, begun);
     return true;
 }
 

@@ -3,6 +3,7 @@
 #include "api/fields.h"
 #include "base/alloc.h"
 #include "base/clock.h"
+#include "base/utf8.h"
 
 #include <stdio.h>
 
@@ -39,7 +40,7 @@ static size_t boundary(struct bytes escaped, size_t start, size_t wanted)
         struct bytes rest = bytes_skip(escaped, at);
         bool is_unit = rest.len >= ESCAPE_LEN && bytes_starts_with(rest, "\\u");
         bool continues = is_unit ? (rest.data[2] | ' ') == 'd' && (rest.data[3] | ' ') >= 'c'
-                                 : ((unsigned char)rest.data[0] & 0xC0) == 0x80;
+                                 : !utf8_starts_character(rest.data[0]);
         safe = continues ? safe : at;
         at += is_unit ? ESCAPE_LEN : rest.data[0] == '\\' ? 2 : 1;
     }

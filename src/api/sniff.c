@@ -27,7 +27,7 @@ static enum sniffed sniff_letter(struct sniffer *sniffer, char letter)
         return add_to_word(sniffer, letter);
     if (letter == '{' || letter == '[')
         return letter == '{' ? SNIFFED_OBJECT : SNIFFED_ARRAY;
-    if (letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n')
+    if (byte_is_blank(letter))
         return SNIFFED_NOTHING_YET;
     return add_to_word(sniffer, letter);
 }

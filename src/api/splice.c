@@ -233,3 +233,16 @@ enum splice_result splice_form(const struct headers *headers, struct bytes body,
     }
     return finish(&rewrite, fits && form.closed && add_parts(&rewrite, &form), out);
 }
+
+bool splice_span(struct bytes body, struct bytes span, const struct bytes *pieces, size_t count,
+                 struct held *out)
+{
+    size_t start = (size_t)(span.data - body.data);
+    size_t size = body.len - span.len;
+    for (size_t i = 0; i < count; i++)
+        size += pieces[i].len;
+    bool fits = held_reserve(out, size) && held_append(out, bytes_take(body, start));
+    for (size_t i = 0; i < count; i++)
+        fits = fits && held_append(out, pieces[i]);
+    return fits && held_append(out, bytes_skip(body, start + span.len));
+}

@@ -19,3 +19,8 @@ enum splice_result splice_json(struct bytes object, const struct splice *changes
  * the request is no such upload. */
 enum splice_result splice_form(const struct headers *headers, struct bytes body,
                                const struct splice *changes, struct held *out);
+
+/* Appends body with the pieces in place of span, which is a part of it. False when memory is
+ * refused. */
+bool splice_span(struct bytes body, struct bytes span, const struct bytes *pieces, size_t count,
+                 struct held *out);

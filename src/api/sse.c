@@ -1,5 +1,7 @@
 #include "api/sse.h"
 
+#include "base/emit.h"
+
 #include <ctype.h>
 #include <endian.h>
 
@@ -150,7 +152,7 @@ bool sse_parse(struct bytes raw, struct held *joined, struct frame *frame)
     return true;
 }
 
-size_t sse_begin(struct buffer *out, const char *name)
+static size_t begin_event(struct buffer *out, const char *name)
 {
     if (name) {
         buffer_append_text(out, "event: ");
@@ -161,7 +163,7 @@ size_t sse_begin(struct buffer *out, const char *name)
     return out->len;
 }
 
-void sse_end(struct buffer *out, size_t begun)
+static void end_event(struct buffer *out, size_t begun)
 {
     /* In JSON a line end can only be padding. */
     size_t kept = begun;
@@ -174,7 +176,22 @@ void sse_end(struct buffer *out, size_t begun)
 
 void sse_write(struct buffer *out, const char *name, struct bytes json)
 {
-    size_t begun = sse_begin(out, name);
+    size_t begun = begin_event(out, name);
     buffer_append(out, json);
-    sse_end(out, begun);
+    end_event(out, begun);
+}
+
+size_t sse_begin_object(struct buffer *out, const char *type)
+{
+    size_t begun = begin_event(out, type);
+    emit_open(out, NULL, '{');
+    if (type)
+        emit_text(out, "type", type);
+    return begun;
+}
+
+void sse_end_object(struct buffer *out, size_t begun)
+{
+    emit_close(out, '}');
+    end_event(out, begun);
 }

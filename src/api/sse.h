@@ -24,9 +24,10 @@ const char *sse_missing_ends(const struct sse_cutter *cutter);
  * fit in memory. */
 bool sse_parse(struct bytes raw, struct held *joined, struct frame *frame);
 
-/* Write an event by putting its JSON, on any number of lines, between these two. name may be
- * NULL. */
-size_t sse_begin(struct buffer *out, const char *name);
-void sse_end(struct buffer *out, size_t begun);
-
+/* Writes an event whose data is JSON, which may be on any number of lines. name may be NULL. */
 void sse_write(struct buffer *out, const char *name, struct bytes json);
+
+/* The same for an object, whose members are written between these two. type may be NULL; otherwise
+ * it is the event's name and its first member, as Anthropic and Responses have it. */
+size_t sse_begin_object(struct buffer *out, const char *type);
+void sse_end_object(struct buffer *out, size_t begun);

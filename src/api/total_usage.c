@@ -1,6 +1,7 @@
 #include "api/total_usage.h"
 
 #include "api/fields.h"
+#include "api/splice.h"
 #include "base/emit.h"
 
 /* What to add to one member. A list of them ends with no name. */
@@ -98,17 +99,13 @@ void usage_write_total(enum dialect dialect, struct bytes usage, const struct us
 bool answer_with_total_usage(enum dialect dialect, struct bytes answer, const struct usage *earlier,
                              struct held *out)
 {
-    struct bytes usage;
-    scan_members(answer, NAMES("usage"), 1, &usage);
+    struct bytes usage = scan_member(answer, "usage");
     if (scan_kind(usage) != SCAN_OBJECT)
         return false;
     struct buffer total = {0};
     usage_write_total(dialect, usage, earlier, &total);
-    size_t start = (size_t)(usage.data - answer.data);
-    bool fits = held_reserve(out, answer.len + total.len) &&
-                held_append(out, bytes_take(answer, start)) &&
-                held_append(out, buffer_bytes(&total)) &&
-                held_append(out, bytes_skip(answer, start + usage.len));
+    struct bytes piece = buffer_bytes(&total);
+    bool fits = splice_span(answer, usage, &piece, 1, out);
     buffer_free(&total);
     return fits;
 }

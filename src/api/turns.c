@@ -1,6 +1,7 @@
 #include "api/turns.h"
 
 #include "api/output.h"
+#include "api/splice.h"
 #include "base/emit.h"
 
 void turns_write_message(struct buffer *out, const char *role, struct bytes text)
@@ -9,20 +10,6 @@ void turns_write_message(struct buffer *out, const char *role, struct bytes text
     emit_text(out, "role", role);
     emit_string(out, "content", text);
     emit_close(out, '}');
-}
-
-/* Copies body with the pieces in place of span. */
-static bool replace(struct bytes body, struct bytes span, const struct bytes *pieces, size_t count,
-                    struct held *out)
-{
-    size_t start = (size_t)(span.data - body.data);
-    size_t size = body.len - span.len;
-    for (size_t i = 0; i < count; i++)
-        size += pieces[i].len;
-    bool fits = held_reserve(out, size) && held_append(out, bytes_take(body, start));
-    for (size_t i = 0; i < count; i++)
-        fits = fits && held_append(out, pieces[i]);
-    return fits && held_append(out, bytes_skip(body, start + span.len));
 }
 
 static struct bytes before_closer(struct bytes container)
@@ -35,24 +22,24 @@ bool turns_insert(enum dialect dialect, struct bytes body, struct bytes prefill,
 {
     struct bytes list;
     if (prefill.len > 0)
-        return replace(body, prefill, &turns, 1, out);
+        return splice_span(body, prefill, &turns, 1, out);
     bool responses = dialect == DIALECT_RESPONSES;
     if (scan_members(body, NAMES(responses ? "input" : "messages"), 1, &list) != SCAN_OK)
         return false;
     if (scan_kind(list) == SCAN_ARRAY) {
         struct bytes pieces[] = {scan_is_empty(list) ? NO_BYTES : BYTES(","), turns};
-        return replace(body, before_closer(list), pieces, 2, out);
+        return splice_span(body, before_closer(list), pieces, 2, out);
     }
     if (responses && scan_kind(list) == SCAN_STRING) {
         struct bytes pieces[] = {BYTES("[{\"role\":\"user\",\"content\":"), list, BYTES("},"),
                                  turns, BYTES("]")};
-        return replace(body, list, pieces, 5, out);
+        return splice_span(body, list, pieces, 5, out);
     }
     /* A stored prompt needs no input. */
     if (!responses || list.len > 0 || scan_is_empty(scan_member(body, "prompt")))
         return false;
     struct bytes pieces[] = {BYTES(",\"input\":["), turns, BYTES("]")};
-    return replace(body, before_closer(bytes_trim(body)), pieces, 3, out);
+    return splice_span(body, before_closer(bytes_trim(body)), pieces, 3, out);
 }
 
 /* With nothing to ask, it is a prefill. */

@@ -7,17 +7,13 @@
 struct buffer *event_begin(struct translation *translation, const char *type)
 {
     struct buffer *out = translation->out;
-    translation->event_start = sse_begin(out, type);
-    emit_open(out, NULL, '{');
-    if (type)
-        emit_text(out, "type", type);
+    translation->event_start = sse_begin_object(out, type);
     return out;
 }
 
 void event_end(struct translation *translation)
 {
-    emit_close(translation->out, '}');
-    sse_end(translation->out, translation->event_start);
+    sse_end_object(translation->out, translation->event_start);
 }
 
 void write_identity(struct translation *translation, const char *prefix)

@@ -11,13 +11,9 @@ enum {
 
 static void follow_inside(struct arguments *arguments, char letter)
 {
-    if (arguments->escaping)
-        arguments->escaping = false;
-    else if (letter == '"')
-        arguments->in_string = !arguments->in_string;
-    else if (arguments->in_string)
-        arguments->escaping = letter == '\\';
-    else if (letter == '{')
+    if (!quoting_is_outside(&arguments->quoting, letter))
+        return;
+    if (letter == '{')
         arguments->depth++;
     else if (letter == '}' && --arguments->depth == 0)
         arguments->state = ARGUMENTS_BALANCED;
@@ -32,7 +28,7 @@ void arguments_follow(struct arguments *arguments, struct bytes json)
         } else if (arguments->state == ARGUMENTS_BLANK && letter == '{') {
             arguments->state = ARGUMENTS_OPEN;
             arguments->depth = 1;
-        } else if (bytes_trim((struct bytes){&letter, 1}).len > 0) {
+        } else if (!byte_is_blank(letter)) {
             arguments->state = ARGUMENTS_SPOILED;
         }
     }

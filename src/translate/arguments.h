@@ -1,6 +1,7 @@
 /* arguments.h: follows a tool call's arguments as they arrive, looking at each byte once. Every
  * function takes all of the JSON text so far. */
 #pragma once
+#include "api/quoting.h"
 #include "base/bytes.h"
 
 /* Zero it to start. */
@@ -8,8 +9,7 @@ struct arguments {
     enum { ARGUMENTS_BLANK, ARGUMENTS_OPEN, ARGUMENTS_BALANCED, ARGUMENTS_SPOILED } state;
     size_t seen;
     size_t depth;
-    bool in_string;
-    bool escaping;
+    struct quoting quoting;
     size_t free_text_given;
     size_t free_text_start; /* 0 until it is known */
 };

@@ -96,11 +96,7 @@ static void seal_signed_detail(struct translation *translation, struct bytes det
 {
     struct buffer joined = {0};
     emit_open(&joined, NULL, '{');
-    struct bytes key;
-    struct bytes value;
-    for (struct scan_cursor walk = scan_object(detail); scan_next_member(&walk, &key, &value);)
-        if (!scan_string_is(key, "text"))
-            emit_member(&joined, key, value);
+    copy_members(&joined, detail, NAMES("text"));
     emit_span(&joined, "text", blocks_reasoning_text(translation));
     emit_close(&joined, '}');
     blocks_end_reasoning(translation,

@@ -113,12 +113,10 @@ static void mend_role(struct mending *mending, struct bytes message, struct byte
                       struct bytes previous_role)
 {
     struct job *job = mending->job;
-    bool is_openai = job_has(job, TAKES_OPENAI_EXTRAS) ||
-                     (!job->quirks.provider && job->order->target->upstream->api == API_OPENAI);
     if (string_among(role, "system developer") && previous_role.len > 0 &&
         job_has(job, NO_LATE_SYSTEM))
         mending_replace(mending, role, BYTES("\"user\""));
-    else if (scan_string_is(role, "developer") && !is_openai)
+    else if (scan_string_is(role, "developer") && !job_is_for_openai(job))
         mending_replace(mending, role, BYTES("\"system\""));
     if (scan_string_is(previous_role, "tool") && !string_among(role, "tool assistant") &&
         job_has(job, NO_USER_AFTER_RESULT))

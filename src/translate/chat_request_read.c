@@ -97,8 +97,7 @@ static void check_output_kinds(struct job *job, struct bytes choices, struct byt
     for (struct scan_cursor walk = scan_array(modalities); scan_next_item(&walk, &item);)
         if (!scan_string_is(item, "text"))
             job_unable(job, "modalities", "only text is translated");
-    if (is_given(top_logprobs) && !bytes_is(top_logprobs, "0"))
-        job_unable(job, "top_logprobs", "has no equal in the target's API");
+    check_top_logprobs(job, top_logprobs);
 }
 
 void chat_read_request(struct conversation *conversation)

@@ -215,11 +215,8 @@ static void write_limit(struct job *job, int64_t limit)
     if (limit == 0 || job_set_value(job, "max_tokens").len > 0 ||
         job_set_value(job, "max_completion_tokens").len > 0)
         return;
-    bool new_name = job_has(job, TAKES_OPENAI_EXTRAS) ||
-                    (job->order->target->upstream->api == API_OPENAI && !job->quirks.provider);
-    emit_int(&job->out,
-             new_name && !job_has(job, NEEDS_MAX_TOKENS) ? "max_completion_tokens" : "max_tokens",
-             limit);
+    bool new_name = job_is_for_openai(job) && !job_has(job, NEEDS_MAX_TOKENS);
+    emit_int(&job->out, new_name ? "max_completion_tokens" : "max_tokens", limit);
 }
 
 static void write_stop(const struct conversation *conversation)

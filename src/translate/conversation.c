@@ -10,6 +10,12 @@
 
 enum { LONGEST_TOOL_NAME = 64, NAME_HASH_DIGITS = 8, SHORTEST_RANDOM_ID = 20, LONGEST_COUNTER = 4 };
 
+const char *role_name(enum role role)
+{
+    static const char *const names[] = {"system", "developer", "user", "assistant"};
+    return names[role];
+}
+
 void conversation_start(struct conversation *conversation, struct job *job)
 {
     *conversation = (struct conversation){

@@ -7,6 +7,8 @@
 
 enum role { ROLE_SYSTEM, ROLE_DEVELOPER, ROLE_USER, ROLE_ASSISTANT };
 
+const char *role_name(enum role role);
+
 enum part_kind { PART_TEXT, PART_IMAGE, PART_DOCUMENT, PART_REASONING, PART_CALL, PART_RESULT };
 
 struct parts {

@@ -1,6 +1,7 @@
 #include "translate/items.h"
 
 #include "api/fields.h"
+#include "api/made_up.h"
 #include "base/hash.h"
 #include "policy/resumption.h"
 #include "translate/origin.h"
@@ -77,7 +78,7 @@ void items_remember(const struct watch *watch, struct bytes answer)
 void items_disown(struct reasoning_store *store, uint64_t client, struct bytes item)
 {
     struct bytes id = scan_string_raw(scan_member(item, "id"));
-    if (translate_made_up(id))
+    if (id_is_made_up(id))
         store_put(store, id, item);
     else
         remember_item(&(struct watch){.store = store, .client = client}, item);

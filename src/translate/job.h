@@ -54,6 +54,13 @@ static inline bool job_has(const struct job *job, enum quirk quirk)
     return job->quirks.flags & quirk;
 }
 
+/* A server of OpenAI's API whose model we do not know is most likely Azure's. */
+static inline bool job_is_for_openai(const struct job *job)
+{
+    return job_has(job, TAKES_OPENAI_EXTRAS) ||
+           (!job->quirks.provider && job->order->target->upstream->api == API_OPENAI);
+}
+
 static inline struct table job_table(struct job *job)
 {
     return (struct table){.arena = &job->arena, .seed = job->seed};

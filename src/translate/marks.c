@@ -1,9 +1,9 @@
 #include "translate/marks.h"
 
+#include "api/base64.h"
 #include "base/hash.h"
 #include "base/random.h"
 #include "translate/text.h"
-#include "translate/translate.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -64,9 +64,4 @@ struct made_up_id make_up_id(const char *prefix, uint64_t seed, uint64_t number)
     struct made_up_id id;
     snprintf(id.text, sizeof id.text, "%s" MADE_UP_MARK "%s", prefix, digits);
     return id;
-}
-
-bool translate_made_up(struct bytes id)
-{
-    return id_is_made_up(id);
 }

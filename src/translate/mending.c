@@ -1,5 +1,7 @@
 #include "translate/mending.h"
 
+#include "api/frame.h"
+
 #include <stdlib.h>
 
 enum { FIRST_EDITS = 16 };
@@ -20,15 +22,13 @@ void mending_start(struct mending *mending, struct job *job)
     bool shared = order->moved || order->route->target_count > 1;
     *mending = (struct mending){
         .job = job,
-        .body = bytes_trim(order->body),
+        .body = bytes_trim(without_byte_order_mark(order->body)),
         .moved = order->moved,
         .shared = shared,
         .wishes = {.client = order->client},
         .home = home_of(order),
         .ids = {.uses = job_table(job)},
     };
-    if (bytes_starts_with(mending->body, "\xEF\xBB\xBF"))
-        mending->body = bytes_trim(bytes_skip(mending->body, 3));
     if (order->moved || (shared && job->quirks.ids))
         mending->ids.shape = id_shape_of(&job->quirks, order->to);
 }

@@ -1,3 +1,4 @@
+#include "api/base64.h"
 #include "translate/codec.h"
 #include "translate/schema.h"
 #include "translate/thinking.h"
@@ -360,11 +361,7 @@ static void write_described_schema(struct buffer *out, struct bytes schema,
     buffer_append_text(out, own.len > 0 ? "\\n\\n" : "");
     buffer_append(out, own);
     emit_close(out, '"');
-    struct bytes key;
-    struct bytes value;
-    for (struct scan_cursor walk = scan_object(schema); scan_next_member(&walk, &key, &value);)
-        if (!scan_string_is(key, "description"))
-            emit_member(out, key, value);
+    copy_members(out, schema, NAMES("description"));
     emit_close(out, '}');
 }
 

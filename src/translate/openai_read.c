@@ -15,12 +15,17 @@ static struct bytes details_of(struct bytes object, const char *type)
 
 bool read_openai_role(struct job *job, struct bytes value, enum role *role)
 {
-    static const char *const names[] = {"system", "developer", "user", "assistant"};
     for (*role = ROLE_SYSTEM; *role <= ROLE_ASSISTANT; (*role)++)
-        if (scan_string_is(value, names[*role]))
+        if (scan_string_is(value, role_name(*role)))
             return true;
     job_malformed(job, "role", value.len > 0 ? "is not a known role" : "is missing");
     return false;
+}
+
+void check_top_logprobs(struct job *job, struct bytes count)
+{
+    if (is_given(count) && !bytes_is(count, "0"))
+        job_unable(job, "top_logprobs", "has no equal in the target's API");
 }
 
 void read_cache_hints(struct conversation *conversation, struct bytes key, struct bytes retention)

@@ -12,7 +12,7 @@ enum {
     MINIMAL = 1 << EFFORT_MINIMAL,
     XHIGH = 1 << EFFORT_XHIGH,
     MAX = 1 << EFFORT_MAX,
-    MODEL_SIZE = 96,
+    PLAIN_MODEL_SIZE = 96,
 };
 
 /* Every row that matches applies, in order: its flags are added, and its other fields replace. */
@@ -140,7 +140,7 @@ static const struct row rows[] = {
 /* clang-format on */
 
 /* "us.anthropic.claude-…", "anthropic/claude-…" and "ft:gpt-…" name the same models. */
-static struct bytes plain_model(struct bytes model, char storage[MODEL_SIZE])
+static struct bytes plain_model(struct bytes model, char storage[PLAIN_MODEL_SIZE])
 {
     const char *start = bytes_find_caseless(model, "claude-");
     if (!start && model.len > 0) {
@@ -149,7 +149,8 @@ static struct bytes plain_model(struct bytes model, char storage[MODEL_SIZE])
     }
     if (start)
         model = bytes_skip(model, (size_t)(start - model.data));
-    model = bytes_take(bytes_skip(model, bytes_starts_with(model, "ft:") ? 3 : 0), MODEL_SIZE);
+    model =
+        bytes_take(bytes_skip(model, bytes_starts_with(model, "ft:") ? 3 : 0), PLAIN_MODEL_SIZE);
     for (size_t i = 0; i < model.len; i++)
         storage[i] = (char)tolower((unsigned char)model.data[i]);
     return (struct bytes){storage, model.len};
@@ -161,7 +162,7 @@ static bool matches_any(struct bytes model, const char *globs)
         struct bytes word = bytes_split(&rest, ' ');
         if (word.data[0] != model.data[0])
             continue;
-        char glob[MODEL_SIZE];
+        char glob[PLAIN_MODEL_SIZE];
         bytes_store(glob, sizeof glob, word);
         if (bytes_match_glob(model, glob))
             return true;
@@ -201,7 +202,7 @@ static bool version_refuses_sampling(const struct upstream *upstream)
 
 struct quirks quirks_of(const struct upstream *upstream, struct bytes model)
 {
-    char storage[MODEL_SIZE];
+    char storage[PLAIN_MODEL_SIZE];
     model = plain_model(model, storage);
     struct bytes preset = bytes_of(upstream->api == API_GEMINI ? "gemini" : upstream->preset);
     struct quirks quirks = {.default_tokens = 4096};

@@ -26,6 +26,7 @@ enum effort read_effort(struct job *job, const char *field, struct bytes value);
 /* The rest is for the two APIs of OpenAI. Chat nests a thing's details in a member named after its
  * type, where Responses has them beside the type; these take either. */
 bool read_openai_role(struct job *job, struct bytes value, enum role *role);
+void check_top_logprobs(struct job *job, struct bytes count);
 void read_cache_hints(struct conversation *conversation, struct bytes key, struct bytes retention);
 void read_openai_tools(struct conversation *conversation, struct bytes tools);
 void read_openai_choice(struct conversation *conversation, struct bytes choice,

@@ -1,3 +1,4 @@
+#include "api/made_up.h"
 #include "translate/codec.h"
 #include "translate/items.h"
 #include "translate/mending.h"
@@ -25,7 +26,7 @@ bool responses_shows_other_targets(const struct translation_order *order)
 
 static bool is_ours(struct bytes id)
 {
-    return translate_made_up(scan_string_raw(id));
+    return id_is_made_up(scan_string_raw(id));
 }
 
 /* What was not seen coming from elsewhere is taken to be stored at home. */
@@ -51,11 +52,7 @@ static void spell_out(struct mending *mending, struct bytes reference, struct by
     struct buffer *json = &job->scratch;
     json->len = 0;
     emit_open(json, NULL, '{');
-    struct bytes key;
-    struct bytes value;
-    for (struct scan_cursor walk = scan_object(item); scan_next_member(&walk, &key, &value);)
-        if (!scan_string_is(key, "id"))
-            emit_member(json, key, value);
+    copy_members(json, item, NAMES("id"));
     emit_close(json, '}');
     mending_replace(mending, reference, buffer_bytes(json));
 }

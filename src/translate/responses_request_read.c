@@ -1,3 +1,4 @@
+#include "api/made_up.h"
 #include "translate/codec.h"
 #include "translate/items.h"
 #include "translate/reading.h"
@@ -68,12 +69,12 @@ struct bytes responses_resolve(struct job *job, struct bytes id)
 {
     id = job_span(job, "id", id);
     job->scratch.len = 0;
-    if (translate_made_up(id) ? store_get(job->order->store, id, &job->scratch)
-                              : items_recall(job->order, id, &job->scratch) != HOLDER_UNKNOWN)
+    if (id_is_made_up(id) ? store_get(job->order->store, id, &job->scratch)
+                          : items_recall(job->order, id, &job->scratch) != HOLDER_UNKNOWN)
         return arena_copy(&job->arena, buffer_bytes(&job->scratch));
     if (!bytes_starts_with(id, "rs_"))
         job_unable(job, "id",
-                   translate_made_up(id)
+                   id_is_made_up(id)
                        ? "this item_reference is no longer remembered; send store: false"
                        : "an item_reference that only its own provider holds; send store: false");
     return NO_BYTES;
@@ -106,8 +107,7 @@ static void check_logprobs(struct job *job, struct bytes include, struct bytes t
     for (struct scan_cursor walk = scan_array(include); scan_next_item(&walk, &item);)
         if (scan_string_is(item, "message.output_text.logprobs"))
             job_unable(job, "include", "logprobs have no equal in the target's API");
-    if (is_given(top_logprobs) && !bytes_is(top_logprobs, "0"))
-        job_unable(job, "top_logprobs", "has no equal in the target's API");
+    check_top_logprobs(job, top_logprobs);
 }
 
 void responses_read_request(struct conversation *conversation)

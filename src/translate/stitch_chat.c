@@ -265,8 +265,7 @@ static size_t begin_chunk(struct stitcher *stitcher)
     enum { COUNT = sizeof names / sizeof *names };
     struct bytes field[COUNT];
     scan_members(held_bytes(&stitcher->opening), names, COUNT, field);
-    size_t begun = sse_begin(stitcher->out, NULL);
-    emit_open(stitcher->out, NULL, '{');
+    size_t begun = sse_begin_object(stitcher->out, NULL);
     size_t start = stitcher->out->len - 1;
     for (size_t i = 0; i < COUNT; i++)
         emit_raw(stitcher->out, names[i], field[i]);
@@ -274,12 +273,6 @@ static size_t begin_chunk(struct stitcher *stitcher)
     stitch_store(stitcher, &stitcher->opening, bytes_skip(buffer_bytes(stitcher->out), start));
     stitch_append(stitcher, &stitcher->opening, BYTES("}"));
     return begun;
-}
-
-static void end_chunk(struct stitcher *stitcher, size_t begun)
-{
-    emit_close(stitcher->out, '}');
-    sse_end(stitcher->out, begun);
 }
 
 static size_t begin_delta(struct stitcher *stitcher)
@@ -300,7 +293,7 @@ static void close_choice(struct buffer *out, struct bytes finish)
 static void end_delta(struct stitcher *stitcher, size_t begun)
 {
     close_choice(stitcher->out, NO_BYTES);
-    end_chunk(stitcher, begun);
+    sse_end_object(stitcher->out, begun);
 }
 
 static void write_delta(struct stitcher *stitcher, struct bytes delta)
@@ -364,7 +357,7 @@ static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
     close_choice(out, held_bytes(&draft->ending));
     /* A client that did not ask for usage may take it that every chunk has a choice. */
     if (draft->usage.len > 0 && draft->usage_apart) {
-        end_chunk(stitcher, begun);
+        sse_end_object(stitcher->out, begun);
         begun = begin_chunk(stitcher);
         emit_raw(out, "choices", BYTES("[]"));
     }
@@ -373,7 +366,7 @@ static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
         usage_write_total(DIALECT_CHAT, held_bytes(&draft->usage), &ending->earlier, out);
     }
     emit_raw(out, "_breakwater", ending->note);
-    end_chunk(stitcher, begun);
+    sse_end_object(stitcher->out, begun);
     sse_write(out, NULL, BYTES("[DONE]"));
 }
 

@@ -83,7 +83,7 @@ static enum passage read_event(struct stitcher *stitcher, const struct frame *fr
     enum { TYPE, INDEX, DELTA, BLOCK, MESSAGE, USAGE, COUNT };
     struct bytes field[COUNT];
     SCAN_INTO(field, frame->data, "type", "index", "delta", "content_block", "message", "usage");
-    struct bytes type = field[TYPE].len > 0 ? scan_string_raw(field[TYPE]) : frame->name;
+    struct bytes type = frame_type(frame, field[TYPE]);
     if (bytes_is(type, "message_start"))
         return read_opening(stitcher, field[MESSAGE]);
     if (bytes_is(type, "message_delta")) {
@@ -171,7 +171,7 @@ static void adopt(struct stitcher *stitcher, struct bytes answer)
 
 static size_t begin_block_event(struct buffer *out, const char *type, const struct piece *piece)
 {
-    size_t begun = replay_begin_event(out, type);
+    size_t begun = sse_begin_object(out, type);
     emit_int(out, "index", piece->place);
     return begun;
 }
@@ -179,20 +179,20 @@ static size_t begin_block_event(struct buffer *out, const char *type, const stru
 static void begin(struct stitcher *stitcher)
 {
     struct buffer *out = stitcher->out;
-    size_t begun = replay_begin_event(out, "message_start");
+    size_t begun = sse_begin_object(out, "message_start");
     emit_open(out, "message", '{');
     copy_members(out, held_bytes(&stitcher->opening), NAMES("content", "stop_reason"));
     emit_raw(out, "content", BYTES("[]"));
     emit_raw(out, "stop_reason", BYTES("null"));
     emit_close(out, '}');
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 }
 
 static void open_text(struct stitcher *stitcher, struct piece *piece)
 {
     size_t begun = begin_block_event(stitcher->out, "content_block_start", piece);
     emit_raw(stitcher->out, "content_block", BYTES("{\"type\":\"text\",\"text\":\"\"}"));
-    replay_end_event(stitcher->out, begun);
+    sse_end_object(stitcher->out, begun);
 }
 
 static size_t begin_delta(struct buffer *out, const struct piece *piece, const char *type)
@@ -206,7 +206,7 @@ static size_t begin_delta(struct buffer *out, const struct piece *piece, const c
 static void end_delta(struct buffer *out, size_t begun)
 {
     emit_close(out, '}');
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 }
 
 static void add_text(struct stitcher *stitcher, struct piece *piece, struct bytes span)
@@ -227,7 +227,7 @@ static void close_block(struct stitcher *stitcher, struct piece *piece)
             stitch_write_void_seal(out, "signature");
         end_delta(out, begun);
     }
-    replay_end_event(out, begin_block_event(out, "content_block_stop", piece));
+    sse_end_object(out, begin_block_event(out, "content_block_stop", piece));
 }
 
 static void replay(struct stitcher *stitcher, struct piece *piece, bool displaced)
@@ -242,7 +242,7 @@ static void replay(struct stitcher *stitcher, struct piece *piece, bool displace
     /* Half of a call's arguments, as the token limit leaves them. */
     size_t begun = begin_block_event(out, "content_block_start", piece);
     emit_raw(out, "content_block", held_bytes(&piece->opening));
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
     begun = begin_delta(out, piece, "input_json_delta");
     emit_span(out, "partial_json", held_bytes(&piece->text));
     end_delta(out, begun);
@@ -254,7 +254,7 @@ static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
 {
     const struct draft *draft = &stitcher->draft;
     struct buffer *out = stitcher->out;
-    size_t begun = replay_begin_event(out, "message_delta");
+    size_t begun = sse_begin_object(out, "message_delta");
     copy_members(out, held_bytes(&draft->ending), NAMES("type", "usage"));
     if (draft->ending.len == 0) {
         emit_open(out, "delta", '{');
@@ -263,11 +263,11 @@ static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
     }
     emit_key(out, "usage");
     usage_write_total(DIALECT_MESSAGES, held_bytes(&draft->usage), &ending->earlier, out);
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 
-    begun = replay_begin_event(out, "message_stop");
+    begun = sse_begin_object(out, "message_stop");
     emit_raw(out, "_breakwater", ending->note);
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
     items_note_successor(stitcher->order.store, stitcher->order.client,
                          scan_member(held_bytes(&stitcher->opening), "id"),
                          scan_member(held_bytes(&draft->opening), "id"));

@@ -125,26 +125,3 @@ void stitch_write_void_seal(struct buffer *out, const char *key)
     seal_write(&(struct maker){"nobody"}, NO_BYTES, out);
     emit_close(out, '"');
 }
-
-void span_decode(struct bytes span, struct buffer *out)
-{
-    struct buffer json = {0};
-    emit_span(&json, NULL, span);
-    scan_string_decode(buffer_bytes(&json), out);
-    buffer_free(&json);
-}
-
-struct bytes span_without_half(struct bytes span)
-{
-    enum { ESCAPE_LEN = 6 };
-    if (span.len < ESCAPE_LEN)
-        return span;
-    size_t start = span.len - ESCAPE_LEN;
-    const char *escape = span.data + start;
-    if (escape[1] != 'u' || (escape[2] | ' ') != 'd' || !strchr("89abAB", escape[3]))
-        return span;
-    size_t slashes = 0;
-    while (slashes <= start && span.data[start - slashes] == '\\')
-        slashes++;
-    return slashes % 2 == 1 ? bytes_take(span, start) : span;
-}

@@ -1,6 +1,7 @@
 /* Stitches Responses streams. A piece is an output item, and its text that of all its parts. */
 #include "api/fields.h"
 #include "api/replay.h"
+#include "api/sse.h"
 #include "api/total_usage.h"
 #include "translate/items.h"
 #include "translate/marks.h"
@@ -108,7 +109,7 @@ static enum passage read_event(struct stitcher *stitcher, const struct frame *fr
     struct bytes field[FIELDS];
     SCAN_INTO(field, frame->data, "type", "sequence_number", "output_index", "delta", "item",
               "part", "response", "annotation", "content_index", "summary_index");
-    struct bytes type = field[TYPE].len > 0 ? scan_string_raw(field[TYPE]) : frame->name;
+    struct bytes type = frame_type(frame, field[TYPE]);
     int64_t number = 0;
     bool numbered = bytes_to_int(field[SEQUENCE], &number) && number <= INT32_MAX;
     draft->next_sequence = numbered ? number + 1 : draft->next_sequence + 1;
@@ -222,7 +223,7 @@ static void adopt(struct stitcher *stitcher, struct bytes answer)
 
 static size_t begin_event(struct stitcher *stitcher, const char *type)
 {
-    size_t begun = replay_begin_event(stitcher->out, type);
+    size_t begun = sse_begin_object(stitcher->out, type);
     emit_int(stitcher->out, "sequence_number", stitcher->next_sequence++);
     return begun;
 }
@@ -233,7 +234,7 @@ static void begin(struct stitcher *stitcher)
          type++) {
         size_t begun = begin_event(stitcher, *type);
         emit_raw(stitcher->out, "response", held_bytes(&stitcher->opening));
-        replay_end_event(stitcher->out, begun);
+        sse_end_object(stitcher->out, begun);
     }
 }
 
@@ -243,7 +244,7 @@ static void write_item_event(struct stitcher *stitcher, const char *type, const 
     size_t begun = begin_event(stitcher, type);
     emit_int(stitcher->out, "output_index", piece->place);
     emit_raw(stitcher->out, "item", held_bytes(item));
-    replay_end_event(stitcher->out, begun);
+    sse_end_object(stitcher->out, begun);
 }
 
 static size_t begin_in_part(struct stitcher *stitcher, const char *type, const struct piece *piece)
@@ -304,12 +305,12 @@ static void add_text(struct stitcher *stitcher, struct piece *piece, struct byte
         open_part(&piece->passed, piece, piece->passed.part_index + 1);
         size_t begun = begin_in_part(stitcher, "response.content_part.added", piece);
         write_part(piece, &piece->passed, NO_BYTES, "part", out);
-        replay_end_event(out, begun);
+        sse_end_object(out, begun);
     }
     size_t begun = begin_in_part(stitcher, "response.output_text.delta", piece);
     emit_span(out, "delta", span);
     emit_raw(out, "logprobs", BYTES("[]"));
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 }
 
 static void close_part(struct stitcher *stitcher, const struct piece *piece)
@@ -325,13 +326,13 @@ static void close_part(struct stitcher *stitcher, const struct piece *piece)
     emit_span(out, "text", span);
     if (piece->kind == PIECE_TEXT)
         emit_raw(out, "logprobs", BYTES("[]"));
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 
     begun = begin_in_part(
         stitcher,
         in_summary ? "response.reasoning_summary_part.done" : "response.content_part.done", piece);
     write_part(piece, &piece->passed, span, "part", out);
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
 }
 
 static void close_item(struct stitcher *stitcher, struct piece *piece)
@@ -392,7 +393,7 @@ static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
     }
     emit_close(out, '}');
     emit_raw(out, "_breakwater", ending->note);
-    replay_end_event(out, begun);
+    sse_end_object(out, begun);
     remember(stitcher);
 }
 

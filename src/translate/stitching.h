@@ -168,12 +168,6 @@ static inline struct piece *last_shown(const struct stitcher *stitcher)
     return stitcher->shown.count > 0 ? stitcher->shown.items[stitcher->shown.count - 1] : NULL;
 }
 
-/* Appends it as UTF-8. */
-void span_decode(struct bytes span, struct buffer *out);
-
-/* Without the first half of a surrogate pair, if it ends in one. */
-struct bytes span_without_half(struct bytes span);
-
 void pieces_add(struct pieces *pieces, struct piece *piece);
 struct piece *piece_new(struct stitcher *stitcher, enum piece_kind kind, struct bytes opening);
 void piece_free(struct piece *piece);

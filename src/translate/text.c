@@ -1,8 +1,6 @@
 #include "translate/text.h"
 
 #include <ctype.h>
-#include <limits.h>
-#include <openssl/evp.h>
 #include <stdlib.h>
 
 enum { UNIT_LEN = 6 }; /* \uXXXX */
@@ -95,39 +93,31 @@ void span_unescape(struct bytes span, struct buffer *out)
     }
 }
 
+void span_decode(struct bytes span, struct buffer *out)
+{
+    struct buffer json = {0};
+    emit_span(&json, NULL, span);
+    scan_string_decode(buffer_bytes(&json), out);
+    buffer_free(&json);
+}
+
+struct bytes span_without_half(struct bytes span)
+{
+    if (span.len < UNIT_LEN)
+        return span;
+    size_t start = span.len - UNIT_LEN;
+    const char *escape = span.data + start;
+    if (escape[1] != 'u' || (escape[2] | ' ') != 'd' || !strchr("89abAB", escape[3]))
+        return span;
+    size_t slashes = 0;
+    while (slashes <= start && span.data[start - slashes] == '\\')
+        slashes++;
+    return slashes % 2 == 1 ? bytes_take(span, start) : span;
+}
+
 void emit_span(struct buffer *out, const char *key, struct bytes span)
 {
     emit_open(out, key, '"');
     buffer_append(out, span);
     emit_close(out, '"');
-}
-
-void emit_member(struct buffer *out, struct bytes key, struct bytes value)
-{
-    emit_raw(out, NULL, key);
-    buffer_append_char(out, ':');
-    buffer_append(out, value);
-}
-
-void base64_encode(struct bytes data, struct buffer *out)
-{
-    const size_t step = (size_t)3 << 20; /* OpenSSL counts in int */
-    for (; data.len > 0; data = bytes_skip(data, step)) {
-        struct bytes piece = bytes_take(data, step);
-        unsigned char *to = (unsigned char *)buffer_reserve(out, piece.len / 3 * 4 + 5);
-        out->len += (size_t)EVP_EncodeBlock(to, (const unsigned char *)piece.data, (int)piece.len);
-    }
-}
-
-bool base64_decode(struct bytes text, struct buffer *out)
-{
-    if (text.len == 0 || text.len > INT_MAX)
-        return text.len == 0;
-    unsigned char *to = (unsigned char *)buffer_reserve(out, text.len);
-    int len = EVP_DecodeBlock(to, (const unsigned char *)text.data, (int)text.len);
-    int padding = bytes_ends_with(text, "=") + bytes_ends_with(text, "==");
-    if (len < padding)
-        return false;
-    out->len += (size_t)(len - padding);
-    return true;
 }

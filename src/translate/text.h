@@ -2,6 +2,7 @@
  * string's quotes, escapes and all. Spans are copied and joined without being decoded, so nothing
  * is lost, not even half a surrogate pair. */
 #pragma once
+#include "api/fields.h"
 #include "base/emit.h"
 #include "base/scan.h"
 
@@ -29,10 +30,10 @@ bool span_is_blank(struct bytes span);
  * meaning is itself JSON. */
 void span_unescape(struct bytes span, struct buffer *out);
 
+/* The same as UTF-8 throughout, in which such a half is U+FFFD. */
+void span_decode(struct bytes span, struct buffer *out);
+
+/* Without the first half of a surrogate pair, if it ends in one. */
+struct bytes span_without_half(struct bytes span);
+
 void emit_span(struct buffer *out, const char *key, struct bytes span);
-
-/* A member whose key is a JSON string already; with no value, one that the caller then writes. */
-void emit_member(struct buffer *out, struct bytes key, struct bytes value);
-
-void base64_encode(struct bytes data, struct buffer *out);
-bool base64_decode(struct bytes text, struct buffer *out);

@@ -45,9 +45,6 @@ bool translate_drops_header(const struct translation_order *order, struct bytes 
 /* Adds what the target's API requires and headers lacks. The text is static. */
 void translate_add_headers(const struct translation_order *order, struct headers *headers);
 
-/* Whether id is one that translation made up, which no provider holds. */
-bool translate_made_up(struct bytes id);
-
 enum translate_result {
     TRANSLATE_DONE,
     TRANSLATE_UNCHANGED,

@@ -25,12 +25,6 @@ bool parts_have(const struct parts *parts, enum part_kind kind)
     return false;
 }
 
-const char *role_name(enum role role)
-{
-    static const char *const names[] = {"system", "developer", "user", "assistant"};
-    return names[role];
-}
-
 void write_media_url(struct job *job, const char *key, const struct media *media)
 {
     struct buffer *out = &job->out;

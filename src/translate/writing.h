@@ -12,7 +12,6 @@ void write_joined_text(struct job *job, const char *key, const char *prefix,
                        const struct parts *parts);
 
 bool parts_have(const struct parts *parts, enum part_kind kind);
-const char *role_name(enum role role);
 
 /* The rest is for the two APIs of OpenAI. */
 void write_media_url(struct job *job, const char *key, const struct media *media);
