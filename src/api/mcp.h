@@ -34,8 +34,8 @@ static inline bool mcp_expects_reply(const struct mcp_request *request)
     return request->kind >= MCP_REQUEST;
 }
 
-/* NULL, or static words on why it must be refused: a doubled key among those that we act on, or an
- * overlong id or name. The caller frees *request either way. */
+/* NULL, or static words on why it must be refused: a key that we act on is doubled or in the
+ * wrong letter case, or an id or name is overlong. The caller frees *request either way. */
 const char *mcp_request_read(struct bytes method, const struct headers *headers, struct bytes body,
                              struct mcp_request *request);
 void mcp_request_free(struct mcp_request *request);

@@ -1,10 +1,9 @@
 /* What an MCP client asks for, and the requests that we make of it. */
+#include "api/base64.h"
 #include "api/fields.h"
 #include "api/mcp.h"
 #include "base/emit.h"
 #include "policy/payload.h"
-
-#include <openssl/evp.h>
 
 #define VERSION_KEY "io.modelcontextprotocol/protocolVersion"
 #define CLIENT_KEY "io.modelcontextprotocol/clientInfo"
@@ -20,24 +19,21 @@ enum { NAME, ARGUMENTS, META, INPUT, STATE, PARAM_FIELDS };
 static const char *const param_names[] = {"name", "arguments", "_meta", "inputResponses",
                                           "requestState"};
 
-/* Like scan_members. Sets *doubled if a name comes twice, in any letter case: servers differ on
- * which one counts. */
+/* Like scan_members. Sets *ambiguous if a name comes twice, or in another letter case: servers
+ * differ on what counts then. */
 static bool read_members(struct bytes object, const char *const *names, size_t count,
-                         struct bytes *values, bool *doubled)
+                         struct bytes *values, bool *ambiguous)
 {
     struct bytes key;
     struct bytes value;
     struct scan_cursor walk = scan_object(object);
-    unsigned seen = 0;
     memset(values, 0, count * sizeof *values);
     while (scan_next_member(&walk, &key, &value)) {
         for (size_t i = 0; i < count; i++) {
             if (!scan_string_is_caseless(key, names[i]))
                 continue;
-            *doubled |= seen >> i & 1;
-            seen |= 1U << i;
-            if (scan_string_is(key, names[i]))
-                values[i] = value;
+            *ambiguous |= values[i].len > 0 || !scan_string_is(key, names[i]);
+            values[i] = value;
         }
     }
     return walk.status == SCAN_OK;
@@ -81,18 +77,19 @@ static const char *read_call(const struct headers *headers, const struct bytes *
                              struct mcp_request *request)
 {
     struct bytes params[PARAM_FIELDS];
-    bool doubled = false;
+    bool ambiguous = false;
     if (message[ID].len > MCP_ID_MAX)
         return "the JSON-RPC id is longer than 1024 bytes";
-    read_members(message[PARAMS], param_names, PARAM_FIELDS, params, &doubled);
+    read_members(message[PARAMS], param_names, PARAM_FIELDS, params, &ambiguous);
     buffer_append(&request->id, message[ID]);
     request->states_result_type = is_stateless(headers, params[META]);
     request->can_resume = !request->states_result_type;
     request->kind = scan_string_is(message[METHOD], "tools/list") ? MCP_TOOL_LIST : MCP_REQUEST;
     if (!scan_string_is(message[METHOD], "tools/call"))
         return NULL;
-    if (doubled)
-        return "a key of params, such as name or arguments, is given twice";
+    if (ambiguous)
+        return "a key of params, such as name or arguments, is given twice or in another letter "
+               "case";
     if (text_length(params[NAME]) > MCP_NAME_MAX)
         return "the tool's name is longer than 1024 bytes";
     if (text_length(params[NAME]) > 0) {
@@ -112,12 +109,13 @@ static const char *read_message(struct bytes method, const struct headers *heade
         request->repeat = REPEAT_SAFE;
 
     struct bytes message[MESSAGE_FIELDS];
-    bool doubled = false;
+    bool ambiguous = false;
     if (!bytes_is(method, "POST") ||
-        !read_members(body, message_names, MESSAGE_FIELDS, message, &doubled))
+        !read_members(body, message_names, MESSAGE_FIELDS, message, &ambiguous))
         return NULL;
-    if (doubled)
-        return "a key of the JSON-RPC message, such as id or method, is given twice";
+    if (ambiguous)
+        return "a key of the JSON-RPC message, such as id or method, is given twice or in another "
+               "letter case";
 
     if (scan_kind(message[METHOD]) != SCAN_STRING) {
         if (message[METHOD].len == 0 && (message[RESULT].len > 0 || message[ERROR].len > 0))
@@ -140,8 +138,8 @@ static const char *read_message(struct bytes method, const struct headers *heade
 static bool is_surely_no_call(struct bytes text)
 {
     struct bytes message[MESSAGE_FIELDS];
-    bool doubled = false;
-    if (!read_members(text, message_names, MESSAGE_FIELDS, message, &doubled) || doubled)
+    bool ambiguous = false;
+    if (!read_members(text, message_names, MESSAGE_FIELDS, message, &ambiguous) || ambiguous)
         return false;
     if (message[METHOD].len == 0)
         return message[RESULT].len > 0 || message[ERROR].len > 0;
@@ -247,7 +245,6 @@ void mcp_write_name_header(struct bytes tool, struct buffer *out)
         return;
     }
     buffer_append_text(out, "=?base64?");
-    unsigned char *room = (unsigned char *)buffer_reserve(out, (tool.len + 2) / 3 * 4 + 1);
-    out->len += (size_t)EVP_EncodeBlock(room, (const unsigned char *)tool.data, (int)tool.len);
+    base64_encode(tool, out);
     buffer_append_text(out, "?=");
 }

@@ -73,6 +73,8 @@ TEST(doubled_keys_and_overlong_names_are_refused)
 {
     expect_refusal(CALL("'name':'look','n\\u0061me':'pay'"), 0, "", true);
     expect_refusal(CALL("'name':'look','Name':'pay'"), 0, "", true);
+    expect_refusal(CALL("'Name':'pay'"), 0, "", true);
+    expect_refusal(CALL("'name':'pay','Arguments':{}"), 0, "", true);
     expect_refusal(CALL("'name':'pay','arguments':{},'arguments':{}"), 0, "", true);
     expect_refusal("{'id':1,'method':'ping','method':'tools/call'}", 0, "", true);
     for (size_t over = 0; over < 2; over++) {
