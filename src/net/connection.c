@@ -297,6 +297,9 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
 {
     (void)fd;
     struct connection *connection = context;
+    if (wire_is_in_handshake(&connection->wire) &&
+        !handshakes_take_step(&connection->server->loop->with_clients))
+        return;
     if (connection->blocked && (what & EV_WRITE))
         connection_turn_soon(connection);
     if (connection->state == CONNECTION_READING)

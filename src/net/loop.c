@@ -2,8 +2,6 @@
 
 #include "base/alloc.h"
 
-enum { HANDSHAKES_PER_TURN_MS = 10 };
-
 static void on_alarm(evutil_socket_t fd, short what, void *context)
 {
     (void)fd;
@@ -20,7 +18,8 @@ void loop_init(struct loop *loop)
     event_config_free(settings);
     loop->clock = clock_system();
     loop->alarm_ms = NEVER_MS;
-    loop->handshakes_end_ms = NEVER_MS;
+    handshakes_init(&loop->with_clients, &loop->clock);
+    handshakes_init(&loop->with_upstreams, &loop->clock);
     event_assign(&loop->alarm, loop->base, -1, 0, on_alarm, loop);
 }
 
@@ -50,19 +49,8 @@ void loop_turn(struct loop *loop)
     event_base_loop(loop->base,
                     EVLOOP_ONCE | EVLOOP_NO_EXIT_ON_EMPTY | (wait_ms > 0 ? 0 : EVLOOP_NONBLOCK));
     clock_run_due(&loop->clock);
-    loop->handshakes_end_ms = NEVER_MS;
-}
-
-void loop_note_handshake(struct loop *loop, int64_t booked_ms)
-{
-    if (loop->handshakes_end_ms == NEVER_MS)
-        loop->handshakes_end_ms = loop_now_ms(loop) + HANDSHAKES_PER_TURN_MS;
-    loop->handshakes_end_ms -= booked_ms;
-}
-
-bool loop_has_time_for_handshake(struct loop *loop)
-{
-    return loop->handshakes_end_ms == NEVER_MS || loop_now_ms(loop) < loop->handshakes_end_ms;
+    handshakes_end_turn(&loop->with_clients);
+    handshakes_end_turn(&loop->with_upstreams);
 }
 
 void loop_watch(struct loop *loop, struct interest *interest, int fd, int events)

@@ -1,6 +1,6 @@
 /* loop.h: one thread's event loop, with the clock that runs on it. */
 #pragma once
-#include "base/clock.h"
+#include "net/handshakes.h"
 
 #include <event2/event.h>
 #include <event2/event_struct.h>
@@ -10,7 +10,9 @@ struct loop {
     struct clock clock;
     struct event alarm; /* ends the sleep when the clock's next timer is due */
     int64_t alarm_ms;
-    int64_t handshakes_end_ms; /* NEVER_MS until this turn's first */
+    /* Apart, so that a flood of clients cannot keep calls from their upstreams. */
+    struct handshakes with_clients;
+    struct handshakes with_upstreams;
 };
 
 void loop_init(struct loop *loop);
@@ -18,12 +20,6 @@ void loop_free(struct loop *loop);
 
 /* Sleeps until something happens, handles that batch of events, then fires the due timers. */
 void loop_turn(struct loop *loop);
-
-/* A step of a TLS handshake takes a millisecond or more, so a burst of them would stall every
- * stream. A turn gives them a short time from the first that is noted, and the rest wait for the
- * next. booked_ms is taken off that time, for work that has only been set in motion. */
-void loop_note_handshake(struct loop *loop, int64_t booked_ms);
-bool loop_has_time_for_handshake(struct loop *loop);
 
 /* A standing interest in one descriptor. Set on_ready and context, and zero the rest. */
 struct interest {

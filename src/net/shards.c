@@ -16,9 +16,6 @@ enum {
     /* libcurl closes old connections only while it has work, so an idle shard is closed whole. */
     FIRST_SHARD_IDLE_MS = 120000,
     LATER_SHARD_IDLE_MS = 10000,
-    /* Booked for a new socket. libcurl's timers drive whatever handshakes are ready, at any cost,
-     * so they must not be begun faster than they are finished. */
-    HANDSHAKE_MS = 4,
 };
 
 struct shard {
@@ -106,6 +103,9 @@ static struct shard_member *silent_user_of(const struct shard *shard, int fd)
 
 static void on_ready_unwanted(struct socket_watch *watch, int fd)
 {
+    /* Earlier in this turn, a timer of libcurl's may have read the answer that made it ready. */
+    if (!is_readable(fd))
+        return;
     struct shard_member *user = silent_user_of(watch->shard, fd);
     if (user) {
         hold(watch, fd, user);
@@ -122,12 +122,8 @@ static void on_ready(evutil_socket_t fd, short what, void *context)
         on_ready_unwanted(watch, fd);
         return;
     }
-    if (watch->in_handshake) {
-        /* The socket stays ready, so a later turn comes back to it. */
-        if (!loop_has_time_for_handshake(watch->loop))
-            return;
-        loop_note_handshake(watch->loop, 0);
-    }
+    if (watch->in_handshake && !handshakes_take_step(&watch->loop->with_upstreams))
+        return;
     /* An upstream may refuse an upload halfway and hang up. A write would then fail the transfer
      * with the answer unread, so nothing is written while there is something to read. */
     bool readable = (watch->wanted & EV_READ) && ((what & EV_READ) || is_readable(fd));
@@ -321,7 +317,7 @@ void shards_note_socket(struct shard_member *member, int fd)
         return;
     watch->in_handshake = true;
     LIST_INSERT_HEAD(&member->handshakes, watch, handshake);
-    loop_note_handshake(watch->loop, HANDSHAKE_MS);
+    handshakes_book(&watch->loop->with_upstreams);
 }
 
 void shards_note_connected(struct shard_member *member, int local_port)

@@ -50,6 +50,7 @@ struct transfer {
     struct transfer_pool *pool;
     LIST_ENTRY(transfer) link;
     struct timer turn;
+    struct handshake_waiter waiter; /* here it uses up none of its connect timeout */
     struct progress now;
     char message[CURL_ERROR_SIZE];
 };
@@ -57,6 +58,11 @@ struct transfer {
 static struct clock *clock_of(const struct transfer *transfer)
 {
     return &transfer->pool->shards.loop->clock;
+}
+
+static struct handshakes *handshakes_of(const struct transfer *transfer)
+{
+    return &transfer->pool->shards.loop->with_upstreams;
 }
 
 static void turn_soon(struct transfer *transfer)
@@ -245,6 +251,7 @@ static size_t on_body(char *data, size_t size, size_t count, void *context)
 
 static void clear(struct transfer *transfer)
 {
+    handshakes_withdraw(handshakes_of(transfer), &transfer->waiter);
     shards_remove(&transfer->member);
     timer_stop(clock_of(transfer), &transfer->turn);
     LIST_REMOVE(transfer, link);
@@ -286,16 +293,11 @@ static void give_end(struct transfer *transfer)
     retire(transfer, now->fault == FAULT_NONE && !transfer->member.paused);
 }
 
-/* Waiting here, it uses up none of its connect timeout. */
-static void begin(struct transfer *transfer)
+static void begin(struct handshake_waiter *waiter)
 {
-    struct shards *shards = &transfer->pool->shards;
-    if (transfer->member.secure && !loop_has_time_for_handshake(shards->loop)) {
-        timer_set(clock_of(transfer), &transfer->turn, loop_now_ms(shards->loop) + 1);
-        return;
-    }
+    struct transfer *transfer = CONTAINER_OF(waiter, struct transfer, waiter);
     transfer->now.state = TRANSFER_RUNNING;
-    shards_add(shards, &transfer->member);
+    shards_add(&transfer->pool->shards, &transfer->member);
 }
 
 static void on_turn(struct timer *timer)
@@ -303,7 +305,10 @@ static void on_turn(struct timer *timer)
     struct transfer *transfer = CONTAINER_OF(timer, struct transfer, turn);
     struct progress *now = &transfer->now;
     if (now->state == TRANSFER_QUEUED) {
-        begin(transfer);
+        if (transfer->member.secure)
+            handshakes_queue(handshakes_of(transfer), &transfer->waiter);
+        else
+            begin(&transfer->waiter);
         return;
     }
     if (now->backlog)
@@ -362,6 +367,7 @@ static struct transfer *transfer_new(struct transfer_pool *pool)
     transfer->member = (struct shard_member){.easy = easy, .on_done = on_done};
     transfer->pool = pool;
     transfer->turn.fire = on_turn;
+    transfer->waiter.begin = begin;
     shards_prepare(&pool->shards, &transfer->member);
     curl_request_prepare(easy);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->message);
@@ -446,6 +452,7 @@ bool transfer_release_body(struct transfer *transfer)
 
 void transfer_cancel(struct transfer *transfer)
 {
+    handshakes_withdraw(handshakes_of(transfer), &transfer->waiter);
     transfer->now.state = TRANSFER_DROPPED;
     turn_soon(transfer);
 }

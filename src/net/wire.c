@@ -24,6 +24,11 @@ struct wire wire_open(int fd, SSL_CTX *context)
     return wire;
 }
 
+bool wire_is_in_handshake(const struct wire *wire)
+{
+    return wire->tls && !SSL_is_init_finished(wire->tls);
+}
+
 static void drop_tls(struct wire *wire)
 {
     SSL_free(wire->tls);

@@ -24,6 +24,8 @@ enum { WIRE_RECORD_SIZE = 16 * 1024 };
 /* Takes the descriptor. context is NULL for plain HTTP. */
 struct wire wire_open(int fd, SSL_CTX *context);
 
+bool wire_is_in_handshake(const struct wire *wire);
+
 ssize_t wire_read(struct wire *wire, char *into, size_t size);
 
 /* After WIRE_AGAIN, the next write must begin with the same bytes. */

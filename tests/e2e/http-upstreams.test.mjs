@@ -220,17 +220,25 @@ test('a request that dies on a pooled connection is sent again only as a counted
   assert.ok(a.connections.indexOf(deliveries[0].connection) < 6);
 });
 
+/** Starts count calls, and resolves to a function that lets them end once all have reached a. */
+async function callsAtOnce(proxy, a, count) {
+  const all = gate();
+  const total = a.count + count;
+  a.script(delayed(all, echo));
+  const calls = runMany(count, count, async (i) => assert.equal((await proxy.request(`/${i}`)).text, `<GET /${i} >`));
+  await until(() => a.count === total);
+  return () => (all.open(), calls);
+}
+
 test('connections are reused, also past the first 64 calls at once', async (t) => {
-  const { proxy, a } = await startChain(t, { a: echo }, tool());
-  for (const total of [100, 200]) {
-    const all = gate();
-    a.script(delayed(all, echo));
-    const calls = runMany(100, 100, async (i) => assert.equal((await proxy.request(`/${i}`)).text, `<GET /${i} >`));
-    await until(() => a.count === total);
-    all.open();
-    await calls;
-  }
-  assert.equal(a.connections.length, 100);
+  const { proxy, a } = await startChain(t, { a: echo }, tool({}, { timeouts: { connect: '1m' } }));
+  const endFirst = await callsAtOnce(proxy, a, 100);
+  // The pool for calls past the 64th is closed after ten seconds without one.
+  const endKeeper = await callsAtOnce(proxy, a, 1);
+  await endFirst();
+  await (await callsAtOnce(proxy, a, 100))();
+  await endKeeper();
+  assert.equal(a.connections.length, 101);
 });
 
 test('an upstream that closes idle connections costs no failed attempt', async (t) => {
