@@ -1,6 +1,7 @@
 #include "net/network.h"
 
 #include "base/alloc.h"
+#include "net/admin_port.h"
 #include "net/curl_transport.h"
 #include "net/process.h"
 #include "net/service.h"
@@ -11,23 +12,11 @@
 #include <stdlib.h>
 
 enum {
-    REFUSED_AT_ONCE = 64, /* connections over a port's limit that are being told so */
+    REFUSED_AT_ONCE = 64, /* connections over the proxy's limit that are being told so */
     MAX_OFFLOAD_THREADS = 4,
-    ADMIN_CONNECTIONS = 32,
-    ADMIN_HEADERS = 32 * 1024,
-    ADMIN_BODY = 64 * 1024,
-    ADMIN_MEMORY = 32 * 1024 * 1024,
-    ADMIN_TIMEOUT_MS = 10000,
-    ADMIN_GRACE_MS = 500,
-    /* Making room can fail, when every dawdler has just sent its request. */
-    ADMIN_DESCRIPTORS = 2 * ADMIN_CONNECTIONS,
     CALL_FOOTPRINT = 32 * 1024, /* what an open call costs beside the bytes that it is charged */
     FEWEST_BY_MEMORY = 8192,
 };
-
-static const char ADMIN_LIMITS[] =
-    "The admin port takes a head of up to 32 KiB and 256 fields, and a body of up to 64 KiB. It "
-    "waits 10 s for each, or limits.client_timeout if that is less.";
 
 static const int SIGNALS[] = {SIGTERM, SIGINT, SIGHUP};
 
@@ -67,10 +56,7 @@ struct network {
     size_t reconfiguring;
     size_t last_chosen;
 
-    struct listener admin;
-    atomic_size_t admin_admitted;
-    struct memory_budget admin_budget;
-    struct server admin_server;
+    struct admin_port admin;
 };
 
 static size_t proxy_open_count(const struct network *network)
@@ -110,44 +96,6 @@ static void on_proxy_accepted(struct listener *listener, int fd, bool starved)
     struct network *network = CONTAINER_OF(listener, struct network, proxy);
     bool crowded = starved || proxy_open_count(network) >= network->proxy_rules.max_connections;
     worker_give(choose_worker(network, crowded), fd, starved);
-}
-
-static void trim_admin(struct server *server, size_t at_most)
-{
-    while (atomic_load(&server->open) > at_most)
-        if (!server_give_up_idle(server) && !server_give_up_dawdler(server))
-            return;
-}
-
-/* The admin port turns nobody away: a newcomer waits in the system's queue until another connection
- * ends or can be given up. */
-static bool admin_has_room(struct listener *listener)
-{
-    struct server *server = &CONTAINER_OF(listener, struct network, admin)->admin_server;
-    trim_admin(server, ADMIN_CONNECTIONS);
-    /* Its own connections may be holding the last of the reserve. */
-    listener_refill(listener);
-    if (listener->reserved == 0 && !server_give_up_idle(server))
-        server_give_up_dawdler(server);
-    size_t open = atomic_load(&server->open);
-    return open < ADMIN_CONNECTIONS ||
-           (open < ADMIN_DESCRIPTORS && (server->idle_count > 0 || server_has_dawdler(server)));
-}
-
-/* It needs no upstream, so a descriptor from its reserve serves as well as any. */
-static void on_admin_accepted(struct listener *listener, int fd, bool starved)
-{
-    struct server *server = &CONTAINER_OF(listener, struct network, admin)->admin_server;
-    if (starved)
-        server_give_up_idle(server);
-    trim_admin(server, ADMIN_CONNECTIONS - 1);
-    atomic_fetch_add(&server->open, 1);
-    server_adopt(server, fd, false);
-}
-
-static void on_admin_descriptor_freed(struct server *server)
-{
-    listener_refill(&CONTAINER_OF(server, struct network, admin_server)->admin);
 }
 
 static void enter_state(struct network *network, enum network_state state, int64_t for_ms)
@@ -264,14 +212,7 @@ static void set_rules(struct network *network, struct memory_budget *budget, siz
         .max_connections = connection_limit(network->config, descriptors, workers),
         .admitted = &network->proxy_admitted,
     };
-    network->admin_server.rules = (struct port_rules){
-        .limits = {ADMIN_HEADERS, ADMIN_BODY, &network->admin_budget},
-        .client_timeout_ms = earlier(limits->client_timeout_ms, ADMIN_TIMEOUT_MS),
-        .own_limits = ADMIN_LIMITS,
-        .grace_ms = ADMIN_GRACE_MS,
-        .max_connections = ADMIN_DESCRIPTORS,
-        .admitted = &network->admin_admitted,
-    };
+    admin_port_follow_timeout(&network->admin, limits->client_timeout_ms);
 }
 
 /* Signals are caught from here on, so one that comes before network_run is not fatal. */
@@ -282,8 +223,7 @@ static bool make_station(struct network *network, struct buffer *errors)
         station_init(&network->station, network->setup->profiles, network->pool, errors);
     if (!network->has_station)
         return false;
-    server_init(&network->admin_server, loop);
-    network->admin_server.on_descriptor_freed = on_admin_descriptor_freed;
+    admin_port_init(&network->admin, loop);
     for (size_t i = 0; i < COUNT_OF(SIGNALS); i++) {
         evsignal_assign(&network->signals[i], loop->base, SIGNALS[i], on_signal, network);
         event_add(&network->signals[i], NULL);
@@ -296,19 +236,18 @@ static bool open_ports(struct network *network, const struct inherited_sockets *
 {
     struct loop *loop = &network->station.loop;
     const struct config *config = network->config;
+    struct listener *admin = &network->admin.listener;
     network->proxy =
         (struct listener){.has_room = proxy_has_room, .on_accepted = on_proxy_accepted};
-    network->admin =
-        (struct listener){.has_room = admin_has_room, .on_accepted = on_admin_accepted};
     if (inherited->proxy.fd)
         listener_inherit(&network->proxy, loop, inherited->proxy.fd);
     if (inherited->admin.fd)
-        listener_inherit(&network->admin, loop, inherited->admin.fd);
-    bool proxy = inherited->proxy.fd ||
-                 listener_open(&network->proxy, loop, &config->listen, "listen", errors);
-    bool admin = inherited->admin.fd || listener_open(&network->admin, loop, &config->admin.listen,
-                                                      "admin.listen", errors);
-    return proxy && admin;
+        listener_inherit(admin, loop, inherited->admin.fd);
+    bool has_proxy = inherited->proxy.fd ||
+                     listener_open(&network->proxy, loop, &config->listen, "listen", errors);
+    bool has_admin = inherited->admin.fd ||
+                     listener_open(admin, loop, &config->admin.listen, "admin.listen", errors);
+    return has_proxy && has_admin;
 }
 
 static bool make_workers(struct network *network, size_t count, struct buffer *errors)
@@ -340,7 +279,6 @@ struct network *network_new(const struct config *config, const struct inherited_
     network->preload = (struct job){.work = preload_authorities, .done = after_preload};
     network->state_over.fire = on_state_over;
     network->watchdog.is_alive = every_worker_answers;
-    network->admin_budget.limit = ADMIN_MEMORY;
     network->setup = network_setup_load(config, NULL, errors);
     process_raise_descriptor_limit();
     if (network->setup && make_station(network, errors) && open_ports(network, inherited, errors)) {
@@ -360,11 +298,10 @@ void network_free(struct network *network)
     for (size_t i = 0; i < network->worker_count; i++)
         worker_free(&network->crew[i].worker);
     listener_close(&network->proxy);
-    listener_close(&network->admin);
     if (network->has_station) {
         for (size_t i = 0; i < COUNT_OF(SIGNALS); i++)
             event_del(&network->signals[i]);
-        server_free(&network->admin_server);
+        admin_port_free(&network->admin);
         station_free(&network->station);
     }
     config_release(network->config);
@@ -384,7 +321,7 @@ const char *network_proxy_address(const struct network *network)
 
 const char *network_admin_address(const struct network *network)
 {
-    return network->admin.address;
+    return network->admin.listener.address;
 }
 
 const struct network_setup *network_prepare(const struct network *network,
@@ -415,7 +352,7 @@ void network_run(struct network *network, const struct network_hooks *hooks)
     struct loop *loop = &network->station.loop;
     struct offload *offload = network->station.runtime.offload;
     network->hooks = hooks;
-    network->admin_server.handler = hooks->admin;
+    network->admin.server.handler = hooks->admin;
     network->preloading = network->setup;
     config_retain(network->config);
     offload->submit(offload, &network->preload);

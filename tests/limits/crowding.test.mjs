@@ -4,7 +4,7 @@ import { readdirSync } from 'node:fs';
 import net from 'node:net';
 import { assertOwnError, assertServed, runMany } from '../e2e/support/calls.mjs';
 import { assert, cleanUp, connect, sleep, test, until } from '../e2e/support/index.mjs';
-import { head } from '../e2e/support/sockets.mjs';
+import { MIB, head } from '../e2e/support/sockets.mjs';
 import { startCapped } from './support/capped.mjs';
 
 const CROWD = 150; // more than either port will take, or will tell that it has no room
@@ -78,6 +78,19 @@ test('the admin port answers through a crowd when no descriptor is left', async 
   const { proxy } = await startCapped(t);
   execFileSync('prlimit', [`--pid=${proxy.pid}`, `--nofile=${readdirSync(`/proc/${proxy.pid}/fd`).length}:`]);
   await crowd(t, proxy.adminUrl, HABITS['say nothing']);
+  await assertAdminAnswers(proxy);
+});
+
+test('the admin port answers while clients leave 40 MiB of its pages unread', async (t) => {
+  const routes = Array.from({ length: 500 }, (_, i) => ({ path: `/${'x'.repeat(50)}${i}`, to: ['a'] }));
+  const { proxy } = await startCapped(t, { config: { routes } });
+  const { body } = await proxy.admin('/metrics');
+  for (let unread = 0; unread < 40 * MIB; unread += body.length) {
+    const client = await connect(t, proxy.adminUrl);
+    client.socket.once('data', () => client.socket.pause());
+    await client.write(head('GET /metrics'));
+    assert.match(await until(() => client.text), /^HTTP\/1.1 200/);
+  }
   await assertAdminAnswers(proxy);
 });
 
