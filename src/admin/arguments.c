@@ -64,3 +64,12 @@ void arguments_free(char **texts, size_t count)
     for (size_t i = 0; i < count; i++)
         free(texts[i]);
 }
+
+bool arguments_are_given(const struct page_request *request)
+{
+    struct bytes body = bytes_trim(held_bytes(&request->exchange->request.body));
+    struct bytes value;
+    scan_document(body, &value);
+    bool empty = body.len == 0 || (scan_kind(value) == SCAN_OBJECT && scan_is_empty(value));
+    return !empty || request->query.len > 0;
+}

@@ -8,3 +8,7 @@
 bool arguments_read(const struct page_request *request, const char *const *names, size_t count,
                     const char *example, char **texts, struct page *page);
 void arguments_free(char **texts, size_t count);
+
+/* A query, or a body other than {}. A page that takes none refuses them: whoever sends
+ * {"for": "5m"} must not be left believing that it was heeded. */
+bool arguments_are_given(const struct page_request *request);

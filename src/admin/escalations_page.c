@@ -1,7 +1,6 @@
-#include "admin/pages.h"
+#include "admin/arguments.h"
 #include "base/alloc.h"
 #include "base/emit.h"
-#include "base/scan.h"
 #include "base/url.h"
 #include "observe/escalation.h"
 
@@ -9,6 +8,8 @@
 #include <stdlib.h>
 
 enum { DEFAULT_LIMIT = 100, MAX_LIMIT = 1000 };
+
+#define EXAMPLE "{\"resolution\": \"executed\"}"
 
 struct searching {
     struct deferred_page page;
@@ -115,15 +116,17 @@ static void on_resolved(struct store_task *task)
     free(resolving);
 }
 
-static enum escalation_state read_resolution(const struct http_request *request)
+static bool read_resolution(const struct page_request *request, enum escalation_state *state,
+                            struct page *page)
 {
-    struct bytes body;
-    scan_document(held_bytes(&request->body), &body);
-    struct buffer word = {0};
-    scan_string_decode(scan_member(body, "resolution"), &word);
-    enum escalation_state state = resolution_named(buffer_bytes(&word));
-    buffer_free(&word);
-    return state;
+    static const char *const names[] = {"resolution"};
+    char *word;
+    bool read = arguments_read(request, names, 1, EXAMPLE, &word, page);
+    *state = resolution_named(bytes_of(word));
+    if (read && *state == ESCALATION_OPEN)
+        page_fail(page, 400, "Send " EXAMPLE ", \"not_executed\" or \"dismissed\".");
+    arguments_free(&word, 1);
+    return page->status == 200;
 }
 
 static void read_id(struct bytes argument, char id[ESCALATION_ID_SIZE])
@@ -144,12 +147,9 @@ void page_one_escalation(struct admin *admin, const struct page_request *request
         find(admin, request, page, &search);
         return;
     }
-    enum escalation_state state = read_resolution(&request->exchange->request);
-    if (state == ESCALATION_OPEN) {
-        page_fail(page, 400,
-                  "Send {\"resolution\": \"executed\"}, \"not_executed\" or \"dismissed\".");
+    enum escalation_state state;
+    if (!read_resolution(request, &state, page))
         return;
-    }
     struct resolving *resolving = alloc_zeroed(1, sizeof *resolving);
     resolving->resolution.state = state;
     read_id(request->argument, resolving->resolution.id);

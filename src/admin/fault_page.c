@@ -196,7 +196,7 @@ void page_fault(struct admin *admin, const struct page_request *request, struct 
     bool removed = false;
     if (puts)
         put_fault(admin, request, upstream->name, page);
-    else if (page_has_arguments(request))
+    else if (arguments_are_given(request))
         page_fail(page, 400, "DELETE takes no query, and no body but {}. Nothing was changed.");
     else
         removed = faults_remove(admin->desk->commons->faults, upstream->name);

@@ -52,9 +52,6 @@ void page_fail(struct page *page, int status, const char *format, ...)
 const struct upstream *page_upstream(const struct admin *admin, const struct page_request *request,
                                      struct page *page);
 
-/* A query, or a body other than {}. */
-bool page_has_arguments(const struct page_request *request);
-
 /* The member `fault`, if that upstream has one in force. */
 void page_write_fault(const struct admin *admin, const char *upstream, struct buffer *out);
 

@@ -1,5 +1,5 @@
 /* POST /reload and GET /config. */
-#include "admin/pages.h"
+#include "admin/arguments.h"
 #include "admin/reloader.h"
 #include "base/alloc.h"
 #include "base/emit.h"
@@ -33,7 +33,7 @@ static void on_reloaded(struct reload_waiter *waiter, int status, struct bytes e
 
 void page_reload(struct admin *admin, const struct page_request *request, struct page *page)
 {
-    if (page_has_arguments(request)) {
+    if (arguments_are_given(request)) {
         page_fail(page, 400,
                   "This takes no query, and no body but {}: it reads the file given with -c.");
         return;

@@ -1,18 +1,7 @@
 /* switch_page.c: an operator takes an upstream out, or puts it back. */
-#include "admin/pages.h"
+#include "admin/arguments.h"
 #include "base/emit.h"
-#include "base/scan.h"
 #include "state/health.h"
-
-/* Whoever sends {"for": "5m"} must not be left believing that it was heeded. */
-bool page_has_arguments(const struct page_request *request)
-{
-    struct bytes body = bytes_trim(held_bytes(&request->exchange->request.body));
-    struct bytes value;
-    scan_document(body, &value);
-    bool empty = body.len == 0 || (scan_kind(value) == SCAN_OBJECT && scan_is_empty(value));
-    return !empty || request->query.len > 0;
-}
 
 static void set_disabled(struct admin *admin, const struct page_request *request, struct page *page,
                          bool disabled)
@@ -20,7 +9,7 @@ static void set_disabled(struct admin *admin, const struct page_request *request
     const struct upstream *upstream = page_upstream(admin, request, page);
     if (!upstream)
         return;
-    if (page_has_arguments(request)) {
+    if (arguments_are_given(request)) {
         page_fail(page, 400, "This takes no query, and no body but {}. Nothing was changed.");
         return;
     }

@@ -59,6 +59,9 @@ test('the list is newest first, bounded and filtered, and bad requests are refus
   assert.equal(await statusOf(proxy, ids[1], 'not_executed'), 409);
   assert.equal(await statusOf(proxy, 'esc_none', 'executed'), 404);
   assert.equal(await statusOf(proxy, ids[0], 'open'), 400);
+  for (const body of ['{"resolution": "not_executed", "resolution": "executed"}', { resolution: 'not_executed', dry_run: true }]) {
+    assert.equal(await statusOf(proxy, ids[0], undefined, { body }), 400);
+  }
   assert.equal(await statusOf(proxy, ids[0], 'executed', { method: 'PUT' }), 405);
   assert.equal(await statusOf(proxy, ids[0], 'executed', { headers: { authorization: 'Bearer wrong' } }), 401);
   assert.equal(await statusOf(proxy, ids[0], 'executed', { headers: { origin: 'https://page.example' } }), 403);
