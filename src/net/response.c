@@ -93,24 +93,24 @@ static void write_fields(struct output *output, const struct headers *headers)
     }
 }
 
-static enum framing choose_framing(const struct response *response, int status, int64_t length)
+static enum body_framing choose_framing(const struct response *response, int status, int64_t length)
 {
     if (response->to_head_request || status == 204 || status == 304)
-        return FRAMING_NO_BODY;
+        return BODY_NONE;
     if (length >= 0)
-        return FRAMING_LENGTH;
-    return response->http_1_0 ? FRAMING_CLOSE : FRAMING_CHUNKS;
+        return BODY_BY_LENGTH;
+    return response->http_1_0 ? BODY_UNTIL_CLOSE : BODY_IN_CHUNKS;
 }
 
 void response_head(struct response *response, int status, const struct headers *headers,
                    int64_t length, int64_t wall_ms)
 {
-    assert(response->framing == FRAMING_NO_HEAD_YET && status >= 200 && status <= 999);
+    assert(response->framing == BODY_NO_HEAD_YET && status >= 200 && status <= 999);
     struct output *output = response->output;
     response->framing = choose_framing(response, status, length);
-    if (response->framing == FRAMING_LENGTH)
+    if (response->framing == BODY_BY_LENGTH)
         response->left = (uint64_t)length;
-    if (response->framing == FRAMING_CLOSE)
+    if (response->framing == BODY_UNTIL_CLOSE)
         response->keep_alive = false;
 
     output_append(output, BYTES("HTTP/1.1 "));
@@ -126,7 +126,7 @@ void response_head(struct response *response, int status, const struct headers *
         write_number(output, (uint64_t)length, 10);
         output_append(output, BYTES("\r\n"));
     }
-    if (response->framing == FRAMING_CHUNKS)
+    if (response->framing == BODY_IN_CHUNKS)
         output_append(output, BYTES("Transfer-Encoding: chunked\r\n"));
     if (!response->keep_alive)
         output_append(output, BYTES("Connection: close\r\n"));
@@ -138,13 +138,13 @@ void response_head(struct response *response, int status, const struct headers *
 /* Returns how many of len bytes may follow. */
 static size_t open_piece(struct response *response, size_t len)
 {
-    assert(response->framing != FRAMING_NO_HEAD_YET);
-    if (response->framing == FRAMING_NO_BODY)
+    assert(response->framing != BODY_NO_HEAD_YET);
+    if (response->framing == BODY_NONE)
         return 0;
-    if (response->framing == FRAMING_LENGTH) {
+    if (response->framing == BODY_BY_LENGTH) {
         len = len < response->left ? len : (size_t)response->left;
         response->left -= len;
-    } else if (response->framing == FRAMING_CHUNKS && len > 0) {
+    } else if (response->framing == BODY_IN_CHUNKS && len > 0) {
         write_number(response->output, len, 16);
         output_append(response->output, BYTES("\r\n"));
     }
@@ -153,7 +153,7 @@ static size_t open_piece(struct response *response, size_t len)
 
 static void close_piece(struct response *response, size_t len)
 {
-    if (response->framing == FRAMING_CHUNKS && len > 0)
+    if (response->framing == BODY_IN_CHUNKS && len > 0)
         output_append(response->output, BYTES("\r\n"));
 }
 
@@ -174,11 +174,11 @@ void response_held(struct response *response, struct held *data)
 
 enum sequel response_end(struct response *response, bool whole)
 {
-    if (response->framing == FRAMING_NO_HEAD_YET || response->left > 0)
+    if (response->framing == BODY_NO_HEAD_YET || response->left > 0)
         return SEQUEL_CUT;
     if (!whole)
-        return response->framing == FRAMING_CHUNKS ? SEQUEL_CUT : SEQUEL_RESET;
-    if (response->framing == FRAMING_CHUNKS)
+        return response->framing == BODY_IN_CHUNKS ? SEQUEL_CUT : SEQUEL_RESET;
+    if (response->framing == BODY_IN_CHUNKS)
         output_append(response->output, BYTES("0\r\n\r\n"));
     return response->keep_alive ? SEQUEL_NEXT_REQUEST : SEQUEL_CLOSE;
 }

@@ -3,13 +3,7 @@
 #include "net/output.h"
 #include "net/request_head.h"
 
-enum framing {
-    FRAMING_NO_HEAD_YET,
-    FRAMING_NO_BODY,
-    FRAMING_LENGTH,
-    FRAMING_CHUNKS,
-    FRAMING_CLOSE
-};
+enum body_framing { BODY_NO_HEAD_YET, BODY_NONE, BODY_BY_LENGTH, BODY_IN_CHUNKS, BODY_UNTIL_CLOSE };
 
 /* How the connection goes on once the output has left. */
 enum sequel {
@@ -25,8 +19,8 @@ struct response {
     bool to_head_request;
     bool http_1_0;
     bool keep_alive; /* may be cleared at any time */
-    enum framing framing;
-    uint64_t left; /* of FRAMING_LENGTH */
+    enum body_framing framing;
+    uint64_t left; /* of BODY_BY_LENGTH */
 };
 
 void response_head(struct response *response, int status, const struct headers *headers,
