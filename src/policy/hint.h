@@ -15,8 +15,3 @@ int64_t hint_from_retry_after(const struct headers *headers, int64_t wall_ms);
 
 /* Google's RetryInfo, a retry_after field, or words such as "try again in 4.7s". */
 int64_t hint_from_body(const struct error_body *error, struct bytes words);
-
-/* When the last of the limits that are spent renews, by any provider's rate-limit headers and by
- * those that OpenRouter quotes in its body. */
-int64_t hint_from_limits(const struct headers *headers, const struct error_body *error,
-                         int64_t wall_ms);

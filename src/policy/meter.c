@@ -3,6 +3,8 @@
 #include "base/alloc.h"
 #include "base/clock.h"
 
+#include <assert.h>
+
 enum {
     ROUNDING_MS = 1000, /* many providers give whole seconds */
     FINE_ROUNDING_MS = 20,
@@ -41,7 +43,9 @@ int64_t minute_ready_ms(const struct minute *minute, int64_t limit, int64_t ahea
     int64_t excess = minute_used(minute, now_ms) + wanted - (whole_minutes + 1) * limit;
     int64_t ready_ms = now_ms;
     size_t newest = second_index(minute, now_ms);
-    for (size_t i = 1; excess > 0 && i <= COUNT_OF(minute->seconds); i++) {
+    /* Oldest first. The excess is at most what is used, so one lap is enough. */
+    for (size_t i = 1; excess > 0; i++) {
+        assert(i <= COUNT_OF(minute->seconds));
         const struct second *second = &minute->seconds[(newest + i) % COUNT_OF(minute->seconds)];
         excess -= still_counted(second, now_ms);
         ready_ms = later(ready_ms, second->last_ms + MINUTE_MS);
