@@ -49,10 +49,16 @@ struct hold_news hold_tell(struct hold *hold)
                               .cause = hold->cause};
 }
 
+/* 0 is no time, and one from before this machine started is negative. */
+static bool is_after(int64_t at_ms, int64_t other_ms)
+{
+    return other_ms == 0 || at_ms > other_ms;
+}
+
 void hold_hear(struct hold *hold, const struct hold_news *news, int64_t cooldown_ms, int64_t now_ms)
 {
     if (news->lifted) {
-        if (hold->set_ms == 0 || news->at_ms > later(hold->set_ms, hold->lifted_ms))
+        if (is_after(news->at_ms, hold->set_ms) && is_after(news->at_ms, hold->lifted_ms))
             *hold = (struct hold){.set_ms = hold->set_ms,
                                   .lifted_ms = news->at_ms,
                                   .kept_until_ms = later(hold->kept_until_ms, news->keep_until_ms)};

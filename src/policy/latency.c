@@ -1,5 +1,6 @@
 #include "policy/latency.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -44,9 +45,10 @@ int64_t latencies_count(const struct latencies *latencies)
 /* -1 when there are no samples. */
 static int quantile_bucket(const struct latencies *latencies, double share)
 {
+    assert(share <= 1);
     int64_t left = (int64_t)ceil(share * (double)latencies_count(latencies));
     int bucket = -1;
-    while (left > 0 && bucket < LATENCY_BUCKETS - 1)
+    while (left > 0)
         left -= in_bucket(latencies, ++bucket);
     return bucket;
 }
