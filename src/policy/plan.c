@@ -194,8 +194,8 @@ static struct candidate assess(const struct situation *situation, size_t target,
         return ruled_out(REASON_RETRY_BUDGET);
 
     struct candidate candidate = {.ready_ms = own ? own->ended_ms + own->retry_delay_ms : 0};
-    if (candidate.ready_ms > situation->now_ms)
-        candidate.obstacle = own && own->verdict.hint_ms > 0 ? REASON_HOLD : REASON_BACKOFF;
+    if (own && candidate.ready_ms > situation->now_ms)
+        candidate.obstacle = own->verdict.hint_ms > 0 ? REASON_HOLD : REASON_BACKOFF;
     if (view->hold_until_ms > later(candidate.ready_ms, situation->now_ms)) {
         if (is_too_long(situation, target, view->hold_until_ms))
             return ruled_out(REASON_HOLD);

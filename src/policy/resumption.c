@@ -23,6 +23,22 @@ static int failures_at(const struct ledger *ledger, size_t target)
     return failures;
 }
 
+static size_t next_target(const struct ledger *ledger, const struct route *route, size_t cut,
+                          unsigned excluded)
+{
+    /* Weighted neighbours share one place, so one that is written earlier may still be next. */
+    for (size_t peer = cut;
+         peer-- > 0 && route->targets[cut].weight > 0 && route->targets[peer].weight > 0;)
+        if (!(excluded & 1U << peer) && failures_at(ledger, peer) == 0)
+            return peer;
+    for (size_t step = 1; step < route->target_count; step++) {
+        size_t target = (cut + step) % route->target_count;
+        if (!(excluded & 1U << target))
+            return target;
+    }
+    return cut;
+}
+
 static struct resumption refuse(const char *why)
 {
     return (struct resumption){.refusal = why};
@@ -46,11 +62,6 @@ struct resumption plan_resumption(const struct ledger *ledger, const struct rout
     /* The same model keeps its voice and its prompt cache, so one mishap is forgiven. */
     bool forgiven = (rule.same_target == SAME_RETRY || rule.same_target == SAME_ONCE) &&
                     retry->attempts > 1 && failures_at(ledger, cut->target) == 1;
-    size_t target = cut->target;
-    for (size_t step = 1; !forgiven && step <= route->target_count; step++) {
-        target = (cut->target + step) % route->target_count;
-        if (!(excluded & 1U << target))
-            break;
-    }
-    return (struct resumption){.target = target};
+    return (struct resumption){
+        .target = forgiven ? cut->target : next_target(ledger, route, cut->target, excluded)};
 }
