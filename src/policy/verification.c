@@ -5,6 +5,7 @@
 #include "base/emit.h"
 #include "base/pointer.h"
 #include "base/url.h"
+#include "base/utf8.h"
 #include "config/template.h"
 #include "policy/form.h"
 
@@ -36,6 +37,9 @@ static void fetch_from_body(struct filling *filling, struct bytes dotted)
     payload_field(&filling->request->payload, buffer_bytes(&pointer), &filling->value,
                   &filling->is_string);
     buffer_free(&pointer);
+    /* Half a surrogate pair decodes to this, and is not what the tool was sent. */
+    if (bytes_find(buffer_bytes(&filling->value), BYTES("\uFFFD")))
+        filling->value.len = 0;
 }
 
 static struct bytes segment_at(struct bytes path, int64_t number)
@@ -128,7 +132,7 @@ static bool write_string(struct filling *filling, struct bytes template, struct 
     }
     buffer_append_char(out, '"');
     while (template_next(&template, &literal, &hole)) {
-        if (!fetch_text(filling, &hole))
+        if (!fetch_text(filling, &hole) || !utf8_is_valid(buffer_bytes(&filling->value)))
             return false;
         emit_escaped(out, literal);
         emit_escaped(out, buffer_bytes(&filling->value));
