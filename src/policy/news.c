@@ -78,23 +78,11 @@ static bool read_word(struct bytes encoded, char *word, size_t size)
     return whole;
 }
 
-static bool read_hex(struct bytes text, uint64_t *value)
-{
-    static const char DIGITS[16] = "0123456789abcdef";
-    for (size_t i = 0; i < text.len; i++) {
-        const char *digit = memchr(DIGITS, text.data[i], sizeof DIGITS);
-        if (!digit)
-            return false;
-        *value = *value << 4 | (uint64_t)(digit - DIGITS);
-    }
-    return text.len > 0 && text.len <= 16;
-}
-
 static bool read_name(struct bytes name, struct news *news)
 {
     return read_word(bytes_split(&name, '/'), news->subject, sizeof news->subject) &&
            read_word(bytes_split(&name, '/'), news->model, sizeof news->model) &&
-           read_hex(bytes_split(&name, '/'), &news->id) && read_hex(name, &news->scope);
+           bytes_to_hex(bytes_split(&name, '/'), &news->id) && bytes_to_hex(name, &news->scope);
 }
 
 static bool read_time(struct bytes text, int64_t offset_ms, int64_t now_ms, int64_t *time_ms)

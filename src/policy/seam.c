@@ -1,7 +1,9 @@
 #include "policy/seam.h"
 
 #include "base/alloc.h"
+#include "base/utf8.h"
 
+#include <assert.h>
 #include <ctype.h>
 
 enum {
@@ -24,11 +26,6 @@ static bool is_letter(char letter)
     return (unsigned char)letter >= 0x80 || isalpha((unsigned char)letter);
 }
 
-static bool starts_character(char letter)
-{
-    return ((unsigned char)letter & 0xC0) != 0x80;
-}
-
 static struct bytes last_of(struct bytes text, size_t count)
 {
     return bytes_skip(text, text.len > count ? text.len - count : 0);
@@ -36,7 +33,7 @@ static struct bytes last_of(struct bytes text, size_t count)
 
 struct seam seam_start(enum seam_kind kind, struct bytes said, struct memory_budget *budget)
 {
-    struct bytes words = last_of(bytes_trim(said), UINT32_MAX);
+    struct bytes words = bytes_trim(last_of(said, UINT32_MAX));
     size_t end = words.len > 0 ? (size_t)(words.data - said.data) + words.len : 0;
     return (struct seam){.kind = kind,
                          .words = words,
@@ -127,13 +124,15 @@ static size_t count_among(struct bytes text, const char *set)
     return count;
 }
 
-/* Whether only indentation stands before this end of the words, on its line. */
+/* Whether only indentation stands before this end of the words, on its line. It is not all of
+ * them, and they begin with no blank. */
 static bool begins_line(const struct seam *seam, struct bytes overlap)
 {
     const char *at = overlap.data;
-    while (at > seam->words.data && (at[-1] == ' ' || at[-1] == '\t'))
+    assert(at > seam->words.data);
+    while (at[-1] == ' ' || at[-1] == '\t')
         at--;
-    return at == seam->words.data || at[-1] == '\n';
+    return at[-1] == '\n';
 }
 
 static bool has_line_break(const struct seam *seam)
@@ -187,7 +186,7 @@ static bool is_repeated(const struct seam *seam, struct bytes overlap)
 {
     size_t letters = 0;
     for (size_t i = 0; i < overlap.len; i++)
-        letters += is_letter(overlap.data[i]) && starts_character(overlap.data[i]);
+        letters += is_letter(overlap.data[i]) && utf8_starts_character(overlap.data[i]);
     size_t blanks = count_among(overlap, " \t\r\n");
     size_t digits = count_among(overlap, "0123456789");
     bool asked = seam->kind == SEAM_ASKED;
@@ -358,7 +357,7 @@ struct bytes seam_anchor(struct bytes said, struct memory_budget *budget)
     size_t start = words.len - last_of(words, LANDMARK_SIZE).len;
     while (start > 0 &&
            (byte_is_blank(words.data[start]) || !byte_is_blank(words.data[start - 1])) &&
-           (words.len - start < ANCHOR_MAX || !starts_character(words.data[start])))
+           (words.len - start < ANCHOR_MAX || !utf8_starts_character(words.data[start])))
         start--;
     struct bytes anchor = bytes_trim(bytes_skip(words, start));
     bool sure = seam_add(&seam, anchor, true) == SEAM_FOUND && seam_rest(&seam).len == 0;

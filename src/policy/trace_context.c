@@ -16,17 +16,9 @@ enum {
 
 static const char DIGITS[] = "0123456789abcdef";
 
-/* Capital letters are not allowed. */
-static bool read_hex(const char *text, size_t len, uint64_t *number)
+static bool read_field(struct bytes value, size_t at, size_t len, uint64_t *number)
 {
-    *number = 0;
-    for (size_t i = 0; i < len; i++) {
-        bool decimal = text[i] >= '0' && text[i] <= '9';
-        if (!decimal && (text[i] < 'a' || text[i] > 'f'))
-            return false;
-        *number = *number << 4 | (uint64_t)(decimal ? text[i] - '0' : text[i] - 'a' + 10);
-    }
-    return true;
+    return bytes_to_hex(bytes_take(bytes_skip(value, at), len), number);
 }
 
 /* Empty if there are two: nothing says which is the parent. */
@@ -47,7 +39,8 @@ static bool is_laid_out(struct bytes value)
 {
     const char *text = value.data;
     uint64_t version;
-    if (value.len < TRACEPARENT_LEN || !read_hex(text, 2, &version) || version == FORBIDDEN_VERSION)
+    if (value.len < TRACEPARENT_LEN || !read_field(value, 0, 2, &version) ||
+        version == FORBIDDEN_VERSION)
         return false;
     /* A later version may add fields. */
     return text[TRACE_ID_AT - 1] == '-' && text[PARENT_AT - 1] == '-' &&
@@ -62,10 +55,10 @@ void trace_continue(struct ledger *ledger, const struct headers *headers)
     uint64_t low;
     uint64_t parent;
     uint64_t flags;
-    if (!is_laid_out(value) || !read_hex(value.data + TRACE_ID_AT, TRACE_ID_LEN / 2, &high) ||
-        !read_hex(value.data + TRACE_ID_AT + TRACE_ID_LEN / 2, TRACE_ID_LEN / 2, &low) ||
-        !read_hex(value.data + PARENT_AT, SPAN_ID_LEN, &parent) ||
-        !read_hex(value.data + FLAGS_AT, 2, &flags) || (high | low) == 0 || parent == 0)
+    if (!is_laid_out(value) || !read_field(value, TRACE_ID_AT, TRACE_ID_LEN / 2, &high) ||
+        !read_field(value, TRACE_ID_AT + TRACE_ID_LEN / 2, TRACE_ID_LEN / 2, &low) ||
+        !read_field(value, PARENT_AT, SPAN_ID_LEN, &parent) ||
+        !read_field(value, FLAGS_AT, 2, &flags) || (high | low) == 0 || parent == 0)
         return;
     bytes_store(ledger->trace_id, sizeof ledger->trace_id,
                 (struct bytes){value.data + TRACE_ID_AT, TRACE_ID_LEN});
@@ -84,7 +77,7 @@ static bool is_within(const char *trace_id, double share)
 {
     static const uint64_t all = UINT64_C(1) << 4 * RANDOM_DIGITS;
     uint64_t randomness = 0;
-    read_hex(trace_id + TRACE_ID_LEN - RANDOM_DIGITS, RANDOM_DIGITS, &randomness);
+    bytes_to_hex(bytes_of(trace_id + TRACE_ID_LEN - RANDOM_DIGITS), &randomness);
     return randomness >= all - (uint64_t)(share * (double)all);
 }
 

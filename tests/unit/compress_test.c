@@ -54,6 +54,10 @@ TEST(each_wording_gives_its_numbers)
         {"The input (9000 tokens) is longer than the model's context length (8192 tokens).", 8192,
          9000, 0},
         {"{\"n_prompt_tokens\":5000,\"n_ctx\":4096}", 4096, 5000, 0},
+        {"the maximum context length is 8,192", 8192, 0, 0},
+        {"context length is 4096,5 of it reserved", 4096, 0, 0},
+        {"context length is 4096,50 of it reserved", 4096, 0, 0},
+        {"context length is 4096,", 4096, 0, 0},
         {"Your input exceeds the context window of this model.", 0, 0, 0},
         {"maximum context length is 99999999999999999999999 tokens", 0, 0, 0},
     };
@@ -82,6 +86,46 @@ TEST(the_aim_follows_the_count_and_leaves_room_to_answer)
     assert_int_equal(room_for((struct overflow){10000, 500, .output = 12000}, 500, 12000), 0);
     assert_int_equal(room_for((struct overflow){.limit = 10000}, 30000, 2000), 5400);
     assert_true(room_for((struct overflow){.limit = 10000}, 5000, 0) < 5000);
+}
+
+TEST(with_no_limit_stated_the_aim_is_round_mild_at_first_and_remembered)
+{
+    static const struct {
+        struct refused_prompt refused;
+        int64_t room;
+    } cases[] = {
+        {{.size = 10240}, 8192},
+        {{.size = 10239}, 6144},
+        {{8192, .compressed = true}, 4096},
+        {{10240, .known_room = 3072}, 3072},
+        {{10240, .known_room = 12288}, 8192},
+        {{8192, .known_room = 6144, .compressed = true}, 4096},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct aim aim = overflow_aim(&(struct overflow){0}, &cases[i].refused);
+        assert_int_equal(aim.room, cases[i].room);
+        assert_true(aim.most < cases[i].refused.size);
+    }
+}
+
+TEST(a_remembered_size_gives_way_once_it_has_been_refused)
+{
+    const struct overflow overflow = {10000, 20000, .input_only = true};
+    struct refused_prompt refused = {20000, .known_room = 9100};
+    assert_int_equal(overflow_aim(&overflow, &refused).room, 9100);
+    refused.compressed = true;
+    assert_int_equal(overflow_aim(&overflow, &refused).room, 9000);
+}
+
+TEST(a_refusal_is_news_if_its_numbers_changed_or_it_states_no_limit)
+{
+    static const struct overflow refusals[] = {{100, 200, .output = 10},
+                                               {90, 200, .output = 10},
+                                               {100, 150, .output = 10},
+                                               {100, 200, .output = 20}};
+    for (size_t i = 0; i < COUNT_OF(refusals); i++)
+        assert_int_equal(overflow_is_news(&refusals[i], &refusals[0]), i > 0);
+    assert_true(overflow_is_news(&(struct overflow){0}, &(struct overflow){0}));
 }
 
 enum { TURNS = 500, LIMIT = 100000, MARKER = 50 };
@@ -265,6 +309,9 @@ TEST(any_json_is_cut_into_json_of_the_promised_size)
 
 RUN_TESTS(cmocka_unit_test(each_wording_gives_its_numbers),
           cmocka_unit_test(the_aim_follows_the_count_and_leaves_room_to_answer),
+          cmocka_unit_test(with_no_limit_stated_the_aim_is_round_mild_at_first_and_remembered),
+          cmocka_unit_test(a_remembered_size_gives_way_once_it_has_been_refused),
+          cmocka_unit_test(a_refusal_is_news_if_its_numbers_changed_or_it_states_no_limit),
           cmocka_unit_test(cuts_of_a_growing_session_fit_and_seldom_move),
           cmocka_unit_test(the_latest_turns_give_way_last),
           cmocka_unit_test(text_is_cut_between_characters),

@@ -44,6 +44,10 @@ TEST(lines_that_no_replica_would_write_are_refused)
         "r t//0/0 1800000000000",
         "r t//0/0 1800000000000 1e3",
         "r t//0/0 5 1",
+        "r t//0/0 soon 1",
+        "r t/m%00/0/0 1800000000000 1",
+        "r t//0/10000000000000000 1800000000000 1",
+        "H a//0/0 1800000000000 2800000000000 0 1 0",
         "r t//0/0 1800000060000 1",
         "r t//0/0 9223372036854775807 1",
         "r t//0/0 1800000000000 9223372036854775807",
@@ -232,13 +236,60 @@ TEST(heard_sessions_leave_room_for_our_own_and_an_ended_one_stays_ended)
     sessions_free(sessions);
 }
 
-RUN_TESTS(cmocka_unit_test(a_line_carries_any_name_and_moves_its_times_to_the_readers_clock),
-          cmocka_unit_test(lines_that_no_replica_would_write_are_refused),
-          cmocka_unit_test(a_slow_exchange_leaves_the_offset_alone_and_a_reset_clock_moves_it),
-          cmocka_unit_test(a_batch_counts_once_and_the_table_of_peers_is_bounded),
-          cmocka_unit_test(old_and_repeated_totals_add_nothing),
-          cmocka_unit_test(three_replicas_keep_to_one_rate_and_an_outage_leaves_no_debt),
-          cmocka_unit_test(what_was_spent_long_before_it_could_be_told_has_come_back),
-          cmocka_unit_test(minutes_agree_though_their_seconds_do_not_line_up),
-          cmocka_unit_test(days_go_by_the_clock_of_redis),
-          cmocka_unit_test(heard_sessions_leave_room_for_our_own_and_an_ended_one_stays_ended))
+TEST(the_moment_when_this_machine_started_is_still_a_time)
+{
+    struct news news;
+    assert_true(news_read(BYTES("r t//0/0 1800000000000 1"), REDIS_MS, 9, &news));
+    assert_int_equal(news.spending.at_ms, 1);
+}
+
+TEST(old_news_that_fits_in_the_allotment_counts_in_full)
+{
+    struct allotment allotment = {0};
+    allotment_hear(&allotment, 60, &(struct spending_news){100000, 30}, 110000);
+    assert_int_equal(allotment_wait_ms(allotment, 60, 60, 110000), 20000);
+}
+
+TEST(spending_from_over_a_minute_ago_is_neither_told_nor_heard)
+{
+    struct minute minute = {0};
+    struct minute known = {0};
+    struct spending_news news;
+    minute_spend(&minute, 5, 100000);
+    assert_false(minute_tell(&minute, &known, 160000, &news));
+    minute_hear(&minute, &known, &(struct spending_news){-1000, 7}, 59000);
+    assert_int_equal(minute.seconds[0].amount, 0);
+
+    /* Another thread, whose clock is ahead, has already reused that second's place. */
+    minute_spend(&minute, 3, 162000);
+    minute_hear(&minute, &known, &(struct spending_news){101999, 7}, 161990);
+    assert_int_equal(minute_used(&minute, 162000), 3);
+}
+
+TEST(what_is_given_back_comes_from_its_second_or_the_one_before_and_from_no_other)
+{
+    struct minute minute = {0};
+    struct minute known = {0};
+    minute_hear(&minute, &known, &(struct spending_news){900, 10}, 3000);
+    minute_hear(&minute, &known, &(struct spending_news){1100, -4}, 3000);
+    minute_hear(&minute, &known, &(struct spending_news){2100, -4}, 3000);
+    assert_int_equal(minute_used(&minute, 3000), 6);
+    minute_hear(&minute, &known, &(struct spending_news){900, -50}, 3000);
+    assert_int_equal(minute_used(&minute, 3000), 0);
+}
+
+RUN_TESTS(
+    cmocka_unit_test(a_line_carries_any_name_and_moves_its_times_to_the_readers_clock),
+    cmocka_unit_test(lines_that_no_replica_would_write_are_refused),
+    cmocka_unit_test(a_slow_exchange_leaves_the_offset_alone_and_a_reset_clock_moves_it),
+    cmocka_unit_test(a_batch_counts_once_and_the_table_of_peers_is_bounded),
+    cmocka_unit_test(old_and_repeated_totals_add_nothing),
+    cmocka_unit_test(three_replicas_keep_to_one_rate_and_an_outage_leaves_no_debt),
+    cmocka_unit_test(what_was_spent_long_before_it_could_be_told_has_come_back),
+    cmocka_unit_test(minutes_agree_though_their_seconds_do_not_line_up),
+    cmocka_unit_test(days_go_by_the_clock_of_redis),
+    cmocka_unit_test(heard_sessions_leave_room_for_our_own_and_an_ended_one_stays_ended),
+    cmocka_unit_test(the_moment_when_this_machine_started_is_still_a_time),
+    cmocka_unit_test(old_news_that_fits_in_the_allotment_counts_in_full),
+    cmocka_unit_test(spending_from_over_a_minute_ago_is_neither_told_nor_heard),
+    cmocka_unit_test(what_is_given_back_comes_from_its_second_or_the_one_before_and_from_no_other))

@@ -64,6 +64,17 @@ TEST(repeated_words_are_trimmed)
     assert_asked("今天天气很好，我们", "很好，我们去公园", "今天天气很好，我们去公园");
     assert_asked("| a | 1 |\n|", "| b | 2 |", "| a | 1 |\n| b | 2 |");
     assert_asked("| a | 1 |\n| b ", "| b | 2 |", "| a | 1 |\n| b | 2 |");
+    assert_asked("| a | 1 |\n  |", " | b | 2 |", "| a | 1 |\n  | b | 2 |");
+    assert_asked("Intro\nThe last line\n", "The last line\nMore", "Intro\nThe last line\nMore");
+    assert_asked("List:\n- a b\n", "- a b\n- c", "List:\n- a b\n- c");
+    assert_asked("[\n\t12345678,", "12345678,\n\t2]", "[\n\t12345678,\n\t2]");
+    assert_asked("[1, \"a-value-too-long-to-recur\",", " \"a-value-too-long-to-recur\", 2]",
+                 "[1, \"a-value-too-long-to-recur\", 2]");
+    assert_asked("It was in 1990, they say", "in 1990, they say so", "It was in 1990, they say so");
+    assert_asked("It is nullable,", " nullable, too", "It is nullable, too");
+    assert_asked("So index<limit", " index<limit holds", "So index<limit holds");
+    assert_asked("<p><a id=x>", "<a id=x>here", "<p><a id=x>here");
+    assert_prefilled("12345678", "123456789", "123456789");
     assert_asked("All of it.", "All of it.", "All of it.");
     assert_prefilled("Mistral says it", "Mistral says it again", "Mistral says it again");
     assert_prefilled("No blank at the end ", " is sent", "No blank at the end is sent");
@@ -99,6 +110,12 @@ TEST(text_that_rightly_repeats_is_kept)
         {"    puts x\n  end\n", "end\n"},
         {"x = 1\nprint()\n", "print()\n"},
         {"Verse\nI will do my homework.\nI will do", " my homework.\nI will do my homework."},
+        {"a = 1\nx += f(y)\n", "x += f(y)\n"},
+        {"| a | b |\n|", " | c |"},
+        {"| a | b |\n|--", "|--|"},
+        {"Text\n#", "# Title"},
+        {"Signs: +-*/%^&!", "+-*/%^&!"},
+        {"The hash is 4abc", "abc7"},
         {"It opens on", " one side"},
         {"We know the ", "theory"},
         {"struct answer_head", " head;"},
@@ -125,6 +142,24 @@ TEST(a_restart_in_other_words_is_trimmed_as_far_as_is_safe)
     assert_asked(OPENING "It is big. ", OPENING "It has two million people.",
                  OPENING "It is big. It has two million people.");
     assert_asked(OPENING "It is big, and", OPENING "It is", OPENING "It is big, and");
+    assert_asked(OPENING "Go! It is big. ", OPENING "Go! It has more.",
+                 OPENING "Go! It is big. It has more.");
+    assert_asked(OPENING "Big? It is. ", OPENING "Big? It has more.",
+                 OPENING "Big? It is. It has more.");
+
+    /* Last words that were said twice do not show how far it has come. */
+#define TWICE "It has two million people and more"
+    assert_asked(OPENING "So. " TWICE ". Yes. " TWICE, OPENING "Well. " TWICE ".",
+                 OPENING "So. " TWICE ". Yes. " TWICE " Well. " TWICE ".");
+
+    /* It is not held back for ever in the hope of those words. */
+    struct seam seam = seam_start(SEAM_ASKED, BYTES(OPENING "It is big."), &budget);
+    enum seam_step step = seam_add(&seam, BYTES(OPENING), false);
+    for (int i = 0; i < 40 && step == SEAM_WAITS; i++)
+        step = seam_add(&seam, BYTES("Other words. "), false);
+    assert_int_equal(step, SEAM_FOUND);
+    assert_true(bytes_starts_with(seam_rest(&seam), " Other words."));
+    seam_free(&seam);
 }
 
 TEST(the_anchor_is_found_behind_a_fence_or_an_ellipsis)
@@ -134,6 +169,9 @@ TEST(the_anchor_is_found_behind_a_fence_or_an_ellipsis)
     assert_bytes(seam_anchor(BYTES(CODE ANCHOR), &budget), ANCHOR);
     assert_asked(CODE ANCHOR, "```python\n    " ANCHOR " r\n```", CODE ANCHOR " r\n```");
     assert_asked(CODE ANCHOR, "..." ANCHOR " r", CODE ANCHOR " r");
+    assert_asked(CODE ANCHOR, "\"" ANCHOR " r", CODE ANCHOR " r");
+    assert_asked(CODE ANCHOR, "```\nOr:\n" ANCHOR, CODE ANCHOR "```\nOr:\n" ANCHOR);
+    assert_asked(CODE ANCHOR, ".5\n" ANCHOR, CODE ANCHOR ".5\n" ANCHOR);
     assert_asked(CODE ANCHOR, "… " ANCHOR " r", CODE ANCHOR " r");
     assert_asked(CODE ANCHOR, "\n```\nDone.", CODE ANCHOR "\n```\nDone.");
 }
@@ -237,6 +275,31 @@ TEST(a_megabyte_of_near_misses_is_passed_byte_by_byte)
     free(said);
 }
 
+TEST(an_anchor_in_text_without_blanks_is_short_and_of_whole_characters)
+{
+#define POEM "前明月光，疑是地上霜。举头望明月，低头思故乡"
+    assert_bytes(seam_anchor(BYTES("静夜思：床" POEM), &budget), POEM);
+}
+
+TEST(with_no_memory_there_is_no_anchor_and_no_seam)
+{
+    struct memory_budget none = {.limit = 1};
+    assert_int_equal(seam_anchor(BYTES("Some words"), &none).len, 0);
+    struct seam seam = seam_start(SEAM_ASKED, BYTES("Some words"), &none);
+    assert_int_equal(seam_add(&seam, BYTES(" more"), true), SEAM_NO_MEMORY);
+    seam_free(&seam);
+}
+
+TEST(a_text_looks_finished_after_a_stop_a_closing_mark_or_a_line_break)
+{
+    static const char *const finished[] = {"Done. ", "- item\n", "f(x)", "```", "完了。"};
+    for (size_t i = 0; i < COUNT_OF(finished); i++)
+        assert_true(seam_looks_finished(bytes_of(finished[i])));
+    assert_false(seam_looks_finished(BYTES("First, ")));
+    assert_false(seam_looks_finished(BYTES("a\0")));
+    assert_false(seam_looks_finished(NO_BYTES));
+}
+
 RUN_TESTS(cmocka_unit_test(repeated_words_are_trimmed),
           cmocka_unit_test(text_that_rightly_repeats_is_kept),
           cmocka_unit_test(a_restart_in_other_words_is_trimmed_as_far_as_is_safe),
@@ -245,4 +308,7 @@ RUN_TESTS(cmocka_unit_test(repeated_words_are_trimmed),
           cmocka_unit_test(prose_cut_at_any_byte_arrives_once),
           cmocka_unit_test(the_result_does_not_depend_on_the_split),
           cmocka_unit_test(no_anchor_is_asked_for_where_it_could_not_be_told_from_new_text),
-          cmocka_unit_test(a_megabyte_of_near_misses_is_passed_byte_by_byte))
+          cmocka_unit_test(a_megabyte_of_near_misses_is_passed_byte_by_byte),
+          cmocka_unit_test(an_anchor_in_text_without_blanks_is_short_and_of_whole_characters),
+          cmocka_unit_test(with_no_memory_there_is_no_anchor_and_no_seam),
+          cmocka_unit_test(a_text_looks_finished_after_a_stop_a_closing_mark_or_a_line_break))

@@ -100,11 +100,22 @@ static void assert_state(const char *first, const char *second, const char *expe
 TEST(tracestate_is_joined_checked_and_cut_between_members)
 {
     assert_state("a=1 ,\t, 2b@c=x \"y", "d=4", "a=1,2b@c=x \"y,d=4");
-    static const char *const bad[] = {"a", "a=", "=1", "A=1", "_a=1", "a=1=2", "a=\xc3\xa9"};
+    static const char *const bad[] = {"a",     "a=",         "=1",     "A=1",  "_a=1",
+                                      "a=1=2", "a=\xc3\xa9", "a=\x7f", "a{=1", "a.b=1"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_state("good=1", bad[i], "");
 
     struct buffer full = {0};
+    buffer_printf(&full, "%0257d=1", 1);
+    assert_state("good=1", buffer_text(&full), "");
+    full.len = 0;
+    buffer_printf(&full, "a=%0257d", 1);
+    assert_state("good=1", buffer_text(&full), "");
+    struct header with_nul = {BYTES("tracestate"), BYTES("a\0=1")};
+    char text[TRACESTATE_MAX];
+    assert_int_equal(tracestate_read(&(struct headers){.items = &with_nul, .count = 1}, text).len,
+                     0);
+    full.len = 0;
     buffer_printf(&full, "a=%0254d,b=%0253d", 1, 2);
     assert_int_equal(full.len, TRACESTATE_MAX);
     assert_state(buffer_text(&full), "c=3", buffer_text(&full));
@@ -115,8 +126,31 @@ TEST(tracestate_is_joined_checked_and_cut_between_members)
     buffer_free(&full);
 }
 
+TEST(a_traced_call_replaces_the_parent_and_drops_a_state_that_had_none)
+{
+    struct ledger ledger = {0};
+    assert_false(trace_replaces_header(&ledger, BYTES("TraceParent")));
+    trace_sample(&ledger, 1, &(struct random){1});
+    assert_true(trace_replaces_header(&ledger, BYTES("TraceParent")));
+    assert_true(trace_replaces_header(&ledger, BYTES("TraceState")));
+    assert_false(trace_replaces_header(&ledger, BYTES("baggage")));
+    ledger.trace.parent_id = 1;
+    assert_false(trace_replaces_header(&ledger, BYTES("TraceState")));
+}
+
+TEST(no_span_has_the_id_zero)
+{
+    const struct random gives_zero = {-UINT64_C(0x9E3779B97F4A7C15)};
+    struct random random = gives_zero;
+    assert_int_equal(random_next(&random), 0);
+    random = gives_zero;
+    assert_int_not_equal(trace_new_span(&(struct ledger){.trace.span_id = 1}, &random), 0);
+}
+
 RUN_TESTS(cmocka_unit_test(a_valid_parent_is_passed_on_as_version_0_with_the_known_flags),
           cmocka_unit_test(any_other_is_ignored),
           cmocka_unit_test(both_the_client_and_the_share_must_agree),
           cmocka_unit_test(a_share_of_new_traces_is_kept_and_the_next_hop_agrees),
-          cmocka_unit_test(tracestate_is_joined_checked_and_cut_between_members))
+          cmocka_unit_test(tracestate_is_joined_checked_and_cut_between_members),
+          cmocka_unit_test(a_traced_call_replaces_the_parent_and_drops_a_state_that_had_none),
+          cmocka_unit_test(no_span_has_the_id_zero))

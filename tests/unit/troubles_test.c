@@ -227,6 +227,75 @@ TEST(a_full_table_keeps_its_keys)
     troubles_free(&troubles);
 }
 
+TEST(a_model_is_retired_only_by_words_about_it_to_a_key_that_should_have_it)
+{
+    const struct circumstances named = {.runs_model = true, .model_named = true};
+    static const struct {
+        struct step step;
+        size_t count;
+    } cases[] = {
+        {{.model = "gpt-3", .message = "The API deployment does not exist."}, 1},
+        {{.model = "gpt-3", .message = "There is no gpt-3."}, 1},
+        {{.model = "gpt-3", .verdict.code = "model_not_found"}, 1},
+        {{.model = "gpt-3",
+          .message = "No such item for this model.",
+          .verdict.foreign_reasoning = true},
+         0},
+        {{.message = "No such model."}, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct troubles troubles = {0};
+        struct step step = cases[i].step;
+        step.verdict.class = CLASS_NOT_FOUND;
+        troubles_note(&troubles, &step, &named, 1);
+        assert_int_equal(troubles.count, cases[i].count);
+        troubles_free(&troubles);
+    }
+    ATTEMPT(CLIENT_KEYS, CLASS_NOT_FOUND, .client_key = 7);
+    assert_troubles("");
+}
+
+TEST(only_its_own_subject_ends_a_trouble_and_a_relapse_counts_anew)
+{
+    struct troubles troubles = {0};
+    const struct circumstances key_1 = {1, .own_key = true, .runs_model = true,
+                                        .model_named = true};
+    const struct circumstances key_2 = {2, .own_key = true, .lookup = true};
+    struct step refused = {.verdict.class = CLASS_AUTH};
+    struct step gone = {.model = "m", .verdict = {CLASS_NOT_FOUND, .status = 410}};
+    struct step success = {.model = "m", .started_ms = 20};
+    troubles_note(&troubles, &refused, &key_1, 10);
+    troubles_note(&troubles, &refused, &key_2, 10);
+    troubles_note(&troubles, &gone, &key_1, 10);
+    troubles_note(&troubles, &gone, &key_1, 15);
+    assert_int_equal(troubles.count, 3);
+
+    /* A client's own key, fetching a file. */
+    troubles_note(&troubles, &success, &(struct circumstances){.key_id = 1}, 25);
+    troubles_note(&troubles, &success, &key_2, 30);
+    troubles_note(&troubles, &success, &key_2, 35);
+    assert_int_equal(trouble_length_ms(&troubles.items[0], 100), 90);
+    assert_int_equal(trouble_length_ms(&troubles.items[1], 100), 20);
+    assert_int_equal(trouble_length_ms(&troubles.items[2], 100), 90);
+
+    troubles_note(&troubles, &success, &key_1, 40);
+    troubles_note(&troubles, &refused, &key_2, 60);
+    assert_int_equal(trouble_length_ms(&troubles.items[0], 100), 30);
+    assert_int_equal(trouble_length_ms(&troubles.items[1], 100), 40);
+    assert_int_equal(trouble_length_ms(&troubles.items[2], 100), 30);
+    troubles_free(&troubles);
+}
+
+TEST(a_list_of_sightings_keeps_them_all)
+{
+    struct sightings sightings = {0};
+    for (int key = 0; key < 20; key++)
+        sightings_add(&sightings, &(struct sighting){.key = key});
+    for (int key = 0; key < 20; key++)
+        assert_int_equal(sightings.items[key].key, key);
+    free(sightings.items);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 RUN_TESTS(CASE(a_key_stands_refused_until_it_works_or_is_replaced),
@@ -236,4 +305,7 @@ RUN_TESTS(CASE(a_key_stands_refused_until_it_works_or_is_replaced),
           CASE(a_breaker_that_a_typo_opened_in_an_outage_lapses_before_it_alerts),
           CASE(an_injected_fault_is_marked_and_hides_no_real_one),
           CASE(an_operator_who_takes_it_out_and_puts_it_back_clears_it),
-          CASE(a_full_table_keeps_its_keys))
+          CASE(a_full_table_keeps_its_keys),
+          CASE(a_model_is_retired_only_by_words_about_it_to_a_key_that_should_have_it),
+          CASE(only_its_own_subject_ends_a_trouble_and_a_relapse_counts_anew),
+          CASE(a_list_of_sightings_keeps_them_all))
