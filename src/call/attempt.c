@@ -401,8 +401,9 @@ static void cancel(struct stage *stage, enum cancel_cause cause)
                                            : call_now_ms(stage->call) - attempt->began_ms;
     if (flowing && (attempt->heard_ms == 0 || stage->call->route->is_mcp))
         silent_ms = 0; /* a subscription with nothing to say */
-    conclude(attempt, verdict_on_abandoning(silent_ms, cause == CANCEL_ROUTE_DEADLINE && !flowing,
-                                            attempt->request_sent));
+    bool too_slow =
+        cause == CANCEL_ROUTE_DEADLINE && !flowing && had_fair_time(stage->call->ledger, silent_ms);
+    conclude(attempt, verdict_on_abandoning(silent_ms, too_slow, attempt->request_sent));
     leg_describe(attempt->leg, "%s", words[cause]);
 }
 
