@@ -81,6 +81,7 @@ static void send_output(struct recover *recover)
     if (recover->output.len == 0)
         return;
     recover->round_was_heard = true;
+    recover->heard_degraded |= recover->stage.call->ledger->degraded & DEGRADED_FALLBACK;
     send_head(recover);
     stage_emit_event(&recover->stage,
                      &(struct answer_event){
@@ -105,6 +106,7 @@ static void on_head(struct stage *stage, const struct answer_head *head)
     struct recover *recover = recover_of(stage);
     recover->head = *head;
     recover->has_head = true;
+    stage->call->ledger->degraded |= recover->heard_degraded;
     if (head->form != FORM_EVENTS && recover->head_sent) {
         abandon(recover, FAULT_NOT_AN_ANSWER, "a redirect came in place of its rest");
         return;

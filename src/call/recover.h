@@ -29,6 +29,7 @@ struct recover {
     bool passing;   /* the answer is no model's: a redirect, say */
     bool paused;
     bool ending_sent;
+    unsigned heard_degraded; /* DEGRADED_FALLBACK, once the client has had words of one */
     int earlier_rounds;
     bool round_was_heard;      /* the client has had something of this round */
     size_t heard[RESUMES_MAX]; /* the ledger's steps that were cut after that */
