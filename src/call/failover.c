@@ -137,6 +137,10 @@ static void decide(struct failover *failover)
         plan = plan_next(&situation, &call->desk->random);
     }
     failover_note_obstacles(failover, &situation, &plan);
+    if (plan.action == PLAN_SEND && hedge_passes_over(failover->hedge, plan.target)) {
+        situation = failover_survey(failover, views);
+        plan = plan_next(&situation, &call->desk->random);
+    }
     enum permission permission = ask_budgets(failover->stage.call, &situation, &plan);
     if (permission == NO_MORE_RETRIES && !failover->standings[plan.target].retries_spent) {
         failover->standings[plan.target].retries_spent = true;

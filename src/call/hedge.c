@@ -6,6 +6,7 @@
 #include "call/terms.h"
 #include "policy/hedge.h"
 #include "policy/obstacle.h"
+#include "policy/spread.h"
 #include "state/health_hedge.h"
 
 #include <stdlib.h>
@@ -25,6 +26,7 @@ struct hedge {
     struct leg *leg; /* of that attempt; NULL while there is none */
     struct berth berth;
     int64_t delay_ms;
+    bool passed_over; /* a target, which a call does once */
     struct timer due;
     struct timer sweeper;
     struct retired *retired;
@@ -214,6 +216,32 @@ static void on_due(struct timer *timer)
         begin_second(hedge, &situation, &plan);
     else if (plan.action == HEDGE_BLOCKED)
         note_blocked(hedge, &situation, plan.target, plan.obstacle, NULL);
+}
+
+bool hedge_passes_over(struct hedge *hedge, size_t target)
+{
+    if (!hedge || hedge->passed_over || hedge->stage.call->ledger->attempts > 0)
+        return false;
+    struct failover *failover = hedge->failover;
+    const struct call *call = hedge->stage.call;
+    struct destination destination = destination_of(call, &call->route->targets[target], 0);
+    if (!health_passes_over(call->desk->commons->health, &destination, call_now_ms(call)))
+        return false;
+    if (failover_search_for_state(failover))
+        return true;
+    struct target_view views[MAX_TARGETS];
+    struct situation situation = failover_survey(failover, views);
+    views[target].retry_budget_left = true; /* nothing is sent twice */
+    struct hedge_plan plan = plan_hedge(&situation, target);
+    if (plan.action != HEDGE_SEND || plan.target == target || failover->berth.names_state)
+        return false;
+    hedge->passed_over = true;
+    spread_lead_with(plan.target, failover->order);
+    struct step skip = step_at(call, target, STEP_SKIP);
+    skip.reason = REASON_OUTRUN;
+    describe_obstacle(&situation, "it has been losing every race to its hedge", &skip);
+    ledger_add(call->ledger, &skip);
+    return true;
 }
 
 void hedge_watch(struct hedge *hedge)

@@ -10,6 +10,10 @@ struct failover;
 struct hedge *hedge_new(struct failover *failover);
 void hedge_free(struct hedge *hedge);
 
+/* Before a call's first attempt, at this target. If that has been losing every race, puts the
+ * target that would be its hedge first. True when failover must plan again. */
+bool hedge_passes_over(struct hedge *hedge, size_t target);
+
 /* Failover's attempt has been started. */
 void hedge_watch(struct hedge *hedge);
 

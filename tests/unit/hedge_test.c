@@ -341,11 +341,55 @@ TEST(auto_does_not_climb_while_its_upstream_hangs)
         time_to_answer(rig, TWO, "a");
     rig->plays[A] = hangs;
     int64_t first_ms = time_to_answer(rig, TWO, "b");
-    for (int i = 0; i < 50; i++) {
-        virtual_clock_advance(&rig->time, 5000);
+    for (int i = 0; i < 15; i++) {
+        virtual_clock_advance(&rig->time, 30000);
         assert_int_equal(time_to_answer(rig, TWO, "b"), first_ms);
     }
     assert_int_equal(rig_failures(rig, A), 0);
+    rig_free(rig);
+}
+
+/* Returns how many of these calls, a second apart, went to a. */
+static int tries_of_a(struct rig *rig, size_t count)
+{
+    int before = rig->requests[A];
+    p99_of(rig, TWO, count, 1000);
+    return rig->requests[A] - before;
+}
+
+TEST(a_target_that_only_loses_is_tried_once_a_cooldown_until_it_answers)
+{
+    struct rig *rig = rig_with(CONFIG, hangs, answers_in(300));
+    assert_in_range(tries_of_a(rig, 40), 30, 33);
+    assert_in_range(tries_of_a(rig, 300), 9, 10);
+    rig->plays[A] = answers_in(300);
+    assert_in_range(tries_of_a(rig, 100), 68, 100);
+    assert_int_equal(tries_of_a(rig, 10), 10);
+    rig_free(rig);
+}
+
+TEST(a_target_that_is_passed_over_still_takes_what_no_other_can)
+{
+    const char *const paths[] = {ONE, "/plain/chat/completions", TWO};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        struct rig *rig = rig_with(CONFIG, answers_in(3000), answers_in(300));
+        tries_of_a(rig, 40);
+        assert_int_equal(time_to_answer(rig, TWO, "b"), 300);
+        rig->plays[B] = hangs;
+        assert_int_equal(time_to_answer(rig, paths[i], "a"), i < 2 ? 3000 : 4000);
+        rig_free(rig);
+    }
+}
+
+TEST(a_fallback_is_not_blamed_for_the_little_time_that_the_deadline_left_it)
+{
+    struct rig *rig =
+        rig_with(CONFIG "defaults: {timeouts: {response: 59m}}\n", hangs, answers_in(90000));
+    struct client *client = client_wait(rig_send(rig, "POST", "/plain/chat/completions", ASK));
+    assert_int_equal(client->status, 504);
+    client_free(client);
+    assert_int_equal(rig->requests[B], 1);
+    assert_int_equal(rig_failures(rig, B), 0);
     rig_free(rig);
 }
 
@@ -422,4 +466,7 @@ RUN_TESTS(
     cmocka_unit_test(auto_cuts_the_p99_of_a_slow_tail_fivefold_for_under_a_tenth_more_attempts),
     cmocka_unit_test(auto_needs_samples_and_does_not_sink_as_it_cancels_the_slowest),
     cmocka_unit_test(auto_does_not_climb_while_its_upstream_hangs),
+    cmocka_unit_test(a_target_that_only_loses_is_tried_once_a_cooldown_until_it_answers),
+    cmocka_unit_test(a_target_that_is_passed_over_still_takes_what_no_other_can),
+    cmocka_unit_test(a_fallback_is_not_blamed_for_the_little_time_that_the_deadline_left_it),
     cmocka_unit_test(under_seeded_faults_no_answers_mix_and_nothing_leaks))
