@@ -17,7 +17,9 @@ upstreams:
 # For failover, set both keys, uncomment this, and use http://127.0.0.1:8400/v1 instead.
 # routes:
 #   - path: /v1
+#     name: claude
 #     models: ["claude-*"]
 #     to: [anthropic, {upstream: openai, model: gpt-5}]
 #   - path: /v1
+#     name: gpt
 #     to: [openai, {upstream: anthropic, model: claude-sonnet-5}]

@@ -38,7 +38,7 @@ test('the starter needs no variable, and its routes can be uncommented', async (
   const starter = read('conf/breakwater.yaml');
   await startProxy(t, starter.replace(/:840[01]$/gm, ':0'));
   const uncommented = starter.replace(/^# (routes:| {2})/gm, '$1');
-  assert.match(await assertClean(t, uncommented, env), /Route \/v1#2: path \/v1/);
+  assert.match(await assertClean(t, uncommented, env), /Route gpt: path \/v1/);
 });
 
 /**
