@@ -131,10 +131,26 @@ static void run_round(struct store *store, struct orders *orders)
     publish(store);
 }
 
-/* The store is locked. */
+static struct timespec time_at(int64_t ms)
+{
+    return (struct timespec){ms / 1000, ms % 1000 * 1000000};
+}
+
+/* The store is locked for these two. This one sleeps where a new order does not wake it. */
+static void gather(struct store *store)
+{
+    if (store->stopping || store->queued >= ROUND_MAX_ORDERS ||
+        clock_now_ms(&store->clock) >= store->gather_until_ms)
+        return;
+    struct timespec until = time_at(store->gather_until_ms);
+    pthread_mutex_unlock(&store->lock);
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+    pthread_mutex_lock(&store->lock);
+}
+
 static void wait_for_work(struct store *store)
 {
-    struct timespec due = {store->upkeep_due_ms / 1000, store->upkeep_due_ms % 1000 * 1000000};
+    struct timespec due = time_at(store->upkeep_due_ms);
     while (store->queued == 0 && !store->withdrawals && !store->stopping)
         if (store->upkeep_due_ms == NEVER_MS)
             pthread_cond_wait(&store->wanted, &store->lock);
@@ -148,6 +164,7 @@ static void *run(void *context)
     for (bool last = false; !last;) {
         struct orders orders = TAILQ_HEAD_INITIALIZER(orders);
         pthread_mutex_lock(&store->lock);
+        gather(store);
         wait_for_work(store);
         for (int i = 0; i < ROUND_MAX_ORDERS && store->queued > 0; i++, store->queued--) {
             struct order *order = TAILQ_FIRST(&store->queue);

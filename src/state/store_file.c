@@ -5,6 +5,10 @@
 
 enum { SWEEP_STEP = 256, UPKEEP_EVERY_MS = 1000, UPKEEP_BEHIND_MS = 10 };
 
+/* A commit costs the CPU of several orders, and a quick disk would have one for each. So after one
+ * that several shared, the next waits for more. A few clients at a time never meet that wait. */
+enum { BUSY_ROUND_ORDERS = 4, BUSY_COMMIT_EVERY_MS = 2 };
+
 static const char STORE_IS_FULL[] = "it has reached store.max_size";
 
 /* The side effects that are stored as running, and that no call holds. */
@@ -68,15 +72,18 @@ static void keep_up(struct store *store)
         store->upkeep_due_ms = now_ms + (behind ? UPKEEP_BEHIND_MS : UPKEEP_EVERY_MS);
 }
 
-static void apply_all(struct store *store, struct orders *orders)
+/* Returns how many there were. */
+static size_t apply_all(struct store *store, struct orders *orders)
 {
+    size_t count = 0;
     struct orders applied = TAILQ_HEAD_INITIALIZER(applied);
-    for (struct order *order; (order = TAILQ_FIRST(orders));) {
+    for (struct order *order; (order = TAILQ_FIRST(orders)); count++) {
         TAILQ_REMOVE(orders, order, link);
         if (database_problem(store->db) || order->type->apply(store, order))
             TAILQ_INSERT_TAIL(&applied, order, link);
     }
     TAILQ_CONCAT(orders, &applied, link);
+    return count;
 }
 
 /* Returns the problem, if any. */
@@ -85,6 +92,7 @@ static const char *transact(struct store *store, struct orders *orders)
     struct store_report *report = &store->report;
     struct store_report before = *report;
     bool idle = TAILQ_EMPTY(orders);
+    int64_t began_ms = clock_now_ms(&store->clock);
     store->needs_recovery |= database_begin(store->db);
     store->now_ms = clock_wall_ms(&store->clock);
     if (idle && report->problem && report->problem != STORE_IS_FULL)
@@ -95,10 +103,12 @@ static const char *transact(struct store *store, struct orders *orders)
     if (store->needs_recovery)
         escalate_abandoned(store);
     keep_up(store);
-    apply_all(store, orders);
+    bool busy = apply_all(store, orders) >= BUSY_ROUND_ORDERS;
     report->size = database_size(store->db);
 
     bool wrote = database_has_written(store->db);
+    if (wrote && busy)
+        store->gather_until_ms = began_ms + BUSY_COMMIT_EVERY_MS;
     const char *problem = database_commit(store->db);
     if (problem) {
         before.waiting = report->waiting;

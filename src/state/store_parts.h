@@ -64,11 +64,12 @@ struct store {
     void *db;              /* theirs */
     struct shared *shared; /* NULL with a file */
     struct clock clock;
-    int64_t now_ms;        /* the round's wall time */
-    int64_t upkeep_due_ms; /* monotonic */
-    const char *full;      /* NULL, or why no new claim is granted */
-    atomic_bool cramped;   /* only small answers are kept */
-    bool sparing;          /* only those of side effects are */
+    int64_t now_ms;          /* the round's wall time */
+    int64_t upkeep_due_ms;   /* monotonic, like the next */
+    int64_t gather_until_ms; /* the next round does not begin before */
+    const char *full;        /* NULL, or why no new claim is granted */
+    atomic_bool cramped;     /* only small answers are kept */
+    bool sparing;            /* only those of side effects are */
     bool needs_recovery;
     struct store_report report;
     struct escalation_list changed; /* in this round */
