@@ -11,7 +11,9 @@ enum { MINUTE = 60000, BREAKER_RUN_MS = 1000 };
 static int64_t lead_ms(const struct encounter *encounter)
 {
     const struct task *task = encounter->caller ? encounter->caller->task : NULL;
-    return (has(CHORES) ? 2 * CHORE_MS : 0) + (task && task->keyed ? 2 * STORE_MS : 0) +
+    int64_t write_ms = has(STALLING_DISK) ? 500 : 2 * STORE_MS;
+    return (has(CHORES) ? 2 * CHORE_MS : 0) +
+           (task && task->keyed && !is_repeatable(task) ? write_ms : 0) +
            (now_ms() - encounter->server->probed_ms <= CHORE_MS ? PROBE_MS : 0);
 }
 
@@ -80,6 +82,15 @@ void check_breaker_opened(const struct server *server)
             server->upstream, server->run);
 }
 
+/* A route's deadline that leaves even a sound upstream too little time. */
+static bool had_hopeless_deadline(void)
+{
+    for (int i = 0; i < world.setup_count; i++)
+        if (world.setups[i].deadline_ms < 1000)
+            return true;
+    return false;
+}
+
 void note_breaker(const struct caller *caller, const struct breaker_change *change)
 {
     int upstream = change->upstream[1] - '0';
@@ -94,7 +105,7 @@ void note_breaker(const struct caller *caller, const struct breaker_change *chan
         return;
     if (change->from == BREAKER_CLOSED)
         server->by_rate = contains(bytes_of(change->why), "share");
-    REQUIRE(upstream != world.constants.sound || has(DEADLINES), "breaker", caller,
+    REQUIRE(upstream != world.constants.sound || had_hopeless_deadline(), "breaker", caller,
             "opens the breaker of u%d, which has never failed", upstream);
     server->opened_ms = now_ms();
     server->ever_opened = true;
@@ -212,20 +223,25 @@ void check_request(struct encounter *encounter)
     struct caller *caller = encounter->caller;
     struct server *server = encounter->server;
     world.digest = world.digest * 31 + (uint64_t)(now_ms() + server->upstream);
+    struct caller *cause = encounter->cause;
+    REQUIRE(!cause->ended, "one end", cause, "sends a request after its end");
+    REQUIRE(now_ms() <= cause->deadline_ms, "deadline", cause, "sends a request too late");
+    cause->open_errands += !caller;
     if (encounter->purpose == FOR_VERIFICATION || encounter->purpose == FOR_SUMMARY)
         return;
     server->open++;
     server->lively += !is_plainly_dead(encounter);
     check_breaker(encounter);
     check_trial(encounter);
-    if (encounter->purpose == FOR_PROBE)
+    if (!caller)
         return;
-    REQUIRE(caller && !caller->ended, "one end", caller, "sends a request after its end");
-    REQUIRE(now_ms() <= caller->deadline_ms, "deadline", caller, "sends a request too late");
     REQUIRE(caller->open_requests <= (caller->setup->hedge_ms && is_repeatable(caller->task)),
             "one effect", caller, "has %d requests under way already", caller->open_requests);
-    REQUIRE(!caller->task->answered || has(LITTLE_MEMORY), "one effect", caller,
-            "runs again, though its key has an answer");
+    /* Only what is repeatable may run without its record. */
+    bool lacks_record =
+        has(LITTLE_MEMORY) || caller->task->met_stall || store_stall(world.commons->store);
+    REQUIRE(!caller->task->answered || (is_repeatable(caller->task) && lacks_record), "one effect",
+            caller, "runs again, though its key has an answer");
     check_hold(encounter);
     if (needs_seat(encounter))
         check_bulkhead(encounter);
@@ -278,6 +294,8 @@ void note_encounter_over(const struct encounter *encounter, bool ran_its_course)
 {
     struct caller *caller = encounter->caller;
     int upstream = encounter->server->upstream;
+    encounter->cause->open_errands -= !caller;
+    encounter->cause->stirred_ms = now_ms();
     if (caller || encounter->purpose == FOR_PROBE)
         note_liveliness(encounter, ran_its_course);
     if (!caller)
@@ -289,6 +307,7 @@ void note_encounter_over(const struct encounter *encounter, bool ran_its_course)
         caller->may_have_new_round = true;
     if (!ran_its_course)
         return;
+    caller->was_rejected |= encounter->conduct == REJECT_400;
     if (encounter->hint_ms)
         note_hint(encounter);
     if (is_plainly_dead(encounter) || encounter->conduct == FAIL_503) {

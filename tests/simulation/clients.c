@@ -17,6 +17,16 @@ struct caller *caller_numbered(struct bytes number)
     return bytes_to_int(number, &index) ? &world.callers[index] : NULL;
 }
 
+/* Only to tell whose a request is: those that Breakwater makes up have none of a client's headers.
+ */
+struct caller *caller_behind(const struct call *call)
+{
+    for (struct call *own = call->desk->calls; own; own = own->next)
+        if (own->ledger && strcmp(own->ledger->request_id, call->ledger->request_id) == 0)
+            return CONTAINER_OF(own->exchange, struct caller, exchange);
+    promise_broken("one end", NULL, "a request goes out for a call that has ended");
+}
+
 static struct caller *caller_of(struct exchange *exchange)
 {
     struct caller *caller = CONTAINER_OF(exchange, struct caller, exchange);
@@ -78,6 +88,7 @@ static void finish(struct exchange *exchange)
     timer_stop(&world.time.clock, &caller->overdue);
     world.digest = hash_bytes(world.digest + (uint64_t)now_ms(), buffer_bytes(&caller->body));
 
+    caller->task->met_stall |= store_stall(world.commons->store) != NULL;
     struct reading reading = read_answer(caller);
     check_answer(caller, &reading);
     note_call_over(caller);
@@ -113,20 +124,13 @@ static void on_departure(struct timer *timer)
     caller->congested = false;
     timer_stop(&world.time.clock, &caller->drain);
     caller->exchange.listener->on_gone(caller->exchange.owner);
-    REQUIRE(caller->ended || caller->task->keyed, "one end", caller, "runs on without its client");
+    REQUIRE(caller->ended || (caller->task->keyed && !is_repeatable(caller->task)), "one end",
+            caller, "runs on without its client");
 }
 
 static void on_overdue(struct timer *timer)
 {
-    struct caller *caller = CONTAINER_OF(timer, struct caller, overdue);
-    const struct task *task = caller->task;
-    /* Past its deadline, a call waits only for the store: for a last good answer, and to have its
-     * record or escalation written before the client hears of it. */
-    bool needs_store = task->keyed || !is_repeatable(task) || caller->setup->escalate ||
-                       (task->errand == READ && has(RECORDS));
-    REQUIRE(needs_store && caller->open_requests == 0 && now_ms() == caller->deadline_ms + 1,
-            "deadline", caller, "has not ended");
-    after(2 * STORE_MS, timer);
+    promise_broken("deadline", CONTAINER_OF(timer, struct caller, overdue), "has not ended");
 }
 
 static void write_conversation(const struct task *task, struct buffer *body)
@@ -234,7 +238,7 @@ static void on_arrival(struct timer *timer)
     int64_t patience_ms = has(DEADLINES) && chance(30) ? between(1, ONE_OF(100, 600, 5000)) : 0;
 
     caller->setup = worker->setup;
-    caller->began_ms = now_ms();
+    caller->began_ms = caller->stirred_ms = now_ms();
     caller->deadline_ms =
         now_ms() + earlier(patience_ms ? patience_ms : NEVER_MS, caller->setup->deadline_ms);
     caller->slow = has(SLOW_READERS) && chance(30);

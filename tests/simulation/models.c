@@ -4,6 +4,8 @@
 #include "base/scan.h"
 #include "world.h"
 
+#include <stdio.h>
+
 void write_text(const struct task *task, struct buffer *out)
 {
     for (int i = 0; i < task->words; i++) {
@@ -35,16 +37,18 @@ static void write_error(struct encounter *encounter, const char *type, const cha
 
 static void refuse(struct encounter *encounter)
 {
+    char echo[64];
+    snprintf(echo, sizeof echo, "That will not do, dummy-secret-%d.", encounter->key);
     if (encounter->conduct == NO_QUOTA)
         write_error(encounter, "insufficient_quota", "You exceeded your current quota.");
     else if (encounter->conduct == LIMIT_429)
         write_error(encounter, "rate_limit_error", "Too many requests.");
     else if (encounter->conduct == BAD_KEY)
-        write_error(encounter, "authentication_error", "Invalid API key.");
+        write_error(encounter, "authentication_error", echo);
     else if (encounter->conduct == REJECT_400)
-        write_error(encounter, "invalid_request_error", "That will not do.");
+        write_error(encounter, "invalid_request_error", echo);
     else
-        write_error(encounter, "api_error", "Something broke.");
+        write_error(encounter, "api_error", echo);
 }
 
 static void refuse_as_too_long(struct encounter *encounter, size_t limit)
@@ -178,6 +182,10 @@ static void speak(struct encounter *encounter, const struct task *task)
     size_t from = starting_point(encounter, buffer_bytes(&text));
     bool errs = task->has_tools && has(REFLECTION) && chance(35) &&
                 encounter->server->upstream != world.constants.sound;
+    if (encounter->caller) {
+        encounter->caller->task->erred |= errs;
+        encounter->caller->task->was_cut |= encounter->conduct != ANSWER;
+    }
     if (errs)
         buffer_append_text(&arguments, "{\"ref\":\"wrong\"}");
     else

@@ -133,11 +133,29 @@ pthread_t __wrap_process_start_thread(const char *name, void *(*run)(void *), vo
     return __real_process_start_thread(name, do_nothing, NULL);
 }
 
+/* A side effect that came during the stall, or has its answer, has only the store to wait for. Its
+ * tenant's limits may have held it for a while before. */
+static void note_stall(const struct caller *caller)
+{
+    struct task *task = caller->task;
+    int64_t stalled_ms = now_ms() - later(world.disk_hangs_since_ms, caller->stirred_ms);
+    bool waits_for_store =
+        task->keyed && !is_repeatable(task) && caller->open_requests == 0 &&
+        (caller->began_ms > world.disk_hangs_since_ms || caller->first_answer.len > 0);
+    task->met_stall = true;
+    REQUIRE(!waits_for_store || stalled_ms < 2 * STORE_STALL_MS + 2000, "deadline", caller,
+            "has waited %d ms for a store that hangs", (int)stalled_ms);
+}
+
 /* A store that is stopping works off its queue, and returns where it would have waited. */
 static void on_store_round(struct timer *timer)
 {
     (void)timer;
     struct store *store = world.commons->store;
+    for (int i = 0; store_stall(store) && i < world.calls; i++)
+        if (world.callers[i].setup && !world.callers[i].ended)
+            note_stall(&world.callers[i]);
+    world.disk_hangs_since_ms = store->stalls_at_ms = 0;
     store->stopping = true;
     run_store(store);
     store->stopping = false;
@@ -156,9 +174,17 @@ void threads_start(void)
 
 void threads_look_for_work(void)
 {
-    const struct store *store = world.commons->store;
-    if ((store->queued > 0 || store->withdrawals) && !timer_is_set(&store_round))
-        after(between(0, STORE_MS - 2), &store_round);
+    struct store *store = world.commons->store;
+    if ((store->queued == 0 && !store->withdrawals) || timer_is_set(&store_round))
+        return;
+    bool hangs = has(STALLING_DISK) && chance(4);
+    int64_t takes_ms = hangs ? ONE_OF(600, 3000, 15000, 40000) : between(0, STORE_MS - 2);
+    after(takes_ms, &store_round);
+    if (!hangs)
+        return;
+    TRACE(NULL, "the disk hangs for %d ms", (int)takes_ms);
+    world.disk_hangs_since_ms = now_ms();
+    store->stalls_at_ms = now_ms() + STORE_STALL_MS;
 }
 
 void threads_stop(void)

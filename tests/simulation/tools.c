@@ -71,7 +71,7 @@ void tool_answer(struct encounter *encounter)
         take_effect(encounter);
 
     if (encounter->status != 200) {
-        buffer_append_text(answer, "{\"error\":\"no\"}");
+        buffer_printf(answer, "{\"error\":\"No, dummy-secret-%d.\"}", encounter->key);
         return;
     }
     if (has(MCP)) {

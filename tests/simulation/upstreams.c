@@ -1,4 +1,5 @@
 /* The transport, and the servers behind it: what each does with a request, and at what pace. */
+#include "call/stage.h"
 #include "world.h"
 
 #include <inttypes.h>
@@ -135,6 +136,14 @@ static void give_head(struct transfer *transfer)
                                                  has_length ? (int64_t)encounter->answer.len : -1});
 }
 
+/* Whether the client has been sent some of the text since its body had that length. */
+static bool has_words(const struct caller *caller, size_t from)
+{
+    char word[24];
+    snprintf(word, sizeof word, "t%dw", caller->task->number);
+    return contains(bytes_skip(buffer_bytes(&caller->body), from), word);
+}
+
 static void give_piece(struct transfer *transfer)
 {
     const struct encounter *encounter = &transfer->encounter;
@@ -157,8 +166,11 @@ static void give_piece(struct transfer *transfer)
                 piece);
     const struct caller *caller = encounter->caller;
     size_t unread = caller && caller->congested ? caller->body.len : SIZE_MAX;
+    size_t had = caller ? caller->body.len : 0;
     transfer->encounter.heard = true;
     transfer->listener->on_data(transfer->owner, piece);
+    if (caller && !caller->ended && has_words(caller, had))
+        encounter->caller->heard_origin |= encounter->origin;
     transfer->unwanted =
         caller && caller->body.len > unread ? transfer->unwanted + 1 : transfer->unwanted;
     REQUIRE(transfer->unwanted <= 2, "memory", caller, "is sent more and more that it cannot take");
@@ -216,6 +228,8 @@ static struct transfer *start(struct transport *transport, const struct transfer
     struct transfer *transfer = alloc_zeroed(1, sizeof *transfer);
     struct encounter *encounter = &transfer->encounter;
     *encounter = read_request(request);
+    encounter->cause =
+        encounter->caller ? encounter->caller : caller_behind(((struct stage *)owner)->call);
     encounter->conduct = draw_conduct(encounter->server->upstream, request->fresh_connection);
     transfer->timer.fire = on_timer;
     transfer->listener = listener;

@@ -11,7 +11,7 @@
     X(HEDGING) X(TRANSLATION) X(BUFFERING) X(RESUMING) X(REFLECTION) X(COMPRESSION) X(SUMMARIES) \
     X(POOLS) X(WEIGHTS) X(LAST_RESORT) X(BULKHEADS) X(THROTTLES) X(TENANTS) X(BUDGETS) X(TOOLS)  \
     X(MCP) X(RECORDS) X(PROBES) X(OUTAGES) X(SOUND_UPSTREAM) X(SLOW_READERS) X(LEAVING)          \
-    X(DEADLINES) X(RELOADS) X(SHUTDOWN) X(CHORES) X(LITTLE_MEMORY)
+    X(DEADLINES) X(RELOADS) X(SHUTDOWN) X(CHORES) X(LITTLE_MEMORY) X(STALLING_DISK)
 
 /* What an upstream does with one request. Those of one kind stand together. */
 #define CONDUCTS(X)                                                                     \
@@ -27,7 +27,8 @@
     X(whole) X(unchanged) X(failed) X(interrupted) X(left) X(hedged) X(translated) X(fallback) \
     X(resumed) X(repaired) X(compressed) X(stale) X(verified) X(replayed) X(outcome_unknown)   \
     X(over_budget) X(overloaded) X(timed_out) X(held) X(breaker_opened) X(bulkhead_full)       \
-    X(throttle_full) X(reloaded_under) X(shut_down_under) X(chores) X(mcp) X(all_at_once)
+    X(throttle_full) X(reloaded_under) X(shut_down_under) X(chores) X(mcp) X(all_at_once) \
+    X(ahead_of_store) X(store_unavailable)
 // clang-format on
 
 #define AS_ENUM(name) name,
@@ -47,7 +48,7 @@ enum {
     TENANT_COUNT = 2,
     SESSIONS = 4,
     CHORE_MS = 40,  /* the longest that another thread takes over a job */
-    STORE_MS = 20,  /* and the store over a round */
+    STORE_MS = 20,  /* and the store over a round, unless its disk stalls */
     PROBE_MS = 300, /* and a probe that passes */
     CONTEXT_BYTES = 6000,
 };
@@ -110,6 +111,8 @@ struct task {
     bool stream, has_tools, keyed;
     bool unchecked; /* one of its calls had no reflection */
     bool answered;
+    bool met_stall;      /* one of its calls was under way while the store counted as stalled */
+    bool was_cut, erred; /* an answer to it was spoilt; a model's arguments were wrong */
     int turns, words, tenant, session; /* the last two are -1 for none */
     size_t padding;
     int calls;
@@ -130,6 +133,7 @@ struct caller {
     const struct setup *setup;
     struct timer arrival, departure, drain, overdue;
     int64_t began_ms, deadline_ms;
+    int64_t stirred_ms; /* when it began, or its latest request ended */
     bool slow, congested, gone, ended, broken;
     int reports;
 
@@ -140,9 +144,12 @@ struct caller {
 
     /* As the upstreams saw it. */
     int requests, open_requests;
+    int open_errands;      /* its probes, verifications and summaries */
+    unsigned heard_origin; /* of the answers that the client has had words of */
     int failures_at[UPSTREAMS];
     bool failed_last_at[UPSTREAMS];
     bool may_have_new_round, hedged, translated;
+    bool was_rejected; /* as a bad request */
     int64_t tokens;
     struct buffer first_answer; /* if that was flawless, and in the client's own API */
 };
@@ -153,6 +160,7 @@ enum purpose { FOR_CALL, FOR_PROBE, FOR_VERIFICATION, FOR_SUMMARY };
 struct encounter {
     struct server *server;
     struct caller *caller; /* with FOR_CALL */
+    struct caller *cause;  /* always: the call that it is made for */
     enum purpose purpose;
     enum conduct conduct;
     enum dialect dialect;
@@ -196,7 +204,8 @@ extern struct world {
         struct offload offload;
         int64_t mail_ms;
     } workers[WORKERS];
-    bool stopped; /* while a shutdown ends the calls under way */
+    int64_t disk_hangs_since_ms; /* 0 unless it does */
+    bool stopped;                /* while a shutdown ends the calls under way */
 
     struct server servers[UPSTREAMS][MOST_SETUPS];
     struct weather {
@@ -308,6 +317,7 @@ void take_effect(const struct encounter *encounter);
 int64_t clients_start(void); /* returns how long they go on arriving */
 void clients_free(void);
 struct caller *caller_numbered(struct bytes number);
+struct caller *caller_behind(const struct call *call);
 
 /* reading.c: an answer as a client takes it. */
 struct reading {
