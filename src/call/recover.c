@@ -297,7 +297,7 @@ static void on_end(struct stage *stage, const struct answer_end *end)
     } else if (recover->has_head && end->leg) {
         resume_after_cut(recover, end);
     } else if (recover->cuts.first) {
-        resume_after_refusal(recover);
+        resume_after_refusal(recover, end);
     } else {
         enum reflection_result result =
             reflection_after_failure(&recover->reflection, stage->call, end);

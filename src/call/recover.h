@@ -64,7 +64,7 @@ void recover_fail(struct recover *recover, const struct answer_end *end);
 /* The round failed after its head, or without one while cuts.first is set. Each leads to another
  * round, or ends the stage. */
 void resume_after_cut(struct recover *recover, const struct answer_end *end);
-void resume_after_refusal(struct recover *recover);
+void resume_after_refusal(struct recover *recover, const struct answer_end *end);
 
 /* The round is complete. True, having done the same, if it left a cut answer as short as it was. */
 bool resume_if_short(struct recover *recover, const struct answer_end *end);

@@ -27,6 +27,7 @@ static struct leg *copy_failure(struct call *call, const struct leg *leg)
     return copy;
 }
 
+/* With why NULL, the ledger keeps the conclusion that it has. */
 static void give_up(struct recover *recover, const char *why)
 {
     struct call *call = recover->stage.call;
@@ -188,11 +189,14 @@ bool resume_if_short(struct recover *recover, const struct answer_end *end)
     return true;
 }
 
-void resume_after_refusal(struct recover *recover)
+void resume_after_refusal(struct recover *recover, const struct answer_end *end)
 {
     const struct step *refusal = note_refused_prefill(recover);
     if (!refusal) {
-        give_up(recover, "no target took up the stream that was cut");
+        const struct call *call = recover->stage.call;
+        bool was_stopped = (end->ending && end->ending->over_budget) ||
+                           call_now_ms(call) >= call->ledger->deadline_ms;
+        give_up(recover, was_stopped ? NULL : "no target took up the stream that was cut");
         return;
     }
     recover->cuts.target = refusal->target;
