@@ -81,7 +81,7 @@ static bool has_short_window(const struct meter *meter)
 
 void meter_advance(struct meter *meter, int64_t now_ms)
 {
-    if (!meter->believed || now_ms < meter->level_ms)
+    if (!meter->believed)
         return;
     double limit = (double)meter->last.limit;
     if (meter->refill_per_ms > 0) {

@@ -1,4 +1,5 @@
-/* meter.h: how much of one rate limit is left, and when there will be more. */
+/* meter.h: how much of one rate limit is left, and when there will be more. From one call to
+ * the next, now_ms never goes back. */
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>

@@ -12,6 +12,11 @@ bool route_resumes(const struct route *route)
     return false;
 }
 
+bool route_stitches(const struct route *route)
+{
+    return route->recover.reflections > 0 || route_resumes(route);
+}
+
 static int failures_at(const struct ledger *ledger, size_t target)
 {
     int failures = 0;

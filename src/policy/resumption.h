@@ -8,10 +8,7 @@ enum { RESUMES_MAX = 3 };
 bool route_resumes(const struct route *route);
 
 /* Whether a stream on this route may be made of several. */
-static inline bool route_stitches(const struct route *route)
-{
-    return route->recover.reflections > 0 || route_resumes(route);
-}
+bool route_stitches(const struct route *route);
 
 struct resumption {
     const char *refusal; /* static: why it does not go on; NULL when it does */

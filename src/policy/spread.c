@@ -2,6 +2,11 @@
 
 #include "base/random.h"
 
+bool route_has_several_accounts(const struct route *route)
+{
+    return route->target_count > 1 || route->targets[0].upstream->keys.count > 1;
+}
+
 bool shares_first_place(const struct route *route, size_t target)
 {
     for (size_t i = 0; i <= target; i++)

@@ -3,10 +3,7 @@
 #include "policy/ledger.h"
 
 /* Whether stored state could be in more than one place. */
-static inline bool route_has_several_accounts(const struct route *route)
-{
-    return route->target_count > 1 || route->targets[0].upstream->keys.count > 1;
-}
+bool route_has_several_accounts(const struct route *route);
 
 /* Whether this target is one of the weighted neighbours that a route begins with. */
 bool shares_first_place(const struct route *route, size_t target);

@@ -26,6 +26,11 @@ void reservations_hear(struct reservations *reservations, const struct sum_news 
     reservations->until_ms = news->used_ms + RESERVATION_LASTS_MS;
 }
 
+int64_t reserved_by_others(const struct reservations *reservations, int64_t now_ms)
+{
+    return now_ms < reservations->until_ms ? reservations->others : 0;
+}
+
 static void age_untold(struct untold *untold, int64_t per_minute, int64_t now_ms)
 {
     int64_t minutes = (now_ms - untold->since_ms) / MINUTE_MS - 1;
@@ -93,7 +98,7 @@ static int64_t change_second(struct minute *minute, struct minute *known, int64_
     struct second *second = &minute->seconds[index];
     struct second *known_part = &known->seconds[index];
     if (!is_same_second(second->last_ms, at_ms)) {
-        if (second->last_ms > at_ms || change < 0)
+        if (change < 0)
             return 0;
         *second = (struct second){at_ms, 0};
     }

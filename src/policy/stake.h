@@ -33,10 +33,7 @@ struct reservations {
 
 void reservations_hear(struct reservations *reservations, const struct sum_news *news);
 
-static inline int64_t reserved_by_others(const struct reservations *reservations, int64_t now_ms)
-{
-    return now_ms < reservations->until_ms ? reservations->others : 0;
-}
+int64_t reserved_by_others(const struct reservations *reservations, int64_t now_ms);
 
 /* What was taken from an allotment and has not been told yet. */
 struct untold {

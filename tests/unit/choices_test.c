@@ -155,9 +155,21 @@ TEST(a_stream_is_not_resumed_where_that_is_unsafe_or_useless)
 TEST(a_route_resumes_if_a_target_that_is_not_buffered_does)
 {
     scene_begin("to: [a, {upstream: b, stream: {on_cut: resume}}]");
-    assert_true(route_resumes(scene.route));
+    assert_true(route_resumes(scene.route) && route_stitches(scene.route));
     scene_begin("to: [a, {upstream: b, stream: {on_cut: resume, buffer: true}}]");
-    assert_false(route_resumes(scene.route));
+    assert_false(route_resumes(scene.route) || route_stitches(scene.route));
+    assert_true(route_stitches(&(struct route){.recover.reflections = 1}));
+}
+
+TEST(a_second_target_or_a_second_key_is_another_account)
+{
+    struct upstream upstream = {.keys.count = 1};
+    struct route route = {.targets = &(struct target){.upstream = &upstream}, .target_count = 1};
+    assert_false(route_has_several_accounts(&route));
+    upstream.keys.count = 2;
+    assert_true(route_has_several_accounts(&route));
+    scene_begin("to: [a, b]");
+    assert_true(route_has_several_accounts(scene.route));
 }
 
 TEST(each_target_gets_its_reflections_and_is_then_spent)
@@ -288,6 +300,7 @@ RUN_TESTS(cmocka_unit_test(a_hedge_passes_over_whatever_is_not_wholly_ready),
           cmocka_unit_test(a_cut_stream_goes_to_a_weighted_neighbour_before_a_fallback),
           cmocka_unit_test(a_stream_is_not_resumed_where_that_is_unsafe_or_useless),
           cmocka_unit_test(a_route_resumes_if_a_target_that_is_not_buffered_does),
+          cmocka_unit_test(a_second_target_or_a_second_key_is_another_account),
           cmocka_unit_test(each_target_gets_its_reflections_and_is_then_spent),
           cmocka_unit_test(weighted_neighbours_are_drawn_by_weight_within_their_place),
           cmocka_unit_test(keys_rank_by_refusal_then_bench_wait_limit_and_headroom),

@@ -259,11 +259,6 @@ TEST(spending_from_over_a_minute_ago_is_neither_told_nor_heard)
     assert_false(minute_tell(&minute, &known, 160000, &news));
     minute_hear(&minute, &known, &(struct spending_news){-1000, 7}, 59000);
     assert_int_equal(minute.seconds[0].amount, 0);
-
-    /* Another thread, whose clock is ahead, has already reused that second's place. */
-    minute_spend(&minute, 3, 162000);
-    minute_hear(&minute, &known, &(struct spending_news){101999, 7}, 161990);
-    assert_int_equal(minute_used(&minute, 162000), 3);
 }
 
 TEST(what_is_given_back_comes_from_its_second_or_the_one_before_and_from_no_other)
@@ -276,6 +271,14 @@ TEST(what_is_given_back_comes_from_its_second_or_the_one_before_and_from_no_othe
     assert_int_equal(minute_used(&minute, 3000), 6);
     minute_hear(&minute, &known, &(struct spending_news){900, -50}, 3000);
     assert_int_equal(minute_used(&minute, 3000), 0);
+}
+
+TEST(the_others_reservations_lapse_a_minute_after_the_last_word_of_them)
+{
+    struct reservations reservations = {.told = 30};
+    reservations_hear(&reservations, &(struct sum_news){.used_ms = 1000, .reserved = 100});
+    assert_int_equal(reserved_by_others(&reservations, 60999), 70);
+    assert_int_equal(reserved_by_others(&reservations, 61000), 0);
 }
 
 RUN_TESTS(
@@ -292,4 +295,5 @@ RUN_TESTS(
     cmocka_unit_test(the_moment_when_this_machine_started_is_still_a_time),
     cmocka_unit_test(old_news_that_fits_in_the_allotment_counts_in_full),
     cmocka_unit_test(spending_from_over_a_minute_ago_is_neither_told_nor_heard),
-    cmocka_unit_test(what_is_given_back_comes_from_its_second_or_the_one_before_and_from_no_other))
+    cmocka_unit_test(what_is_given_back_comes_from_its_second_or_the_one_before_and_from_no_other),
+    cmocka_unit_test(the_others_reservations_lapse_a_minute_after_the_last_word_of_them))

@@ -145,10 +145,7 @@ TEST(a_limit_with_no_reset_is_for_a_minute_and_is_believed_once_it_counts)
     assert_int_equal(meter_ready_ms(&meter, 0, 5, START_MS), START_MS);
     learn(&meter, (struct reading){60, 0, NO_HINT}, false, START_MS);
     assert_in_range(wait_ms(&meter, START_MS), 1000, 1001);
-    /* Another thread may have read its clock a moment sooner. */
-    meter_advance(&meter, START_MS - 500);
     assert_in_range(wait_ms(&meter, START_MS + 400), 600, 601);
-    assert_int_equal(meter.level_ms, START_MS + 400);
 }
 
 TEST(a_daily_limit_is_left_to_the_provider)

@@ -123,6 +123,9 @@ TEST(a_key_stands_refused_until_it_works_or_is_replaced)
     assert_troubles("quota_spent a/;");
     reload(CONFIG("two", "m"));
     assert_troubles("");
+    ATTEMPT(NAMED, CLASS_QUOTA);
+    ATTEMPT(NAMED, CLASS_OK);
+    assert_troubles("quota_spent a/ over;");
 }
 
 TEST(what_a_client_gets_wrong_is_no_trouble)
