@@ -1,7 +1,9 @@
 #include "policy/ledger.h"
 
 #include "base/alloc.h"
+#include "base/utf8.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { LABEL_MAX = 128 };
@@ -142,7 +144,7 @@ void ledger_free(struct ledger *ledger)
 
 char *ledger_label(struct bytes text)
 {
-    return text.len > 0 ? bytes_copy(bytes_take(text, LABEL_MAX)) : NULL;
+    return text.len > 0 ? bytes_copy(utf8_take(text, LABEL_MAX)) : NULL;
 }
 
 static char *copy_optional(const char *text)
@@ -166,11 +168,47 @@ struct ledger *ledger_copy(const struct ledger *ledger)
     return copy;
 }
 
+static bool is_note(const struct step *step)
+{
+    return step->kind == STEP_WAIT || step->kind == STEP_SKIP;
+}
+
+/* Among the waits and skips that end the round so far; NULL when there is none. */
+static struct step *note_like(const struct ledger *ledger, const struct step *note)
+{
+    for (size_t i = ledger->step_count; i-- > ledger->round_start && is_note(&ledger->steps[i]);) {
+        struct step *other = &ledger->steps[i];
+        if (other->kind == note->kind && other->reason == note->reason &&
+            other->target == note->target && other->hedge == note->hedge)
+            return other;
+    }
+    return NULL;
+}
+
+/* Decisions add up waits, so no time may be lost. The sum goes last, where the new note would. */
+static struct step *add_up(struct ledger *ledger, struct step *like, const struct step *note)
+{
+    enum { COUNT_ROOM = 32 };
+    struct step sum = *note;
+    sum.repeats = like->repeats + 1;
+    sum.started_ms -= like->ended_ms - like->started_ms;
+    struct bytes words = bytes_of(note->detail[0] ? note->detail : step_reason_name(note->reason));
+    words = utf8_take(words, DETAIL_SIZE - COUNT_ROOM);
+    snprintf(sum.detail, sizeof sum.detail, "%.*s (%d times in all)", BYTES_ARG(words),
+             sum.repeats + 1);
+    struct step *last = &ledger->steps[ledger->step_count - 1];
+    free(like->message);
+    memmove(like, like + 1, (size_t)(last - like) * sizeof *like);
+    *last = sum;
+    return last;
+}
+
 struct step *ledger_add(struct ledger *ledger, const struct step *step)
 {
-    bool is_note = step->kind == STEP_WAIT || step->kind == STEP_SKIP;
-    if (is_note && ledger->step_count - (size_t)ledger->attempts >= LEDGER_MAX_NOTES)
-        return NULL;
+    bool is_full = ledger->step_count - (size_t)ledger->attempts >= LEDGER_MAX_NOTES;
+    struct step *like = is_full ? note_like(ledger, step) : NULL;
+    if (like)
+        return add_up(ledger, like, step);
     ledger->steps = alloc_resize(ledger->steps, ledger->step_count + 1, sizeof *step);
     struct step *added = &ledger->steps[ledger->step_count++];
     *added = *step;

@@ -9,7 +9,7 @@ enum {
     ESCALATION_ID_SIZE = 32,
     MODEL_SIZE = 128,
     DETAIL_SIZE = 160,
-    /* Waits and skips stop being recorded here; attempts are bounded by the route. */
+    /* From here on, waits and skips that repeat are added up. The route bounds the attempts. */
     LEDGER_MAX_NOTES = 256,
 };
 
@@ -54,6 +54,7 @@ const char *breaker_state_name(enum breaker_state state);
 struct step {
     enum step_kind kind;
     enum step_reason reason; /* waits and skips */
+    int repeats;             /* earlier ones like it that it also stands for */
     size_t target;           /* its place in the route */
     char upstream[NAME_SIZE];
     char model[MODEL_SIZE];   /* may be empty; may be a client's text */
@@ -200,7 +201,8 @@ char *ledger_label(struct bytes text);
 struct ledger *ledger_copy(const struct ledger *ledger);
 
 /* Appends a finished step, taking its message, and numbers it if it is an attempt. The result is
- * valid until the next one is added; NULL for a wait or skip past LEDGER_MAX_NOTES. */
+ * valid until the next one is added. Past LEDGER_MAX_NOTES, a wait or skip takes the place of one
+ * like it since the last other step, with their times added, and its detail says so. */
 struct step *ledger_add(struct ledger *ledger, const struct step *step);
 
 /* Whether the first attempt was not enough. A hedge that did not win changes nothing in that. */
