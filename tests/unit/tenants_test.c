@@ -235,6 +235,126 @@ TEST(a_session_in_use_is_told_ahead_of_all_that_are_retold)
     sessions_free(sessions);
 }
 
+static void assert_refusal(struct overrun overrun, enum error_code code, bool retryable,
+                           const char *expected)
+{
+    assert_int_not_equal(overrun.budget, BUDGET_NONE);
+    struct ending ending = overrun_ending(&overrun);
+    struct buffer words = {0};
+    overrun_write(&overrun, "t", &words);
+    assert_string_equal(buffer_text(&words), expected);
+    assert_true(ending.code == code && ending.retryable == retryable && ending.over_budget);
+    buffer_free(&words);
+}
+
+static const struct draw MODEL_CALL = {.tokens = 10};
+static const struct draw TOOL_CALL = {0};
+static const struct draw RETRY = {.retries = 1};
+
+TEST(a_session_is_refused_by_the_limit_that_it_has_reached)
+{
+    struct budgets budgets = {.session_tokens = 100, .session_retries = 2, .session_time_ms = 9000};
+    struct session_spending spent = {.tokens = 60, .tokens_reserved = 39, .retries = 1};
+    assert_int_equal(budget_check_session(&budgets, &spent, MODEL_CALL, 8999).budget, BUDGET_NONE);
+    assert_int_equal(budget_check_session(&budgets, &spent, RETRY, 0).budget, BUDGET_NONE);
+    assert_refusal(budget_check_session(&budgets, &spent, TOOL_CALL, 9000), ERROR_BUDGET_EXHAUSTED,
+                   false,
+                   "This session has reached budget.session_time (9s). It renews only with a new "
+                   "session.");
+    spent.tokens_reserved++;
+    assert_refusal(budget_check_session(&budgets, &spent, MODEL_CALL, 0), ERROR_BUDGET_EXHAUSTED,
+                   true,
+                   "This session has reached budget.session_tokens (100). Calls under way hold "
+                   "what is left; try again when one has ended.");
+    spent = (struct session_spending){.tokens = 100, .retries = 2};
+    assert_refusal(budget_check_session(&budgets, &spent, MODEL_CALL, 0), ERROR_BUDGET_EXHAUSTED,
+                   false,
+                   "This session has reached budget.session_tokens (100). It renews only with a "
+                   "new session.");
+    assert_int_equal(budget_check_session(&budgets, &spent, TOOL_CALL, 0).budget, BUDGET_NONE);
+    assert_int_equal(budget_check_session(&budgets, &spent, RETRY, 0).budget,
+                     BUDGET_SESSION_RETRIES);
+    budgets = (struct budgets){.session_retries = ANY_RETRIES};
+    assert_int_equal(budget_check_session(&budgets, &spent, RETRY, 9000).budget, BUDGET_NONE);
+}
+
+TEST(a_tenants_day_stops_models_alone_and_is_remembered_until_it_is_over)
+{
+    const struct tenant tenant = {.tokens_per_day = 100};
+    struct tenant_spending spent = {.tokens_reserved = 100};
+    assert_refusal(budget_check_tenant(&tenant, &spent, MODEL_CALL, 0, 0), ERROR_BUDGET_EXHAUSTED,
+                   true,
+                   "Tenant t has reached its limit tokens_per_day (100). Calls under way hold what "
+                   "is left; try again when one has ended.");
+    budget_spend_daily(&spent, 100, 0);
+    assert_refusal(budget_check_tenant(&tenant, &spent, MODEL_CALL, 0, DAY_MS / 2),
+                   ERROR_BUDGET_EXHAUSTED, false,
+                   "Tenant t has reached its limit tokens_per_day (100). It renews at 00:00 UTC, "
+                   "in 12h.");
+    assert_int_equal(budget_check_tenant(&tenant, &spent, TOOL_CALL, 0, 0).budget, BUDGET_NONE);
+    assert_false(budget_is_untouched(&spent, 0, DAY_MS - 1));
+    assert_true(budget_is_untouched(&spent, 0, DAY_MS));
+}
+
+TEST(a_tenants_retries_renew_evenly_unless_it_may_have_none)
+{
+    struct tenant tenant = {.retries_per_minute = 0};
+    struct tenant_spending spent = {0};
+    assert_refusal(budget_check_tenant(&tenant, &spent, RETRY, 0, 0), ERROR_RATE_LIMITED, false,
+                   "Tenant t has reached its limit retries_per_minute (0). It does not renew.");
+    allotment_take(&spent.retries, ANY_RETRIES, 1000, 0);
+    assert_true(budget_is_untouched(&spent, 0, 0));
+    tenant.retries_per_minute = 2;
+    allotment_take(&spent.retries, 2, 2, 0);
+    assert_refusal(budget_check_tenant(&tenant, &spent, RETRY, 500, 0), ERROR_RATE_LIMITED, true,
+                   "Tenant t has reached its limit retries_per_minute (2). It renews in 30s.");
+    assert_false(budget_is_untouched(&spent, 59999, 0));
+    assert_true(budget_is_untouched(&spent, 60000, 0));
+}
+
+TEST(the_rate_with_the_longest_wait_is_the_one_that_is_named)
+{
+    const struct budgets budgets = {.tpm = 60, .request_tokens = 100};
+    const struct tenant tenant = {.rpm = 1, .tpm = 600};
+    struct allotment all = {0};
+    struct tenant_spending spent = {0};
+    allotment_take(&all, budgets.tpm, 60, 0);
+    allotment_take(&spent.tokens, tenant.tpm, 600, 0);
+    assert_false(budget_is_untouched(&spent, 0, 0));
+    assert_refusal(budget_pace(&budgets, all, &tenant, &spent, 10, 0), ERROR_BUDGET_EXHAUSTED, true,
+                   "All calls together have reached budget.tpm (60). It renews in 10s.");
+    allotment_take(&spent.requests, tenant.rpm, 1, 0);
+    assert_false(budget_is_untouched(&spent, 0, 0));
+    assert_refusal(budget_pace(&budgets, all, &tenant, &spent, 10, 0), ERROR_RATE_LIMITED, true,
+                   "Tenant t has reached its limit rpm (1). It renews in 1m.");
+    assert_int_equal(budget_pace(&budgets, all, NULL, NULL, 0, 0).budget, BUDGET_NONE);
+
+    assert_int_equal(budget_check_call(&budgets, 90, MODEL_CALL).budget, BUDGET_NONE);
+    assert_refusal(budget_check_call(&budgets, 91, MODEL_CALL), ERROR_BUDGET_EXHAUSTED, false,
+                   "This call would exceed budget.request_tokens (100). It renews with each call, "
+                   "whose prompt must fit in it.");
+    assert_int_equal(budget_tokens_of(&(struct usage){.input = 5, .output = -9}), 0);
+}
+
+TEST(a_refusal_hides_neither_a_verdict_nor_an_unknown_effect)
+{
+    struct ledger ledger = {.repeat = REPEAT_SAFE, .effect = EFFECT_UNKNOWN};
+    struct step step = {.verdict.class = CLASS_UNAVAILABLE};
+    const struct ending ours = {.code = ERROR_TOOL_UNAVAILABLE};
+    const struct ending theirs = {.verbatim = &step};
+    assert_true(overrun_may_replace(&ours, &ledger) && overrun_may_replace(&theirs, &ledger));
+    static const enum attempt_class verdicts[] = {CLASS_BAD_REQUEST, CLASS_NOT_FOUND, CLASS_CONTEXT,
+                                                  CLASS_FILTERED};
+    for (size_t i = 0; i < COUNT_OF(verdicts); i++) {
+        step.verdict.class = verdicts[i];
+        assert_false(overrun_may_replace(&theirs, &ledger));
+    }
+    ledger.repeat = REPEAT_NEVER;
+    assert_false(overrun_may_replace(&ours, &ledger));
+    ledger.effect = EFFECT_NONE;
+    assert_true(overrun_may_replace(&ours, &ledger));
+}
+
 RUN_TESTS(cmocka_unit_test(mistakes_in_tenants_are_refused),
           cmocka_unit_test(only_keys_for_all_tenants_open_the_port),
           cmocka_unit_test(a_rate_gives_a_minute_at_once_and_then_evenly),
@@ -245,4 +365,9 @@ RUN_TESTS(cmocka_unit_test(mistakes_in_tenants_are_refused),
           cmocka_unit_test(made_up_tenants_leave_room_for_a_listed_ones_budget),
           cmocka_unit_test(a_call_under_way_keeps_its_session_and_counts_toward_it),
           cmocka_unit_test(a_session_is_found_under_every_tenant_until_it_idles_out),
-          cmocka_unit_test(a_session_in_use_is_told_ahead_of_all_that_are_retold))
+          cmocka_unit_test(a_session_in_use_is_told_ahead_of_all_that_are_retold),
+          cmocka_unit_test(a_session_is_refused_by_the_limit_that_it_has_reached),
+          cmocka_unit_test(a_tenants_day_stops_models_alone_and_is_remembered_until_it_is_over),
+          cmocka_unit_test(a_tenants_retries_renew_evenly_unless_it_may_have_none),
+          cmocka_unit_test(the_rate_with_the_longest_wait_is_the_one_that_is_named),
+          cmocka_unit_test(a_refusal_hides_neither_a_verdict_nor_an_unknown_effect))
