@@ -131,24 +131,30 @@ static void add_number(struct canonical *canonical, struct bytes *rest)
     const char *start = rest->data;
     struct buffer *out = &canonical->text;
     bool negative = take_one_of(rest, "-");
-    canonical->scratch.len = 0;
-    buffer_append(&canonical->scratch, take_digits(rest));
+    struct bytes whole = take_digits(rest);
     struct bytes fraction = take_one_of(rest, ".") ? take_digits(rest) : NO_BYTES;
+    bool shrinks = false;
+    struct bytes exponent = NO_BYTES;
+    if (take_one_of(rest, "eE")) {
+        shrinks = !take_one_of(rest, "+") && take_one_of(rest, "-");
+        exponent = without_leading_zeros(take_digits(rest));
+    }
+    struct bytes spelling = {start, (size_t)(rest->data - start)};
+    if (!has_room(canonical, spelling.len))
+        return;
+    if (exponent.len > EXPONENT_DIGITS_MAX) {
+        buffer_append_char(out, '~');
+        write_counted(out, spelling);
+        return;
+    }
+
+    canonical->scratch.len = 0;
+    buffer_append(&canonical->scratch, whole);
     buffer_append(&canonical->scratch, fraction);
     struct bytes digits = without_leading_zeros(buffer_bytes(&canonical->scratch));
-
     int64_t power = 0;
-    if (take_one_of(rest, "eE")) {
-        bool shrinks = !take_one_of(rest, "+") && take_one_of(rest, "-");
-        struct bytes exponent = without_leading_zeros(take_digits(rest));
-        if (exponent.len > EXPONENT_DIGITS_MAX) {
-            buffer_append_char(out, '~');
-            write_counted(out, (struct bytes){start, (size_t)(rest->data - start)});
-            return;
-        }
-        if (bytes_to_int(exponent, &power) && shrinks)
-            power = -power;
-    }
+    if (bytes_to_int(exponent, &power) && shrinks)
+        power = -power;
     power -= (int64_t)fraction.len;
     for (; digits.len > 0 && digits.data[digits.len - 1] == '0'; digits.len--)
         power++;

@@ -23,10 +23,11 @@ static bool conditions_hold(const struct pair_list *when, const struct payload *
     return hold;
 }
 
-/* A path as either kind of server reads it; loose is empty where they agree. */
+/* A path as either kind of server reads it. */
 struct readings {
     struct buffer strict;
-    struct buffer loose;
+    struct buffer loose; /* only if they may differ */
+    bool may_differ;
 };
 
 static bool is_addressed(const struct operation *operation, const struct tool_request *request,
@@ -37,7 +38,7 @@ static bool is_addressed(const struct operation *operation, const struct tool_re
     if (operation->method && !bytes_is_caseless(request->method, operation->method))
         return false;
     return path_matches(buffer_bytes(&path->strict), operation->path) ||
-           (path->loose.len > 0 && path_matches(buffer_bytes(&path->loose), operation->path));
+           (path->may_differ && path_matches(buffer_bytes(&path->loose), operation->path));
 }
 
 const struct operation *operation_find(const struct upstream *upstream,
@@ -47,7 +48,9 @@ const struct operation *operation_find(const struct upstream *upstream,
         return NULL;
     struct readings path = {0};
     path_fold(request->path, &path.strict);
-    if (bytes_find(request->path, BYTES("%")) || bytes_find(request->path, BYTES(";")))
+    path.may_differ =
+        bytes_find(request->path, BYTES("%")) || bytes_find(request->path, BYTES(";"));
+    if (path.may_differ)
         path_fold_loosely(request->path, &path.loose);
     bool is_compressed = request->headers && body_is_compressed(request->headers);
     const struct operation *found = NULL;

@@ -2,6 +2,7 @@
 #include "base/emit.h"
 #include "base/random.h"
 #include "base/url.h"
+#include "policy/canonical.h"
 #include "policy/contract.h"
 #include "support/config_text.h"
 #include "support/unit.h"
@@ -36,6 +37,12 @@ TEST(payloads_are_the_same_by_meaning)
     assert_false(same("", "[1,2]", "[12]"));
     assert_true(same(FORM, "a=x+y&b=2", "b=%32&a=x%20y&"));
     assert_false(same(FORM, "a=1&a=2", "a=2&a=1"));
+    assert_false(same(FORM, "a[][x]=1&a[][y]=2", "a[][y]=2&a[][x]=1"));
+    assert_true(same(FORM, "a[x]=1&a[y]=2", "a[y]=2&a[x]=1"));
+    assert_true(same("", "[false,null,1e+2,5e-0]", "[ false , null , 100, 5 ]"));
+    assert_false(same("", "[false,null]", "[null,false]"));
+    assert_true(same("", "1e0000000000000000002", "100"));
+    assert_false(same("", "1e99999999999999999998", "1e99999999999999999999"));
     struct digest a = digest_of("multipart/form-data; boundary=x", "--x\r\nA: b\r\n\r\n1\r\n--x--");
     struct digest b =
         digest_of("multipart/form-data; boundary=\"y\"", "--y\r\nA: b\r\n\r\n1\r\n--y--");
@@ -267,6 +274,129 @@ TEST(any_value_stays_in_its_hole_or_is_refused)
     assert_in_range(filled, 500, 1500);
 }
 
+TEST(long_keys_are_sorted_by_all_of_their_bytes)
+{
+    struct buffer texts[3] = {{0}};
+    buffer_printf(&texts[0], "{\"%0300d\":1,\"%0300d\":2}", 1, 2);
+    buffer_printf(&texts[1], "{\"%0300d\":2,\"%0300d\":1}", 2, 1);
+    buffer_printf(&texts[2], "{\"%0300d\":1,\"%0300d\":2}", 2, 1);
+    assert_true(same("", buffer_text(&texts[0]), buffer_text(&texts[1])));
+    assert_false(same("", buffer_text(&texts[0]), buffer_text(&texts[2])));
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        buffer_free(&texts[i]);
+}
+
+TEST(a_digest_is_charged_for_and_is_right_unless_it_says_that_memory_ran_out)
+{
+    static const struct {
+        const char *type, *start, *repeated, *end;
+    } bodies[] = {
+        {"", "{\"a\":\"", "text", "\",\"b\":1}"},
+        {"", "{\"", "name", "\":1}"},
+        {"", "[", "true,", "1]"},
+        {"", "{", "\"a\":1,", "\"b\":1}"},
+        {"", "1", "2345", ""},
+        {FORM, "a=", "text", "&b=1"},
+    };
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        struct buffer body = {0};
+        buffer_append_text(&body, bodies[i].start);
+        for (int n = 0; n < 20000; n++)
+            buffer_append_text(&body, bodies[i].repeated);
+        buffer_append_text(&body, bodies[i].end);
+        struct digest right = digest_of(bodies[i].type, buffer_text(&body));
+        struct headers headers = {0};
+        headers_add(&headers, BYTES("Content-Type"), bytes_of(bodies[i].type));
+        struct payload payload = payload_of(&headers, buffer_bytes(&body));
+        for (int ample = 0; ample < 2; ample++) {
+            struct memory_budget budget = {.limit = ample ? 1 << 24 : 30000};
+            struct workspace workspace = {.budget = &budget};
+            struct digester *digester = digester_new();
+            payload.workspace = &workspace;
+            payload_digest(&payload, digester);
+            struct digest digest = digester_finish(digester);
+            assert_int_equal(workspace.exhausted, !ample);
+            assert_true(workspace.exhausted || memcmp(&digest, &right, sizeof right) == 0);
+            assert_int_equal(budget.used, 0);
+        }
+        headers_free(&headers);
+        buffer_free(&body);
+    }
+}
+
+/* Its place among the upstream's operations, from 1; 0 for none. */
+static long found_at(const struct config *config, struct tool_request request, const char *body)
+{
+    request.payload = payload_of(NULL, bytes_of(body));
+    const struct operation *operation = operation_find(config->upstreams, &request);
+    return operation ? operation - config->upstreams->operations + 1 : 0;
+}
+
+TEST(an_operation_needs_its_method_its_path_and_every_field_of_when)
+{
+    struct config *config =
+        config_text_load(HTTP "    - match: PUT /a\n"
+                              "    - {match: POST /, when: {/op: 'Get*', /v: '2'}}\n",
+                         NULL);
+    const char *get = "{\"op\":\"GetUser\",\"v\":2}";
+    struct headers headers = {0};
+    struct tool_request request = {
+        .method = BYTES("POST"), .path = BYTES("/"), .headers = &headers};
+    assert_true(operations_read_payload(config->upstreams));
+    assert_int_equal(found_at(config, request, get), 2);
+    assert_int_equal(found_at(config, request, "{\"op\":\"SetUser\",\"v\":2}"), 0);
+    assert_int_equal(found_at(config, request, "{\"op\":\"GetUser\"}"), 0);
+    request.path = BYTES("/;v=1");
+    assert_int_equal(found_at(config, request, get), 2);
+    headers_add(&headers, BYTES("Content-Encoding"), BYTES("gzip"));
+    assert_int_equal(found_at(config, request, "\x1F\x8B"), 2);
+    request.path = BYTES("/a;v=1");
+    assert_int_equal(found_at(config, request, get), 0);
+    assert_null(operation_find(&(struct upstream){0}, &request));
+    headers_free(&headers);
+    config_release(config);
+}
+
+TEST(an_mcp_operation_takes_only_calls_of_its_tools)
+{
+    struct config *config = config_text_load(MCP "    - tool: get_*\n    - tool: '*'\n", NULL);
+    assert_false(operations_read_payload(config->upstreams));
+    assert_int_equal(found_at(config, (struct tool_request){.tool = BYTES("get_a")}, "{}"), 1);
+    assert_int_equal(found_at(config, (struct tool_request){.tool = BYTES("set_a")}, "{}"), 2);
+    assert_int_equal(found_at(config, (struct tool_request){0}, "{}"), 0);
+    config_release(config);
+}
+
+TEST(an_operation_hides_another_only_if_it_surely_takes_all_of_its_requests)
+{
+    static const struct {
+        const char *upstream, *earlier, *later;
+        bool hides;
+    } cases[] = {
+        {HTTP, "match: GET /a/*", "match: GET /a/b", true},
+        {HTTP, "match: GET /a/b", "match: GET /a/*", false},
+        {HTTP, "match: GET /a", "match: /a", false},
+        {HTTP, "match: /a, when: {/x: 'G*'}", "match: /a, when: {/y: G, /x: Get}", true},
+        {HTTP, "match: /a, when: {/x: 'G*'}", "match: /a, when: {/x: Set}", false},
+        {HTTP, "match: /a, when: {/x: 'G*'}", "match: /a", false},
+        {MCP, "tool: 'a*'", "tool: 'ab*'", true},
+        {MCP, "tool: 'a?'", "tool: ab", true},
+        {MCP, "tool: 'a?'", "tool: 'a*'", false},
+        {MCP, "tool: '?a*'", "tool: '?a*'", true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer yaml = {0};
+        buffer_printf(&yaml, "%s    - {%s}\n    - {%s}\n", cases[i].upstream, cases[i].earlier,
+                      cases[i].later);
+        struct config *config = config_text_load(buffer_text(&yaml), NULL);
+        const struct operation *operations = config->upstreams->operations;
+        if (operation_hides(&operations[0], &operations[1]) != cases[i].hides)
+            fail_msg("%s before %s", cases[i].earlier, cases[i].later);
+        config_release(config);
+        buffer_free(&yaml);
+    }
+}
+
 RUN_TESTS(cmocka_unit_test(a_webhook_a_target_or_an_address_that_cannot_work_is_refused),
           cmocka_unit_test(any_spelling_has_one_digest_and_any_change_another),
           cmocka_unit_test(any_value_stays_in_its_hole_or_is_refused),
@@ -277,4 +407,9 @@ RUN_TESTS(cmocka_unit_test(a_webhook_a_target_or_an_address_that_cannot_work_is_
           cmocka_unit_test(mcp_arguments_keep_their_types_and_doubt_is_no_absence),
           cmocka_unit_test(policy_merges_in_order_and_the_store_has_a_home),
           cmocka_unit_test(what_cannot_work_is_refused_on_its_line),
-          cmocka_unit_test(schema_files_load_as_editors_save_them))
+          cmocka_unit_test(schema_files_load_as_editors_save_them),
+          cmocka_unit_test(long_keys_are_sorted_by_all_of_their_bytes),
+          cmocka_unit_test(a_digest_is_charged_for_and_is_right_unless_it_says_that_memory_ran_out),
+          cmocka_unit_test(an_operation_needs_its_method_its_path_and_every_field_of_when),
+          cmocka_unit_test(an_mcp_operation_takes_only_calls_of_its_tools),
+          cmocka_unit_test(an_operation_hides_another_only_if_it_surely_takes_all_of_its_requests))
