@@ -63,7 +63,7 @@ void breaker_tell(struct breaker *breaker, const struct breaker_policy *policy, 
 
 void breaker_retell(struct breaker *breaker)
 {
-    breaker->share.turn_untold = breaker->share.turned_ms != 0;
+    breaker->share.turn_untold = true;
 }
 
 static bool is_before_turn(const struct breaker *breaker, int64_t at_ms)

@@ -94,7 +94,7 @@ static const struct sign telling_words[] = {
     {"prompt is too long", CLASS_CONTEXT},
     {"input is too long", CLASS_CONTEXT},
     {"exceeds the maximum number of tokens", CLASS_CONTEXT},
-    {"input token count", CLASS_CONTEXT},
+    {"the input token count", CLASS_CONTEXT},
     {"reduce the length of the messages", CLASS_CONTEXT},
     {"too large for model with", CLASS_CONTEXT},
     /* Larger than a whole minute's allowance: under a 429, but no wait will help. */

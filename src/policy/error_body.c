@@ -2,7 +2,9 @@
 
 #include "base/alloc.h"
 #include "base/scan.h"
+#include "base/utf8.h"
 
+#include <assert.h>
 #include <ctype.h>
 
 enum { TEXT_SAMPLE = 1024, ESCAPE_MAX = 6 };
@@ -24,7 +26,8 @@ static void add_code(struct error_body *error, struct bytes value)
     if (scan_int(value, &number) || bytes_to_int(word, &number)) {
         if (error->status == 0 && number >= 400 && number <= 599)
             error->status = (int)number;
-    } else if (word.len > 0 && !bytes_is(word, "error") && error->code_count < ERROR_CODES_MAX) {
+    } else if (word.len > 0 && !bytes_is(word, "error")) {
+        assert(error->code_count < ERROR_CODES_MAX);
         error->codes[error->code_count++] = word;
     }
 }
@@ -78,8 +81,9 @@ static void read_fields(struct error_body *error, struct bytes object)
     error->metadata = values[METADATA];
     error->retry_after = values[RETRY];
 
-    add_code(error, scan_member(error->details, "error_code"));
-    add_code(error, error_body_detail(error, "reason"));
+    add_code(error, scan_kind(error->details) == SCAN_ARRAY
+                        ? error_body_detail(error, "reason")
+                        : scan_member(error->details, "error_code"));
     add_code(error, scan_member(error->metadata, "limit_source"));
     add_code(error, values[CODE]);
     add_code(error, scan_member(values[INNER].len ? values[INNER] : values[INNER_2], "code"));
@@ -139,10 +143,5 @@ void error_body_words(const struct error_body *error, size_t max, struct buffer 
         buffer_append_text(out, ": ");
         append_words(raw, max, out);
     }
-    if (out->len - start <= max)
-        return;
-    size_t end = start + max;
-    while (end > start && ((unsigned char)out->data[end] & 0xC0) == 0x80)
-        end--;
-    out->len = end;
+    out->len = start + utf8_take(bytes_skip(buffer_bytes(out), start), max).len;
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "base/buffer.h"
 
-enum { ERROR_CODES_MAX = 8 };
+enum { ERROR_CODES_MAX = 8 }; /* the places in which a code is looked for */
 
 /* Borrows from the body. */
 struct error_body {

@@ -177,10 +177,54 @@ TEST(failed_posts_back_off_and_what_was_missed_is_still_told)
     finish(&scene);
 }
 
-RUN_TESTS(cmocka_unit_test(a_breaker_is_told_once_it_has_been_open_long_enough),
-          cmocka_unit_test(a_refusal_that_was_over_before_it_was_seen_is_told_once),
-          cmocka_unit_test(what_flaps_is_left_standing_until_it_is_calm),
-          cmocka_unit_test(five_hundred_upstreams_make_one_short_post),
-          cmocka_unit_test(a_flood_of_names_is_paced_and_bounded_and_hides_no_key),
-          cmocka_unit_test(a_model_name_cannot_mention_link_or_break_out),
-          cmocka_unit_test(failed_posts_back_off_and_what_was_missed_is_still_told))
+TEST(a_breaker_that_opens_again_keeps_a_standing_alert_and_must_age_for_a_new_one)
+{
+    struct scene scene = {.now_ms = HOUR};
+    struct trouble *open = add(&scene, TROUBLE_BREAKER_OPEN, "a", "");
+    run(&scene, 5 * MINUTE);
+    open->since_ms = scene.now_ms;
+    run(&scene, MINUTE);
+    assert_true(scene.fired == 1 && scene.resolved == 0);
+    scene.seen.count = 0;
+    run(&scene, MINUTE);
+    add(&scene, TROUBLE_BREAKER_OPEN, "a", "");
+    run(&scene, 5 * MINUTE - TICK_MS);
+    assert_true(scene.fired == 1 && scene.resolved == 1);
+    run(&scene, TICK_MS);
+    assert_int_equal(scene.fired, 2);
+    finish(&scene);
+}
+
+TEST(the_keys_of_a_pool_are_told_in_order_and_what_had_no_room_is_told_later)
+{
+    struct scene scene = {.now_ms = HOUR};
+    for (int key = 1; key <= ALERTS_MAX + 1; key++) {
+        add(&scene, TROUBLE_KEY_REFUSED, "a", "")->key_id = (uint64_t)key;
+        scene.seen.items[key - 1].key = key;
+    }
+    alerts_review(&scene.alerts, &scene.seen, 0, scene.now_ms);
+    struct alert_list list = alerts_due(&scene.alerts, scene.now_ms);
+    assert_int_equal(list.count, ALERTS_MAX);
+    for (size_t i = 0; i < list.count; i++)
+        assert_int_equal(list.items[i]->sighting.key, i + 1);
+    free(list.items);
+
+    scene.seen.items[0] = scene.seen.items[ALERTS_MAX];
+    scene.seen.count = 1;
+    scene.now_ms += HOUR;
+    run(&scene, SECOND);
+    assert_bytes(text_of(&scene),
+                 "\"Breakwater alert: key refused at `a`, key 4097 of its pool, for 1h1s.\"");
+    finish(&scene);
+}
+
+RUN_TESTS(
+    cmocka_unit_test(a_breaker_is_told_once_it_has_been_open_long_enough),
+    cmocka_unit_test(a_refusal_that_was_over_before_it_was_seen_is_told_once),
+    cmocka_unit_test(what_flaps_is_left_standing_until_it_is_calm),
+    cmocka_unit_test(five_hundred_upstreams_make_one_short_post),
+    cmocka_unit_test(a_flood_of_names_is_paced_and_bounded_and_hides_no_key),
+    cmocka_unit_test(a_model_name_cannot_mention_link_or_break_out),
+    cmocka_unit_test(failed_posts_back_off_and_what_was_missed_is_still_told),
+    cmocka_unit_test(a_breaker_that_opens_again_keeps_a_standing_alert_and_must_age_for_a_new_one),
+    cmocka_unit_test(the_keys_of_a_pool_are_told_in_order_and_what_had_no_room_is_told_later))

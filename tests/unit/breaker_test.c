@@ -161,6 +161,93 @@ TEST(fast_failures_among_slow_successes_leave_it_closed_and_an_outage_opens_it)
     }
 }
 
+TEST(a_trial_that_outlasts_its_turn_does_not_free_the_next_ones_slot)
+{
+    struct breaker breaker = {0};
+    struct breaker_ticket slow;
+    struct breaker_ticket next;
+    trip(&breaker);
+    breaker_enter(&breaker, &policy, &slow, 32000);
+    breaker_enter(&breaker, &policy, &next, 62000);
+    breaker_settle(&breaker, &policy, &slow, HEALTH_SUCCESS, 63000);
+    assert_int_equal(breaker_admission(&breaker, &policy, 63000), ADMIT_NONE);
+    breaker_settle(&breaker, &policy, &next, HEALTH_SUCCESS, 64000);
+    assert_int_equal(breaker.state, BREAKER_CLOSED);
+}
+
+TEST(content_counts_once_and_only_for_a_trial_of_the_present_state)
+{
+    struct breaker breaker = {0};
+    struct breaker_ticket late;
+    struct breaker_ticket stream;
+    trip(&breaker);
+    breaker_enter(&breaker, &policy, &late, 32000);
+    attempt(&breaker, HEALTH_FAILURE, 62000);
+    breaker_enter(&breaker, &policy, &stream, 92000);
+    breaker_note_content(&breaker, &policy, &late, 92001);
+    breaker_note_content(&breaker, &policy, &stream, 92002);
+    breaker_note_content(&breaker, &policy, &stream, 92003);
+    breaker_settle(&breaker, &policy, &stream, HEALTH_SUCCESS, 92004);
+    assert_true(breaker.state == BREAKER_HALF_OPEN && breaker.successes == 1);
+}
+
+static void hear_failures(struct breaker *breaker, enum news_kind kind, int64_t at_ms,
+                          int64_t now_ms)
+{
+    struct news news = {.kind = kind, .attempts = {at_ms, .started = 9, .failed = 9}};
+    breaker_hear(breaker, &policy, &news, now_ms);
+    breaker_judge(breaker, &policy, now_ms);
+}
+
+TEST(failures_heard_of_count_only_within_the_window)
+{
+    struct breaker breaker = {0};
+    hear_failures(&breaker, NEWS_ATTEMPTS, -5000, 1000); /* before this machine had started */
+    hear_failures(&breaker, NEWS_HOLD, 1000, 1000);
+    attempt(&breaker, HEALTH_SUCCESS, 61000);
+    hear_failures(&breaker, NEWS_ATTEMPTS, 1000, 61000);
+    struct breaker_bucket window = breaker_window(&breaker, &policy, 61000);
+    assert_true(breaker.state == BREAKER_CLOSED && window.failed == 0 && window.succeeded == 1);
+    hear_failures(&breaker, NEWS_ATTEMPTS, 60000, 61000);
+    assert_int_equal(breaker.state, BREAKER_OPEN);
+}
+
+TEST(a_trial_from_before_it_opened_is_no_news)
+{
+    struct breaker breaker = {0};
+    trip(&breaker);
+    struct news news = {.kind = NEWS_TRIAL, .trial = {.at_ms = 1999, .next_at_ms = 1999}};
+    breaker_hear(&breaker, &policy, &news, 3000);
+    assert_int_equal(breaker.state, BREAKER_OPEN);
+    assert_int_equal(breaker_admission(&breaker, &policy, 3000), ADMIT_NONE);
+}
+
+TEST(an_old_opening_stands_where_attempts_have_only_failed_since)
+{
+    struct breaker breaker = {0};
+    attempt(&breaker, HEALTH_FAILURE, 40000);
+    struct news news = {.kind = NEWS_BREAKER,
+                        .breaker = {.at_ms = 1000, .trial_at_ms = 31000, .open = true}};
+    breaker_hear(&breaker, &policy, &news, 41000);
+    assert_int_equal(breaker_admission(&breaker, &policy, 41000), ADMIT_TRIAL);
+}
+
+TEST(only_a_breaker_that_has_turned_has_anything_to_retell)
+{
+    struct breaker breaker = {0};
+    struct bulletin bulletin = {.now_ms = 5000};
+    breaker_retell(&breaker);
+    breaker_tell(&breaker, &policy, &(struct news){0}, &bulletin);
+    assert_int_equal(bulletin.text.len, 0);
+    breaker_reset(&breaker, "an operator put it back", 4000);
+    breaker_tell(&breaker, &policy, &(struct news){0}, &bulletin);
+    size_t once = bulletin.text.len;
+    breaker_retell(&breaker);
+    breaker_tell(&breaker, &policy, &(struct news){0}, &bulletin);
+    assert_true(once > 0 && bulletin.text.len == 2 * once);
+    buffer_free(&bulletin.text);
+}
+
 RUN_TESTS(
     cmocka_unit_test(a_burst_within_a_second_does_not_open_it),
     cmocka_unit_test(an_attempt_under_way_parts_a_run_until_it_fails_too),
@@ -169,4 +256,10 @@ RUN_TESTS(
     cmocka_unit_test(a_trial_that_is_cancelled_or_hangs_frees_the_slot),
     cmocka_unit_test(open_by_rate_alone_it_serves_as_a_last_resort_until_a_run_shuts_it),
     cmocka_unit_test(old_failures_leave_the_window),
-    cmocka_unit_test(fast_failures_among_slow_successes_leave_it_closed_and_an_outage_opens_it))
+    cmocka_unit_test(fast_failures_among_slow_successes_leave_it_closed_and_an_outage_opens_it),
+    cmocka_unit_test(a_trial_that_outlasts_its_turn_does_not_free_the_next_ones_slot),
+    cmocka_unit_test(content_counts_once_and_only_for_a_trial_of_the_present_state),
+    cmocka_unit_test(failures_heard_of_count_only_within_the_window),
+    cmocka_unit_test(a_trial_from_before_it_opened_is_no_news),
+    cmocka_unit_test(an_old_opening_stands_where_attempts_have_only_failed_since),
+    cmocka_unit_test(only_a_breaker_that_has_turned_has_anything_to_retell))

@@ -1,11 +1,13 @@
 #include "base/random.h"
 #include "policy/classify.h"
+#include "policy/error_body.h"
 #include "support/unit.h"
 
 #define NOW_MS INT64_C(1700000000000) /* Tue, 14 Nov 2023 22:13:20 GMT */
 #define CODED(code) "{\"error\":{\"message\":\"No.\",\"code\":\"" code "\"}}"
 #define TYPED(type) "{\"type\":\"error\",\"error\":{\"type\":\"" type "\",\"message\":\"No.\"}}"
 #define SAYING(words) "{\"error\":{\"type\":\"invalid_request_error\",\"message\":\"" words "\"}}"
+#define VIOLATING(id) "{\"error\":{\"details\":[{\"violations\":[{\"quotaId\":\"" id "\"}]}]}}"
 
 /* lines is "name: value" lines. */
 static struct verdict judge(struct evidence evidence, const char *lines)
@@ -55,6 +57,19 @@ TEST(a_models_error_is_judged_by_code_then_words_then_status)
          "[{\"error\":{\"details\":[{\"retryDelay\":\"3s\"},{\"violations\":[{\"quotaId\":"
          "\"RequestsPerDay\"}]}]}}]"},
         {429, CLASS_QUOTA, SAYING("Please retry after 86400 seconds.")},
+        {429, CLASS_QUOTA, VIOLATING("DailyTokens")},
+        {429, CLASS_RATE_LIMIT, VIOLATING("RequestsPerMinute")},
+        {429, CLASS_QUOTA, SAYING("Limit of free-models-per-day exceeded")},
+        {429, CLASS_QUOTA, SAYING("Limit reached on tokens per day")},
+        {429, CLASS_RATE_LIMIT, SAYING("Over 'GenerateContent input token count limit'")},
+        {400, CLASS_CONTEXT, SAYING("Unable to, because the input token count is 9")},
+        {402, CLASS_RATE_LIMIT, SAYING("Try again in 2s")},
+        {403, CLASS_AUTH, "Not with this key"},
+        {403, CLASS_FILTERED, SAYING("Your input was flagged")},
+        {404, CLASS_NOT_FOUND, ""},
+        {400, CLASS_FILTERED, "{\"error\":{\"innererror\":{\"code\":\"content_filter\"}}}"},
+        {400, CLASS_QUOTA, "data: " TYPED("insufficient_quota") "\n\n"},
+        {400, CLASS_QUOTA, "event: error\r\ndata: " TYPED("insufficient_quota") "\r\n\r\n"},
         {400, CLASS_QUOTA, SAYING("Your credit balance is too low.")},
         {402, CLASS_QUOTA, "{\"error\":\"Pay.\"}"},
         {400, CLASS_AUTH, "{\"error\":{\"details\":[{\"reason\":\"API_KEY_INVALID\"}]}}"},
@@ -100,6 +115,11 @@ TEST(an_error_under_200_gets_the_status_that_it_should_have_had)
         {429, CLASS_RATE_LIMIT, "{\"type\":\"error\",\"code\":\"rate_limit_exceeded\"}"},
         {429, CLASS_RATE_LIMIT, "{\"error\":{\"code\":\"429\"}}"},
         {429, CLASS_QUOTA, "{\"response\":{\"error\":{\"code\":\"insufficient_quota\"}}}"},
+        {402, CLASS_QUOTA, "{\"error\":{\"code\":402,\"message\":\"Insufficient balance\"}}"},
+        {429, CLASS_QUOTA, SAYING("Your credit balance is too low.")},
+        {401, CLASS_AUTH, CODED("invalid_api_key")},
+        {404, CLASS_NOT_FOUND, CODED("model_not_found")},
+        {503, CLASS_UNAVAILABLE, "{\"error\":{\"code\":503,\"status\":400}}"},
         {500, CLASS_SERVER, "{\"response\":{\"error\":{\"code\":\"server_error\"}}}"},
         {503, CLASS_UNAVAILABLE, "{\"choices\":[{\"error\":{\"code\":503}}]}"},
         {502, CLASS_UNAVAILABLE, "{\"choices\":[{\"finish_reason\":\"error\"}]}"},
@@ -255,6 +275,46 @@ TEST(every_class_and_fault_has_its_words)
     }
 }
 
+TEST(advice_to_retry_is_dropped_where_the_status_misled)
+{
+    const char *quota = TYPED("insufficient_quota");
+    assert_int_equal(judge_model(429, "", "x-should-retry: TRUE").advice, ADVICE_RETRY);
+    assert_int_equal(judge_model(503, "", "x-should-retry: false").advice, ADVICE_NO_RETRY);
+    assert_int_equal(judge_model(503, "", "x-should-retry: maybe").advice, ADVICE_NONE);
+    assert_int_equal(judge_model(429, quota, "x-should-retry: true").advice, ADVICE_NONE);
+    assert_int_equal(judge_model(429, quota, "x-should-retry: false").advice, ADVICE_NO_RETRY);
+}
+
+TEST(every_place_gives_its_code_the_most_particular_first)
+{
+    struct error_body error = error_body_read(
+        BYTES("{\"status_code\":\"i\",\"status\":\"h\",\"type\":\"g\",\"innererror\":{\"code\":"
+              "\"f\"},\"code\":\"e\",\"metadata\":{\"limit_source\":\"d\"},\"details\":[{"
+              "\"reason\":\"c\"}],\"choices\":[{\"finish_reason\":\"a\"}]}"));
+    assert_int_equal(error.code_count, 8);
+    assert_bytes(error.codes[0], "a");
+    assert_bytes(error.codes[7], "i");
+}
+
+TEST(a_long_message_is_cut_between_characters)
+{
+    static const int lengths[] = {300, 30000};
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        struct buffer body = {0};
+        struct buffer message = {0};
+        buffer_append_text(&body, "{\"error\":\"x");
+        for (int n = 0; n < lengths[i]; n++)
+            buffer_append_text(&body, "\xC3\xA9");
+        buffer_append_text(&body, "\"}");
+        buffer_append_text(&message, "Said: ");
+        error_message(buffer_bytes(&body), &message);
+        assert_int_equal(message.len, strlen("Said: ") + 399);
+        assert_memory_equal(message.data, "Said: x\xC3\xA9", 9);
+        buffer_free(&body);
+        buffer_free(&message);
+    }
+}
+
 RUN_TESTS(cmocka_unit_test(a_models_error_is_judged_by_code_then_words_then_status),
           cmocka_unit_test(an_error_under_200_gets_the_status_that_it_should_have_had),
           cmocka_unit_test(a_tool_is_judged_by_its_status_alone),
@@ -264,4 +324,7 @@ RUN_TESTS(cmocka_unit_test(a_models_error_is_judged_by_code_then_words_then_stat
           cmocka_unit_test(only_an_identifier_is_kept_as_the_code),
           cmocka_unit_test(the_message_is_found_in_every_shape),
           cmocka_unit_test(any_bytes_give_a_failure_and_a_short_message),
-          cmocka_unit_test(every_class_and_fault_has_its_words))
+          cmocka_unit_test(every_class_and_fault_has_its_words),
+          cmocka_unit_test(advice_to_retry_is_dropped_where_the_status_misled),
+          cmocka_unit_test(every_place_gives_its_code_the_most_particular_first),
+          cmocka_unit_test(a_long_message_is_cut_between_characters))
