@@ -307,6 +307,34 @@ TEST(any_json_is_cut_into_json_of_the_promised_size)
     assert_true(written > 50);
 }
 
+TEST(a_summary_gives_way_to_the_conversation_and_a_cut_must_save_something)
+{
+    struct turn at[] = {{.question = NO_TURN},
+                        {.question = NO_TURN, .whole = 100, .shortened = 100},
+                        {.question = NO_TURN, .whole = 200, .shortened = 200},
+                        {.question = NO_TURN, .whole = 300, .shortened = 300}};
+    struct turns turns = {at, 3, 0};
+    struct cut_order order = {{250, 250, .step = 1000, .summary = 200}, 10, .wants_summary = true};
+    struct cut cut;
+    assert_true(cut_choose(&turns, &order, &cut));
+    assert_true(cut.dropped == 1 && cut.size == 210 && !cut.has_room_for_summary);
+    order.aim.room = order.aim.most = 300;
+    assert_false(cut_choose(&turns, &order, &cut));
+    assert_false(cut_is_drop_point(&turns, 0, 1));
+}
+
+TEST(turns_smaller_than_their_marker_are_shortened_and_not_dropped)
+{
+    struct turn at[] = {{.question = NO_TURN},
+                        {.question = NO_TURN, .whole = 500, .shortened = 20},
+                        {.question = NO_TURN, .whole = 1500, .shortened = 1020}};
+    struct turns turns = {at, 2, 0};
+    struct cut_order order = {{900, 1020, .step = 1000}, .marker = 50};
+    struct cut cut;
+    assert_true(cut_choose(&turns, &order, &cut));
+    assert_true(cut.dropped == 0 && cut.shortened == 1 && cut.size == 1020);
+}
+
 RUN_TESTS(cmocka_unit_test(each_wording_gives_its_numbers),
           cmocka_unit_test(the_aim_follows_the_count_and_leaves_room_to_answer),
           cmocka_unit_test(with_no_limit_stated_the_aim_is_round_mild_at_first_and_remembered),
@@ -315,4 +343,6 @@ RUN_TESTS(cmocka_unit_test(each_wording_gives_its_numbers),
           cmocka_unit_test(cuts_of_a_growing_session_fit_and_seldom_move),
           cmocka_unit_test(the_latest_turns_give_way_last),
           cmocka_unit_test(text_is_cut_between_characters),
-          cmocka_unit_test(any_json_is_cut_into_json_of_the_promised_size))
+          cmocka_unit_test(any_json_is_cut_into_json_of_the_promised_size),
+          cmocka_unit_test(a_summary_gives_way_to_the_conversation_and_a_cut_must_save_something),
+          cmocka_unit_test(turns_smaller_than_their_marker_are_shortened_and_not_dropped))
