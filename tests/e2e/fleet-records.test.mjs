@@ -104,9 +104,14 @@ describe('a fleet', { concurrency: 8 }, () => {
   });
 
   test("a killed replica's side effect is sent again once its attempt must be over, and it is absent", async (t) => {
-    const options = { contract: { verify }, timeouts: { connect: '500ms', response: '500ms' }, ...SHORT };
+    const options = { contract: { verify }, ...SHORT };
     const killing = gate();
     const { replicas: [doomed, other], bank } = await startFleet(t, lookupsAndWrites(absent, [() => killing.open(doomed.kill()), receipts()]), options);
+    // Its timeouts may pass before the kill does. It must then leave the effect unknown, not look it up.
+    await doomed.reload((config) => {
+      config.defaults.timeouts = { connect: '500ms', response: '500ms' };
+      delete config.upstreams.bank.operations[0].verify;
+    });
     await Promise.all([pay(doomed, 'key-1').catch(() => {}), killing]);
     const id = await untilEscalated(other);
     await sleep(1000);

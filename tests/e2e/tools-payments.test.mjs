@@ -10,6 +10,8 @@ const SEED = process.env.SEED ?? '1';
 const CLIENTS = 32;
 const CRASHES = 5;
 const MAX_TRIES = 200;
+/** A storm is seconds of CPU, which a loaded machine makes minutes of. */
+const PATIENT = { timeout: 300_000 };
 
 /** A number in [0, 1) that depends on the seed and these names, and not on the order of events. */
 const chance = (...names) => createHash('sha256').update([SEED, ...names].join()).digest().readUInt32BE() / 2 ** 32;
@@ -85,14 +87,17 @@ class Bank {
  * Pays until it is told that it has, always under one key. Now and then it hangs up early. With
  * `resolves` it is also the person who looks an escalation up in the ledger.
  */
-async function payUntilDone(ref, { daemon, bank, agent, resolves, seen, excuses = [] }) {
-  for (let tries = 0; tries < MAX_TRIES; tries++) {
+async function payUntilDone(ref, { daemon, bank, agent, resolves, seen, ended, excuses = [] }) {
+  let last;
+  for (let tries = 0; tries < MAX_TRIES && !ended.aborted; tries++) {
     const proxy = await daemon(ref, tries);
+    const began = performance.now();
     const leaving = new AbortController();
     const { signal } = leaving;
     if (chance('leaves', ref, tries) < 0.03) setTimeout(() => leaving.abort(), 30 * chance('when', ref));
     const result = await pay(proxy, `key-${ref}`, { body: { ref, amount: 5 }, agent, signal }).catch(() => undefined);
     if (!result?.complete) continue;
+    last = result.text;
     const code = result.json.error?.code;
     seen.add(code ?? result.headers['breakwater-degraded'] ?? (result.headers['breakwater-replayed'] ? 'replayed' : 'ok'));
     if (result.status === 200) return { ref, receipt: result.json };
@@ -104,9 +109,10 @@ async function payUntilDone(ref, { daemon, bank, agent, resolves, seen, excuses 
         if (!proxy.child.killed) throw error;
       });
     }
-    await sleep(tries);
+    // The bank shares this process. Once it is slower than the response timeout, only backing off ends that.
+    await sleep(Math.min(5000, tries * (1 + (performance.now() - began) / 2)));
   }
-  throw new Error(`${ref} was not settled in ${MAX_TRIES} tries, with SEED=${SEED}`);
+  throw new Error(`${ref} was not settled in ${MAX_TRIES} tries, with SEED=${SEED}. It last got ${last}`);
 }
 
 async function storm(t, count, contract, { deduplicates = false, resolves = false } = {}) {
@@ -126,7 +132,7 @@ async function storm(t, count, contract, { deduplicates = false, resolves = fals
 
   const agent = new http.Agent({ keepAlive: true });
   cleanUp(t, () => agent.destroy());
-  const world = { daemon: () => running, bank, agent, resolves, seen: new Set() };
+  const world = { daemon: () => running, bank, agent, resolves, seen: new Set(), ended: t.signal };
   const successes = await runMany(count, CLIENTS, (i) => payUntilDone(`order-${i}`, world));
   await (await running).stop();
   await bank.find();
@@ -152,7 +158,7 @@ for (const [count, tool, contract, options, expected] of [
   [2000, 'does not deduplicate, and is verified', { repeat: 'never', verify }, {}, ['ok', 'verified']],
   [500, 'does not deduplicate, and a person resolves', { repeat: 'never' }, { resolves: true }, ['ok', 'OUTCOME_UNKNOWN', 'ALREADY_EXECUTED']],
 ]) {
-  test(`${count} payments through resets, timeouts and kill -9, to a tool that ${tool}`, async (t) => {
+  test(`${count} payments through resets, timeouts and kill -9, to a tool that ${tool}`, PATIENT, async (t) => {
     const result = await storm(t, count, contract, options);
     audit(result);
     assert.deepEqual([result.ledger.length, result.crashes], [count, CRASHES]);
@@ -161,7 +167,7 @@ for (const [count, tool, contract, options, expected] of [
   });
 }
 
-test('payments sent to any of three replicas, while these are killed and cut off and Redis restarts', async (t) => {
+test('payments sent to any of three replicas, while these are killed and cut off and Redis restarts', PATIENT, async (t) => {
   const count = Number(process.env.PAYMENTS ?? 200);
   const bank = new Bank({ deduplicates: false });
   const fleet = await startFleet(t, bank.step, {
@@ -189,7 +195,7 @@ test('payments sent to any of three replicas, while these are killed and cut off
   const agent = new http.Agent({ keepAlive: true });
   cleanUp(t, () => agent.destroy());
   const daemon = (ref, tries) => running[Math.floor(3 * chance('replica', ref, tries))];
-  const world = { daemon, bank, agent, seen: new Set(), excuses: ['STORE_UNAVAILABLE'] };
+  const world = { daemon, bank, agent, seen: new Set(), ended: t.signal, excuses: ['STORE_UNAVAILABLE'] };
   // Two clients for each payment, so that duplicates meet on different replicas.
   const twin = { ...world, daemon: (ref, tries) => daemon(ref, tries + 1) };
   const both = (i) => Promise.all([world, twin].map((own) => payUntilDone(`order-${i}`, own)));
@@ -201,12 +207,12 @@ test('payments sent to any of three replicas, while these are killed and cut off
   for (const outcome of ['ok', 'replayed', 'verified', 'STORE_UNAVAILABLE']) assert.ok(world.seen.has(outcome), `no client saw ${outcome}`);
 });
 
-test('the audit fails when the contract says that a tool deduplicates, and it does not', async (t) => {
+test('the audit fails when the contract says that a tool deduplicates, and it does not', PATIENT, async (t) => {
   const result = await storm(t, 100, { repeat: 'keyed' });
   assert.throws(() => audit(result), /was paid twice/);
 });
 
-test('the audit fails when a verification finds payments that were never made', async (t) => {
+test('the audit fails when a verification finds payments that were never made', PATIENT, async (t) => {
   // Without `found`, the 200 of an empty list counts as found.
   const result = await storm(t, 100, { repeat: 'never', verify: { ...verify, found: undefined } });
   assert.throws(() => audit({ ...result, successes: result.successes.map(({ ref }) => ({ ref })) }), /is not in the ledger/);
