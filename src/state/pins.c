@@ -6,7 +6,9 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-enum { WAYS = 8, SETS = PINS_MAX / WAYS, FIRST_SETS = FIRST_PINS_MAX / WAYS };
+/* Ids fall unevenly on the sets. With this many ways, and twice the places that are promised, a set
+ * that overflows early loses fewer than one in a hundred million. */
+enum { WAYS = 64, SETS = 2 * PINS_MAX / WAYS, FIRST_SETS = 2 * FIRST_PINS_MAX / WAYS };
 
 /* Hashes, so that an entry is small and names no upstream by a pointer into one config. */
 struct pin {
