@@ -362,6 +362,40 @@ TEST(of_two_replicas_that_race_for_a_key_one_is_granted_it)
     rig_stop();
 }
 
+TEST(of_two_replicas_that_resolve_an_escalation_differently_one_is_too_late)
+{
+    rig_start(ROOMY);
+    struct store *stores[2] = {other_store()};
+    stores[1] = rig.store;
+    for (int round = 0; round < 50; round++) {
+        char key[16];
+        snprintf(key, sizeof key, "%d", round);
+        rig_run(keyed(key, "pay"), SETTLED_UNKNOWN, NULL);
+        struct resolution words[] = {{.task = rig_task(), .state = ESCALATION_EXECUTED},
+                                     {.task = rig_task(), .state = ESCALATION_NOT_EXECUTED}};
+        for (size_t side = 0; side < 2; side++) {
+            memcpy(words[side].id, rig_escalation, sizeof words[side].id);
+            store_resolve_escalation(stores[side], &words[side]);
+        }
+        rig_await(&words[0].task);
+        rig_await(&words[1].task);
+        size_t winner = words[0].result != RESOLUTION_MADE;
+        assert_int_equal(words[winner].result, RESOLUTION_MADE);
+        assert_int_equal(words[!winner].result, RESOLUTION_TOO_LATE);
+        for (size_t side = 0; side < 2; side++) {
+            assert_int_equal(words[side].found.count, 1);
+            assert_int_equal(words[side].found.items->state, words[winner].state);
+            escalation_list_free(&words[side].found);
+        }
+        if (words[winner].state == ESCALATION_EXECUTED)
+            assert_int_equal(rig_try(keyed(key, "pay"), NULL), CLAIM_EXECUTED);
+        else
+            rig_run(keyed(key, "pay"), SETTLED_FREE, NULL);
+    }
+    store_free(stores[0]);
+    rig_stop();
+}
+
 TEST(large_answers_cross_to_another_replica_whole)
 {
     static char body[STORED_ANSWER_MAX + 1];
@@ -414,6 +448,7 @@ int main(void)
         cmocka_unit_test(a_replica_waits_for_the_holder_on_another_and_cannot_resolve_under_it),
         cmocka_unit_test(of_two_replicas_that_race_for_a_key_one_is_granted_it),
         cmocka_unit_test(a_notice_that_falls_due_during_a_search_is_not_taken_unseen),
+        cmocka_unit_test(of_two_replicas_that_resolve_an_escalation_differently_one_is_too_late),
         cmocka_unit_test(large_answers_cross_to_another_replica_whole),
     };
     return cmocka_run_group_tests_name("file", either, NULL, NULL) +

@@ -1,3 +1,4 @@
+#include "policy/budget.h"
 #include "state/packing.h"
 #include "state/store_parts.h"
 #include "support/store_rig.h"
@@ -6,6 +7,7 @@
 #include <semaphore.h>
 #include <sqlite3.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -192,6 +194,32 @@ TEST(a_stalled_store_refuses_claims_at_once_and_queues_results_within_a_bound)
     rig_stop();
 }
 
+TEST(daily_tokens_that_meet_a_locked_file_add_up_by_tenant_and_day)
+{
+    rig_start(SMALL_STORE);
+    rig_run(numbered(1), SETTLED_DONE, "paid");
+    int64_t tomorrow = clock_wall_ms(&rig.store->clock) / DAY_MS + 1;
+    sqlite3 *other = NULL;
+    sqlite3_open(rig.config.store.path, &other);
+    sqlite3_busy_timeout(other, 10000);
+    assert_int_equal(sqlite3_exec(other, "BEGIN IMMEDIATE", NULL, NULL, NULL), SQLITE_OK);
+    store_add_daily_tokens(rig.store, "a", tomorrow, 1);
+    store_add_daily_tokens(rig.store, "b", tomorrow, 20);
+    store_add_daily_tokens(rig.store, "a", tomorrow + 1, 300);
+    assert_refused("its file is locked by another process");
+    sqlite3_close(other);
+    store_add_daily_tokens(rig.store, "a", tomorrow, 4000);
+    rig_reopen();
+
+    size_t count = 0;
+    struct daily_tokens *rows = store_read_daily_tokens(rig.store, tomorrow, &count);
+    assert_int_equal(count, 2);
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(rows[i].tokens, rows[i].tenant[0] == 'a' ? 4001 : 20);
+    free(rows);
+    rig_stop();
+}
+
 static void edit_file(const char *sql)
 {
     sqlite3 *other = NULL;
@@ -297,6 +325,7 @@ RUN_TESTS(
     cmocka_unit_test(a_settlement_that_meets_a_locked_file_is_written_later),
     cmocka_unit_test(a_full_disk_neither_frees_nor_escalates_a_call_under_way),
     cmocka_unit_test(a_stalled_store_refuses_claims_at_once_and_queues_results_within_a_bound),
+    cmocka_unit_test(daily_tokens_that_meet_a_locked_file_add_up_by_tenant_and_day),
     cmocka_unit_test(records_left_running_get_one_escalation_for_their_request),
     cmocka_unit_test(an_answer_that_no_call_could_have_left_counts_as_not_kept),
     cmocka_unit_test(a_row_with_an_impossible_number_is_damaged),
