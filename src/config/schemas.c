@@ -71,6 +71,8 @@ static void read_as_json(const struct input *input, const char *path, struct loa
         problem_add(&own->problems, 0, "cannot be read: %s", strerror(error));
     else if (scan_document(text, &value) == SCAN_OK)
         buffer_append(json, value);
+    else if (scan_document(text, &value) == SCAN_TOO_DEEP)
+        problem_add(&own->problems, 0, "is nested deeper than %d levels", SCAN_MAX_DEPTH);
     /* As YAML, a comment or a lost comma would quietly become part of a keyword. */
     else if (bytes_ends_with(bytes_of(path), ".json") && !is_utf16)
         problem_add(&own->problems, line_of_fault(text),
