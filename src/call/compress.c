@@ -24,7 +24,6 @@ struct rescue {
 
     struct stage *refuser; /* the failover whose leg the failure quotes */
     struct kept_end failure;
-    size_t quoted_step; /* with a verbatim failure: the ledger's steps move as it grows */
 
     /* The chore touches only these and the bodies: the call may end meanwhile. */
     struct chore chore;
@@ -83,9 +82,7 @@ static void give_up(struct rescue *rescue, const char *conclusion)
     struct ledger *ledger = rescue->stage->call->ledger;
     abandon(rescue);
     ledger->conclusion = conclusion;
-    if (rescue->failure.ending.verbatim)
-        rescue->failure.ending.verbatim = &ledger->steps[rescue->quoted_step];
-    stage_emit_end(rescue->stage, &rescue->failure.end);
+    stage_emit_end(rescue->stage, end_kept(&rescue->failure, ledger));
 }
 
 static void pass_deadline(struct timer *timer)
@@ -315,9 +312,7 @@ static void keep_failure(struct rescue *rescue, const struct answer_end *end)
     struct stage *stage = rescue->stage;
     if (rescue->refuser && (rescue->failure.ending.verbatim || !end->ending->verbatim))
         return;
-    end_keep(&rescue->failure, end);
-    if (end->ending->verbatim)
-        rescue->quoted_step = (size_t)(end->ending->verbatim - stage->call->ledger->steps);
+    end_keep(&rescue->failure, end, stage->call->ledger);
     struct stage *earlier_refuser = rescue->refuser;
     rescue->refuser = stage->child;
     stage->child = earlier_refuser;

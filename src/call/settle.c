@@ -9,7 +9,7 @@
 static void emit_ending(struct remember *remember, bool escalated)
 {
     struct stage *stage = &remember->stage;
-    struct answer_end *end = &remember->end.end;
+    struct answer_end *end = end_kept(&remember->end, stage->call->ledger);
     const struct escalation *escalation = &remember->escalation;
     struct escalation_note note = {escalation->id, buffer_bytes(&escalation->summary),
                                    escalation->effect_unknown};
@@ -152,7 +152,7 @@ void settle_call(struct remember *remember, const struct answer_end *end, bool s
         recording_is_whole(&remember->recording, call))
         remember->settlement.answer = &remember->recording.answer;
     if (end) {
-        end_keep(&remember->end, end);
+        end_keep(&remember->end, end, call->ledger);
         store_wait_begin(&remember->wait, call, end_ahead_of_store);
     }
     hand_over(remember);

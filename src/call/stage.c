@@ -118,13 +118,22 @@ void stage_emit_whole(struct stage *from, struct answer_head head, struct bytes 
     stage_emit_event(from, &(struct answer_event){.event = {.kind = EVENT_CONTENT, .raw = body}});
 }
 
-void end_keep(struct kept_end *kept, const struct answer_end *end)
+void end_keep(struct kept_end *kept, const struct answer_end *end, const struct ledger *ledger)
 {
     kept->end = *end;
     if (end->ending) {
         kept->ending = *end->ending;
         kept->end.ending = &kept->ending;
+        if (end->ending->verbatim)
+            kept->verbatim_step = (size_t)(end->ending->verbatim - ledger->steps);
     }
+}
+
+struct answer_end *end_kept(struct kept_end *kept, const struct ledger *ledger)
+{
+    if (kept->ending.verbatim)
+        kept->ending.verbatim = &ledger->steps[kept->verbatim_step];
+    return &kept->end;
 }
 
 struct bytes event_answer(const struct call *call, const struct answer_head *head,

@@ -74,9 +74,12 @@ struct answer_end {
 struct kept_end {
     struct answer_end end;
     struct ending ending;
+    size_t verbatim_step;
 };
 
-void end_keep(struct kept_end *kept, const struct answer_end *end);
+/* The ledger's steps move as it grows, so the second finds the one that the ending quotes again. */
+void end_keep(struct kept_end *kept, const struct answer_end *end, const struct ledger *ledger);
+struct answer_end *end_kept(struct kept_end *kept, const struct ledger *ledger);
 
 /* The answer itself if this event has all of it: a whole body, or an MCP reply. Otherwise its data
  * is NULL. */

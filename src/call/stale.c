@@ -72,7 +72,7 @@ static void give_up(struct store_wait *wait, const char *problem)
 {
     struct stale *stale = CONTAINER_OF(wait, struct stale, wait);
     store_wait_note(wait, "it has no last good answer to give", problem);
-    stage_emit_end(&stale->stage, &stale->failure.end);
+    stage_emit_end(&stale->stage, end_kept(&stale->failure, wait->call->ledger));
 }
 
 static void conclude(struct stale *stale)
@@ -84,7 +84,7 @@ static void conclude(struct stale *stale)
     if (search->task.problem) {
         give_up(&stale->wait, search->task.problem);
     } else if (!search->found || search->answer.age_ms > search->max_age_ms) {
-        stage_emit_end(stage, &stale->failure.end);
+        stage_emit_end(stage, end_kept(&stale->failure, stage->call->ledger));
     } else {
         stage->call->ledger->degraded = DEGRADED_STALE;
         stale->played = recording_play(stage, &search->answer);
@@ -134,7 +134,7 @@ static void on_end(struct stage *stage, const struct answer_end *end)
         return;
     }
     stale->failed = true;
-    end_keep(&stale->failure, end);
+    end_keep(&stale->failure, end, stage->call->ledger);
     store_wait_begin(&stale->wait, stage->call, give_up);
     if (stale->phase == SEARCH_NOT_BEGUN)
         begin_search(stale);

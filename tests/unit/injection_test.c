@@ -162,7 +162,24 @@ static void a_drill_gives_up_on_a_silent_target_and_blames_nobody(void **state)
     rig_free(rig);
 }
 
-RUN_TESTS(cmocka_unit_test(a_wait_lasts_no_longer_than_its_fault),
+static void a_slow_client_pauses_an_upstream_that_has_a_fault(void **state)
+{
+    (void)state;
+    struct rig *rig = healthy_rig();
+    rig->plays[A] = (struct play){.gap_ms = 10, .status = 200, .pieces = {WORD, WORD, STOP}};
+    inject(rig, "a", (struct injected_fault){.delay_ms = 100}, 60000);
+    struct client *client = rig_send(rig, "POST", CHAT, ASK_STREAM);
+    client->congested = true;
+    virtual_clock_advance(&rig->time, 2000);
+    assert_bytes(buffer_bytes(&client->body), WORD);
+    client_drain(client);
+    assert_bytes(buffer_bytes(&client_wait(client)->body), WORD WORD STOP);
+    client_free(client);
+    rig_free(rig);
+}
+
+RUN_TESTS(cmocka_unit_test(a_slow_client_pauses_an_upstream_that_has_a_fault),
+          cmocka_unit_test(a_wait_lasts_no_longer_than_its_fault),
           cmocka_unit_test(a_rate_strikes_that_share_of_one_upstream),
           cmocka_unit_test(a_stream_cut_at_any_byte_never_passes_as_whole),
           cmocka_unit_test(under_any_faults_a_side_effect_is_sent_at_most_once),
