@@ -155,7 +155,8 @@ static void on_store_round(struct timer *timer)
     for (int i = 0; store_stall(store) && i < world.calls; i++)
         if (world.callers[i].setup && !world.callers[i].ended)
             note_stall(&world.callers[i]);
-    world.disk_hangs_since_ms = store->stalls_at_ms = 0;
+    world.disk_hangs_since_ms = 0;
+    store->stalls_at_ms = 0;
     store->stopping = true;
     run_store(store);
     store->stopping = false;
