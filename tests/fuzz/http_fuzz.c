@@ -1,7 +1,7 @@
 /* HTTP as it arrives: a client's requests, an upstream's head, an encoded body, and the headers of
  * a trace. The first choice says which of them the one part is. */
-#include "net/answer_head.h"
 #include "net/decoder.h"
+#include "net/head_reader.h"
 #include "net/request_parser.h"
 #include "policy/trace_context.h"
 #include "support/fuzz.h"
@@ -95,16 +95,16 @@ static void fuzz_requests(struct input *input, struct bytes text)
 
 static void fuzz_answer_head(struct bytes text)
 {
-    struct answer_head head = {0};
+    struct head_reader head = {0};
     enum head_progress progress = HEAD_GOING;
     while (text.len > 0 && progress == HEAD_GOING) {
         struct bytes line = text;
         bytes_split(&text, '\n');
-        progress = answer_head_add(&head, bytes_take(line, line.len - text.len));
+        progress = head_reader_add(&head, bytes_take(line, line.len - text.len));
     }
     struct headers fields = {0};
     int64_t length;
-    if (progress == HEAD_WHOLE && answer_head_fields(&head, &fields, &length)) {
+    if (progress == HEAD_WHOLE && head_reader_fields(&head, &fields, &length)) {
         REQUIRE(head.status >= 200 && head.status <= 999 && length >= -1);
         REQUIRE(!headers_get(&fields, "content-length").data);
         for (size_t i = 0; i < fields.count; i++)
@@ -112,7 +112,7 @@ static void fuzz_answer_head(struct bytes text)
                     header_value_is_valid(fields.items[i].value));
     }
     headers_free(&fields);
-    answer_head_release(&head);
+    head_reader_release(&head);
 }
 
 /* Whether the body was whole. */
