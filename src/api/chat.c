@@ -279,7 +279,6 @@ static void write_error(const struct stream_position *position, int status, stru
 }
 
 const struct dialect_rules chat_rules = {
-    .name = "OpenAI chat",
     .family = FAMILY_OPENAI,
     .read_event = read_event,
     .done_completes = done_completes,
@@ -289,7 +288,6 @@ const struct dialect_rules chat_rules = {
 };
 
 const struct dialect_rules completions_rules = {
-    .name = "OpenAI completions",
     .family = FAMILY_OPENAI,
     .read_event = read_event,
     .done_completes = done_completes,

@@ -9,7 +9,6 @@ static void write_plain_error(const struct stream_position *position, int status
 }
 
 static const struct dialect_rules no_rules = {
-    .name = "plain HTTP",
     .family = FAMILY_HTTP,
     .write_error = write_plain_error,
 };
@@ -27,11 +26,6 @@ const struct dialect_rules *dialect_rules(enum dialect dialect)
 {
     assert(dialect < DIALECT_COUNT);
     return dialects[dialect];
-}
-
-const char *dialect_name(enum dialect dialect)
-{
-    return dialect_rules(dialect)->name;
 }
 
 enum api_family dialect_family(enum dialect dialect)

@@ -18,6 +18,4 @@ enum framing {
     FRAMING_ARRAY, /* Gemini without alt=sse: one JSON array, an item at a time */
 };
 
-/* For people: "OpenAI chat". */
-const char *dialect_name(enum dialect dialect);
 enum api_family dialect_family(enum dialect dialect);

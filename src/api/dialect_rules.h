@@ -26,7 +26,6 @@ struct meaning {
 };
 
 struct dialect_rules {
-    const char *name;
     enum api_family family;
     bool ignores_empty_data; /* its SDKs pass over an empty `data:`; the others raise */
     bool refuses_comments;   /* one of its SDKs parses a comment as JSON, and raises */
@@ -54,7 +53,7 @@ extern const struct dialect_rules responses_rules;
 extern const struct dialect_rules messages_rules;
 extern const struct dialect_rules gemini_rules;
 
-/* For DIALECT_NONE, only name, family and write_error are set. */
+/* For DIALECT_NONE, only family and write_error are set. */
 const struct dialect_rules *dialect_rules(enum dialect dialect);
 
 static inline struct meaning means(enum event_kind kind)

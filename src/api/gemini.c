@@ -157,7 +157,6 @@ static void write_error(const struct stream_position *position, int status, stru
 }
 
 const struct dialect_rules gemini_rules = {
-    .name = "Gemini",
     .family = FAMILY_GEMINI,
     .refuses_comments = true, /* Python's google-genai */
     .read_event = read_event,

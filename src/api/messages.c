@@ -253,7 +253,6 @@ static bool write_keepalive(const struct stream_position *position, struct buffe
 }
 
 const struct dialect_rules messages_rules = {
-    .name = "Anthropic messages",
     .family = FAMILY_ANTHROPIC,
     .ignores_empty_data = true,
     .read_event = read_event,

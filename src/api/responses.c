@@ -351,7 +351,6 @@ static bool write_keepalive(const struct stream_position *position, struct buffe
 }
 
 const struct dialect_rules responses_rules = {
-    .name = "OpenAI Responses",
     .family = FAMILY_OPENAI,
     .read_event = read_event,
     .read_answer = read_answer,

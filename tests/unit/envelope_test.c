@@ -172,6 +172,7 @@ TEST(error_frames_are_those_that_the_sdks_raise_on)
         const char *frame;
     } cases[] = {
         {{DIALECT_CHAT, FRAMING_SSE, true, 0}, DATA("{'error':{'message':'m'}}")},
+        {{DIALECT_NONE, FRAMING_SSE, true, 0}, DATA("{'error':{'message':'m'}}")},
         {{DIALECT_MESSAGES, FRAMING_SSE, true, 0}, TYPED("error", ",'error':{'message':'m'}")},
         {{DIALECT_RESPONSES, FRAMING_SSE, true, 9},
          TYPED("error", ",'sequence_number':9,'code':'upstream_error','message':'m','param':null,"
