@@ -151,6 +151,7 @@ test('what cannot be resumed ends in an error, with no second request', async (t
   await checkEach({
     'several choices': [CHAT, [], { n: 2 }],
     'a refusal': [CHAT, [sse({ choices: [{ index: 0, delta: { refusal: 'I can' } }] })]],
+    'a stream that begins again': [CHAT, ['Hello', ' from the'].map((content) => sse({ id: 'again', choices: [{ index: 0, delta: { role: 'assistant', content } }] }))],
     'a filter': [CHAT, [CHAT.laterError(400, { code: 'content_filter' })]],
     'remote tools': [responses, [], { tools: [{ type: 'mcp', server_label: 'shop', server_url: 'https://shop.example' }] }],
     'a hosted tool at work': [anthropic, searching],
