@@ -148,16 +148,18 @@ async function assertBothSdksServed(proxy, openaiUrl, anthropicUrl) {
 
 test("the README's base URLs work: with no routes, and with its config when either provider is down", async (t) => {
   const mocks = { openai: await startUpstream(t), anthropic: await startUpstream(t) };
-  const exported = Object.fromEntries(commands.map(({ code }) => code.match(EXPORT)?.slice(1)).filter(Boolean));
+  const [keyless, failover] = blocksOf('README.md')
+    .map(({ code }) => code.split('\n').map((line) => line.match(EXPORT)?.slice(1)).filter(Boolean))
+    .filter((variables) => variables.length > 0)
+    .map(Object.fromEntries);
   const plain = await startProxy(t, await withMocks(t, 'upstreams:\n  openai:\n  anthropic:\n', mocks));
-  await assertBothSdksServed(plain, exported.OPENAI_BASE_URL, exported.ANTHROPIC_BASE_URL);
+  await assertBothSdksServed(plain, keyless.OPENAI_BASE_URL, keyless.ANTHROPIC_BASE_URL);
 
   const { code } = blocksOf('README.md').find(({ language }) => language === 'yaml');
-  const [, url] = read('README.md').match(/use `(\S+)` as the base URL of either SDK/);
   const proxy = await startProxy(t, await withMocks(t, code, mocks), { env: dummyVariables(code) });
   for (const down of Object.values(mocks)) {
     down.script(failure(503));
-    await assertBothSdksServed(proxy, url, url);
+    await assertBothSdksServed(proxy, failover.OPENAI_BASE_URL, failover.ANTHROPIC_BASE_URL);
     down.script(answer());
   }
 });
@@ -195,7 +197,7 @@ async function startShell(t) {
       .replace(/ resolve \w+/, ` resolve ${escalation}`)
       .replace('RESOLUTION', 'executed')
       .replace('/upstreams/NAME/', '/upstreams/openai/')
-      .replace(/ drill ROUTE/, ' drill chat');
+      .replace(/ drill (ROUTE|gpt)/, ' drill chat');
     const [program, ...words] = code.replace(/ -c (breakwater\.yaml|FILE)/, '').split(/ +/);
     if (/^(build\/)?breakwater$/.test(program)) {
       // Always this file, so that no command goes to a default port or to a real provider.
