@@ -1,5 +1,7 @@
 #include "net/request_head.h"
 
+#include "net/connection_field.h"
+
 #include <ctype.h>
 
 static struct refusal bad_request(const char *why)
@@ -168,6 +170,8 @@ static struct refusal read_framing(const llhttp_t *http, struct http_request *re
 
 static struct refusal read_wishes(const struct headers *headers, struct request_terms *terms)
 {
+    if (!connection_field_is_short(headers))
+        return (struct refusal){431, "The Connection field is longer than 1024 bytes."};
     terms->keep_alive =
         !headers_have_token(headers, "connection", BYTES("close")) &&
         (!terms->http_1_0 || headers_have_token(headers, "connection", BYTES("keep-alive")));

@@ -36,7 +36,7 @@ struct progress {
     int socket_error;
     bool request_sent;
     int64_t sent_ms;
-    struct answer_head head;
+    struct head_reader head;
     int64_t body_left; /* as on the wire; -1 when unknown */
     struct decoder *decoder;
     bool backlog; /* the decoder has more to give */
@@ -164,7 +164,7 @@ static void give_head(struct transfer *transfer)
     struct headers *fields = &transfer->pool->fields;
     struct transfer_head head = {.status = now->head.status, .headers = fields};
     fields->count = 0;
-    if (!answer_head_fields(&now->head, fields, &head.length)) {
+    if (!head_reader_fields(&now->head, fields, &head.length)) {
         decide(transfer, FAULT_NOT_HTTP);
         return;
     }
@@ -184,7 +184,7 @@ static void give_head(struct transfer *transfer)
     if (now->paused)
         turn_soon(transfer);
     now->listener->on_head(now->owner, &head);
-    answer_head_release(&now->head);
+    head_reader_release(&now->head);
     end_if_answered_early(transfer);
 }
 
@@ -194,7 +194,7 @@ static size_t on_header_line(char *data, size_t size, size_t count, void *contex
     struct bytes line = {data, size * count};
     if (!is_running(transfer))
         return CURL_WRITEFUNC_ERROR;
-    enum head_progress progress = answer_head_add(&transfer->now.head, line);
+    enum head_progress progress = head_reader_add(&transfer->now.head, line);
     if (progress == HEAD_MALFORMED)
         decide(transfer, FAULT_NOT_HTTP);
     else if (progress == HEAD_WHOLE)
@@ -256,7 +256,7 @@ static void clear(struct transfer *transfer)
     timer_stop(clock_of(transfer), &transfer->turn);
     LIST_REMOVE(transfer, link);
     free(transfer->now.header_list);
-    answer_head_release(&transfer->now.head);
+    head_reader_release(&transfer->now.head);
     decoder_free(transfer->now.decoder);
     transfer->now = (struct progress){0};
 }

@@ -3,7 +3,7 @@
  * libcurl forbids most calls from inside its callbacks, which is where listeners run. So what a
  * listener asks for is only noted, and done at the end of the turn. */
 #pragma once
-#include "net/answer_head.h"
+#include "net/head_reader.h"
 #include "net/shards.h"
 #include "net/tls.h"
 #include "net/transport.h"

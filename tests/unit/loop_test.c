@@ -142,7 +142,21 @@ static int listen_on_loopback(char *url, size_t size)
     return fd;
 }
 
-TEST(answers_that_come_while_the_loop_is_held_up_leave_their_connections_pooled)
+static int64_t skipped_ms;
+
+static int64_t read_skipping(struct clock *clock)
+{
+    struct clock system = clock_system();
+    return system.read_monotonic_ms(clock) + skipped_ms;
+}
+
+static void skip_ahead(struct loop *loop, int64_t ms)
+{
+    skipped_ms += ms;
+    clock_run_due(&loop->clock);
+}
+
+TEST(answers_that_come_while_the_loop_is_held_up_leave_their_connections_pooled_for_two_minutes)
 {
     static const struct transfer_listener listener = {.on_head = on_head, .on_end = on_end};
     struct bytes answer = BYTES("HTTP/1.1 204 No Content\r\n\r\n");
@@ -150,6 +164,7 @@ TEST(answers_that_come_while_the_loop_is_held_up_leave_their_connections_pooled)
     int port = listen_on_loopback(text, sizeof text);
     struct loop loop;
     loop_init(&loop);
+    loop.clock.read_monotonic_ms = read_skipping;
     struct tls_profiles *profiles = tls_profiles_new(NULL, NULL, NULL);
     struct transport *transport = curl_transport_new(&loop, profiles);
     struct transfer_request request = {
@@ -171,8 +186,12 @@ TEST(answers_that_come_while_the_loop_is_held_up_leave_their_connections_pooled)
     usleep(250 * 1000);
     while (ended < COUNT_OF(peers))
         loop_turn(&loop);
-    for (size_t i = 0; i < COUNT_OF(peers); i++) {
+    skip_ahead(&loop, 100 * 1000);
+    for (size_t i = 0; i < COUNT_OF(peers); i++)
         assert_int_equal(recv(peers[i], text, sizeof text, MSG_DONTWAIT), -1);
+    skip_ahead(&loop, 20 * 1000);
+    for (size_t i = 0; i < COUNT_OF(peers); i++) {
+        assert_int_equal(recv(peers[i], text, sizeof text, MSG_DONTWAIT), 0);
         close(peers[i]);
     }
     close(port);
@@ -182,7 +201,8 @@ TEST(answers_that_come_while_the_loop_is_held_up_leave_their_connections_pooled)
 }
 
 RUN_TESTS(
-    cmocka_unit_test(answers_that_come_while_the_loop_is_held_up_leave_their_connections_pooled),
+    cmocka_unit_test(
+        answers_that_come_while_the_loop_is_held_up_leave_their_connections_pooled_for_two_minutes),
     cmocka_unit_test(steps_stop_after_ten_milliseconds_and_go_on_in_the_next_turn),
     cmocka_unit_test(a_burst_begins_three_in_a_turn_and_costs_one_timer),
     cmocka_unit_test(a_newcomer_goes_ahead_of_a_burst_and_one_that_withdraws_never_begins),

@@ -261,6 +261,12 @@ static void a_head_may_reach_its_limits_and_no_further(void **state)
             buffer_append_text(&rig->text, "X: 1\r\n");
         buffer_append_text(&rig->text, "\r\n");
         assert_int_equal(parse(rig, buffer_bytes(&rig->text)), over ? 431 : ACCEPTED);
+
+        rig->text.len = 0;
+        buffer_append_text(&rig->text, POST "Connection: a\r\nConnection: ");
+        repeat(&rig->text, 'b', 1023 + over);
+        buffer_append_text(&rig->text, "\r\n\r\n");
+        assert_int_equal(parse(rig, buffer_bytes(&rig->text)), over ? 431 : ACCEPTED);
     }
 }
 

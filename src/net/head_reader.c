@@ -1,6 +1,8 @@
-#include "net/answer_head.h"
+#include "net/head_reader.h"
 
-static enum head_progress read_status(struct answer_head *head, struct bytes line)
+#include "net/connection_field.h"
+
+static enum head_progress read_status(struct head_reader *head, struct bytes line)
 {
     struct bytes version = bytes_split(&line, ' ');
     int64_t status;
@@ -12,7 +14,7 @@ static enum head_progress read_status(struct answer_head *head, struct bytes lin
     return HEAD_GOING;
 }
 
-enum head_progress answer_head_add(struct answer_head *head, struct bytes line)
+enum head_progress head_reader_add(struct head_reader *head, struct bytes line)
 {
     head->seen += line.len;
     if (head->seen > ANSWER_HEAD_SIZE)
@@ -52,7 +54,7 @@ static bool read_length(struct bytes value, int64_t *length)
     return true;
 }
 
-bool answer_head_fields(const struct answer_head *head, struct headers *fields, int64_t *length)
+bool head_reader_fields(const struct head_reader *head, struct headers *fields, int64_t *length)
 {
     bool chunked = false;
     size_t count = 0;
@@ -79,10 +81,10 @@ bool answer_head_fields(const struct answer_head *head, struct headers *fields, 
     }
     if (chunked)
         *length = -1;
-    return true;
+    return connection_field_is_short(fields);
 }
 
-void answer_head_release(struct answer_head *head)
+void head_reader_release(struct head_reader *head)
 {
     buffer_free(&head->lines);
 }
