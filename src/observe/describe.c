@@ -35,6 +35,12 @@ int64_t ledger_wall_ms(const struct ledger *ledger, int64_t moment_ms)
     return ledger->started_wall_ms + (moment_ms - ledger->started_ms);
 }
 
+const char *step_cause(const struct step *step)
+{
+    bool has_only_fault = !step->detail[0] && step->verdict.fault != FAULT_NONE;
+    return has_only_fault ? fault_words(step->verdict.fault) : step->detail;
+}
+
 void describe_identity(struct buffer *out, const struct ledger *ledger)
 {
     emit_text(out, "request_id", ledger->request_id);
@@ -95,12 +101,6 @@ static void describe_spending(struct buffer *out, const char *tokens_key, const 
     }
 }
 
-/* A repair may have had a model write a summary. */
-static bool spends_tokens(const struct step *step)
-{
-    return step->kind == STEP_ATTEMPT || step->kind == STEP_REPAIR;
-}
-
 static bool was_hedged(const struct ledger *ledger)
 {
     for (size_t i = 0; i < ledger->step_count; i++)
@@ -123,7 +123,7 @@ static void describe_call_spending(struct buffer *out, const struct ledger *ledg
     struct spending wasted = {0};
     for (size_t i = 0; i < ledger->step_count; i++) {
         const struct step *step = &ledger->steps[i];
-        if (!spends_tokens(step))
+        if (!step_spends_tokens(step))
             continue;
         spend(&all, step);
         if (!step->delivered)
@@ -188,10 +188,7 @@ void describe_result(struct buffer *out, const struct ledger *ledger)
 static void describe_cause(struct buffer *out, const struct step *step)
 {
     emit_optional(out, "code", step->verdict.code);
-    if (step->detail[0])
-        emit_text(out, "detail", step->detail);
-    else if (step->verdict.fault != FAULT_NONE)
-        emit_text(out, "detail", fault_words(step->verdict.fault));
+    emit_optional(out, "detail", step_cause(step));
     if (step->injected)
         emit_bool(out, "injected", true);
 }
@@ -224,7 +221,7 @@ void describe_attempt(struct buffer *out, const struct step *step)
     if (verdict->status)
         emit_int(out, "status", verdict->status);
     describe_cause(out, step);
-    emit_bool(out, "fallback", step->target > 0 && !step->shares_first);
+    emit_bool(out, "fallback", step_is_fallback(step));
     if (step->hedge)
         emit_bool(out, "hedge", true);
     if (step->key > 0)
@@ -265,7 +262,7 @@ static void describe_step(struct buffer *out, const struct ledger *ledger, const
         describe_attempt(out, step);
     if (step->kind == STEP_ATTEMPT)
         emit_bool(out, "delivered", step->delivered);
-    if (spends_tokens(step)) {
+    if (step_spends_tokens(step)) {
         struct spending spending = {0};
         spend(&spending, step);
         describe_spending(out, "tokens", "cost", &spending);

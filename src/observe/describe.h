@@ -10,6 +10,21 @@ void describe_time(struct buffer *out, int64_t wall_ms);
 /* The wall time of a monotonic moment within the call. */
 int64_t ledger_wall_ms(const struct ledger *ledger, int64_t moment_ms);
 
+/* Whether it went to a target after the first, and not to that one's weighted peer. */
+static inline bool step_is_fallback(const struct step *step)
+{
+    return step->target > 0 && !step->shares_first;
+}
+
+/* A repair may have had a model write a summary. */
+static inline bool step_spends_tokens(const struct step *step)
+{
+    return step->kind == STEP_ATTEMPT || step->kind == STEP_REPAIR;
+}
+
+/* Our own words on how it went; may be empty. */
+const char *step_cause(const struct step *step);
+
 /* Which call it is: its ids, session, route and tool. */
 void describe_identity(struct buffer *out, const struct ledger *ledger);
 

@@ -1,6 +1,7 @@
 #include "observe/metrics.h"
 
 #include "base/alloc.h"
+#include "observe/describe.h"
 #include "observe/printable.h"
 
 #include <pthread.h>
@@ -169,13 +170,13 @@ static void count_usage(struct metrics *metrics, struct counters *table,
  * the call's outcome: the others did not help. */
 static void count_fallbacks(struct counters *table, const struct ledger *ledger)
 {
-    bool counted[MAX_TARGETS] = {[0] = true};
+    bool counted[MAX_TARGETS] = {0};
     enum outcome outcome = ledger->outcome;
     for (size_t i = ledger->step_count; i-- > 0;) {
         const struct step *step = &ledger->steps[i];
         if (step->kind != STEP_ATTEMPT || step->outrun)
             continue;
-        if (!counted[step->target] && !step->shares_first)
+        if (!counted[step->target] && step_is_fallback(step))
             counter_add(counters_row(table, ledger->route, step->upstream), outcome, 1);
         counted[step->target] = true;
         outcome = OUTCOME_FAILED;
@@ -248,7 +249,7 @@ void metrics_count_call(struct metrics *metrics, size_t worker, const struct led
     count_fallbacks(&tables[TABLE_FALLBACKS], ledger);
     count_origin(&tables[TABLE_ORIGINS], ledger);
     for (size_t i = 0; i < ledger->step_count; i++)
-        if (ledger->steps[i].kind == STEP_ATTEMPT || ledger->steps[i].kind == STEP_REPAIR)
+        if (step_spends_tokens(&ledger->steps[i]))
             count_usage(metrics, &tables[TABLE_USAGE], ledger, &ledger->steps[i]);
     pthread_mutex_unlock(&metrics->workers[worker].lock);
 }

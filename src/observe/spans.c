@@ -234,19 +234,13 @@ static void add_attempt(struct buffer *out, const struct traced_call *call, cons
         add_real(out, REAL("gen_ai.response.time_to_first_chunk"),
                  (double)step->first_token_ms / 1000);
     add_usage(out, step);
-    add_flag(out, FLAG("breakwater.fallback"), step->target > 0 && !step->shares_first);
+    add_flag(out, FLAG("breakwater.fallback"), step_is_fallback(step));
     add_flag(out, FLAG("breakwater.hedge"), step->hedge);
     add_flag(out, FLAG("breakwater.outrun"), step->outrun);
     add_flag(out, FLAG("breakwater.translated"), step->translated);
     add_positive(out, INT("breakwater.key_number"), step->key);
     add_flag(out, FLAG("breakwater.effect_unknown"),
              ledger->tool && step_may_have_had_effect(step));
-}
-
-static const char *cause_of(const struct step *step)
-{
-    bool has_only_fault = !step->detail[0] && step->verdict.fault != FAULT_NONE;
-    return has_only_fault ? fault_words(step->verdict.fault) : step->detail;
 }
 
 /* To a verification, a 404 may be just the answer that was looked for. */
@@ -289,7 +283,7 @@ static void write_step(struct buffer *out, const struct traced_call *call, const
         .started_ms = step->started_ms,
         .ended_ms = later(step->ended_ms, step->started_ms),
         .error = error_of_step(step),
-        .reason = cause_of(step),
+        .reason = step_cause(step),
     };
     if (step->kind == STEP_ATTEMPT) {
         const char *operation = operation_of(call);

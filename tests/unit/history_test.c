@@ -5,6 +5,8 @@
 #include "support/observe_ledgers.h"
 #include "support/unit.h"
 
+#include <stdio.h>
+
 enum { WORKERS = 2, START_MS = 12345, MINUTES = 400 };
 
 static struct upstream upstreams[] = {{.name = "a"}, {.name = "b"}};
@@ -69,6 +71,30 @@ TEST(only_what_blames_the_upstream_is_an_error)
     scene_free(&scene);
 }
 
+TEST(metrics_that_are_retired_leave_the_past_calls_and_take_their_upstream)
+{
+    struct scene scene = scene_new();
+    call(&scene, 0, CLASS_OK, 10);
+    call(&scene, 1, CLASS_OK, 20);
+    sample(&scene, &both, 1);
+    for (int i = 0; i < RETIRED_ROWS_MAX; i++) {
+        struct step step = {.kind = STEP_ATTEMPT};
+        snprintf(step.upstream, sizeof step.upstream, "gone%d", i);
+        metrics_count_attempt(scene.metrics, 0, &step);
+    }
+    struct tally gone;
+    assert_true(metrics_retire(scene.metrics, &only_b, &gone));
+    history_forget(scene.history, &gone);
+    tally_free(&gone);
+
+    call(&scene, 1, CLASS_OK, 30);
+    struct bytes json = sample(&scene, &both, 2);
+    assert_bytes(scan_member(scan_member(json, "calls"), "ok"), "[3]");
+    assert_bytes(scan_member(json, "upstreams"),
+                 "{\"b\":{\"attempts\":[2],\"errors\":[0],\"duration_ms\":[50]}}");
+    scene_free(&scene);
+}
+
 TEST(an_upstream_keeps_its_past_under_another_config)
 {
     struct scene scene = scene_new();
@@ -110,6 +136,7 @@ TEST(each_minute_holds_the_calls_that_ended_in_it)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(only_what_blames_the_upstream_is_an_error),
+RUN_TESTS(cmocka_unit_test(metrics_that_are_retired_leave_the_past_calls_and_take_their_upstream),
+          cmocka_unit_test(only_what_blames_the_upstream_is_an_error),
           cmocka_unit_test(an_upstream_keeps_its_past_under_another_config),
           cmocka_unit_test(each_minute_holds_the_calls_that_ended_in_it))
