@@ -134,8 +134,12 @@ static enum passage read_delta(struct stitcher *stitcher, struct bytes delta)
 
 static enum passage read_choice(struct stitcher *stitcher, struct bytes choice)
 {
-    struct bytes part[3];
-    SCAN_INTO(part, choice, "delta", "message", "finish_reason");
+    struct bytes part[4];
+    SCAN_INTO(part, choice, "delta", "message", "finish_reason", "index");
+    /* Only the first choice is written anew, so another would be left unfinished. */
+    int64_t index = 0;
+    if (scan_int(part[3], &index) && index > 0)
+        stitch_stray(stitcher);
     stitcher->draft.had_deltas |= is_given(part[0]);
     enum passage passage = read_delta(stitcher, stitcher->draft.had_deltas ? part[0] : part[1]);
     if (text_length(part[2]) == 0)

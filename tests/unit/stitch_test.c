@@ -139,7 +139,22 @@ TEST(words_that_went_out_twice_are_not_gone_on_from)
     }
 }
 
-RUN_TESTS(cmocka_unit_test(words_that_went_out_twice_are_not_gone_on_from),
+TEST(a_choice_that_was_not_asked_for_is_joined_to_nothing)
+{
+    struct memory_budget budget = {.limit = 1 << 20};
+    struct stitcher *stitcher =
+        stitcher_new(&(struct stitch_order){.dialect = DIALECT_CHAT, .budget = &budget});
+    struct buffer out = {0};
+    const char *stream = CHAT_TEXT DATA("{'choices':[{'index':5,'delta':{'content':'Ho'}}]}");
+    assert_true(stitcher_add(stitcher, quoted(stream), &out));
+    assert_non_null(stitcher_obstacle(stitcher));
+    assert_false(stitcher_can_conclude(stitcher));
+    stitcher_free(stitcher);
+    buffer_free(&out);
+}
+
+RUN_TESTS(cmocka_unit_test(a_choice_that_was_not_asked_for_is_joined_to_nothing),
+          cmocka_unit_test(words_that_went_out_twice_are_not_gone_on_from),
           cmocka_unit_test(a_message_after_deltas_only_repeats_them),
           cmocka_unit_test(an_ending_or_a_call_is_held_wherever_in_a_chunk_it_stands),
           cmocka_unit_test(whatever_comes_it_writes_only_json_and_gives_its_memory_back))
