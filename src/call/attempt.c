@@ -127,7 +127,8 @@ static void read_complaint(struct chore *chore)
     struct complaint *complaint = &attempt->complaint;
     struct bytes body = complaint->evidence.body;
     complaint->verdict = classify_error(&complaint->evidence);
-    complaint->whole &= scrub_own_keys(attempt->leg, body, &complaint->scrubbed);
+    complaint->short_of_memory |= !scrub_own_keys(attempt->leg, body, &complaint->scrubbed);
+    complaint->whole &= !complaint->short_of_memory;
     /* The upstream's own words, for the client. A refusal of our key tends to quote part of it. */
     if (complaint->verdict.class != CLASS_AUTH)
         error_message(held_bytes(&complaint->scrubbed), &complaint->message);
@@ -149,8 +150,10 @@ static void fail_by_complaint(struct chore *chore)
     leg->step.answered = attempt->complaint.whole;
     leg->step.message = scrub_all_keys(call, leg, buffer_bytes(&attempt->complaint.message));
     const char *where = attempt->reader ? " in its stream" : " under a 200";
-    leg_describe(leg, "%d%s%s%s", verdict.status, verdict.code[0] ? " " : "", verdict.code,
-                 leg->status < 400 ? where : "");
+    leg_describe(leg, "%d%s%s%s%s", verdict.status, verdict.code[0] ? " " : "", verdict.code,
+                 leg->status < 400 ? where : "",
+                 attempt->complaint.short_of_memory ? ", with no room in limits.memory for its body"
+                                                    : "");
     conclude(attempt, verdict);
     stage_end(&attempt->stage, END_FAILED);
 }
@@ -167,6 +170,7 @@ static void prepare_complaint(struct attempt *attempt, struct bytes body, bool w
                      .own_key = upstream_has_own_key(leg->target->upstream),
                      .wall_ms = clock_wall_ms(call_clock(call))},
         .whole = whole,
+        .short_of_memory = attempt->body_refused,
         .scrubbed.budget = attempt->body.budget,
     };
     attempt->chore =

@@ -28,6 +28,7 @@ struct reading {
 struct complaint {
     struct evidence evidence;
     bool whole;
+    bool short_of_memory;
     struct verdict verdict;
     struct held scrubbed;
     struct buffer message;
@@ -51,7 +52,8 @@ struct attempt {
     int64_t paused_ms;     /* 0 unless paused */
 
     struct held body;
-    bool body_began; /* with more than blanks */
+    bool body_began;   /* with more than blanks */
+    bool body_refused; /* limits.memory had no room for the rest of an error */
     struct stream_reader *reader;
     struct answer_facts facts;
     struct mcp_stream mcp;

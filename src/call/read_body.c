@@ -36,8 +36,9 @@ static void close_error(struct attempt *attempt, enum fault fault)
 static void on_error_data(struct attempt *attempt, struct bytes data)
 {
     bool is_tool = attempt->stage.call->route->is_tool;
-    if (exceeds(attempt, data, is_tool ? OTHER_ANSWER_HOLD_MAX : MODEL_ERROR_MAX) ||
-        !held_append(&attempt->body, data))
+    bool too_large = exceeds(attempt, data, is_tool ? OTHER_ANSWER_HOLD_MAX : MODEL_ERROR_MAX);
+    attempt->body_refused = !too_large && !held_append(&attempt->body, data);
+    if (too_large || attempt->body_refused)
         close_error(attempt, FAULT_ANSWER_TOO_LARGE);
 }
 

@@ -11,6 +11,12 @@ bool reflection_applies(const struct call *call)
     return call->route->recover.reflections > 0 && call->facts.expects_form && !acts;
 }
 
+static bool is_due_feedback(const struct reflection *reflection, const struct call *call)
+{
+    return reflection->review.quality == QUALITY_FAULTY && reflection->review.feedback.len > 0 &&
+           reflection->chances.reflections < call->route->recover.reflections;
+}
+
 void reflection_review(struct reflection *reflection, const struct call *call, struct bytes answer)
 {
     struct bytes body = held_bytes(&call->body);
@@ -21,8 +27,7 @@ void reflection_review(struct reflection *reflection, const struct call *call, s
     review->mended.budget = question.budget;
     held_free(&reflection->question.body);
     review_answer(&expected, answer, review);
-    if (review->quality == QUALITY_FAULTY &&
-        reflection->chances.reflections < call->route->recover.reflections &&
+    if (is_due_feedback(reflection, call) &&
         turns_add_feedback(expected.dialect, body, answer, review, &question))
         round_prepare(&reflection->question, &question);
     held_free(&question);
@@ -55,7 +60,12 @@ enum reflection_result reflection_decide(struct reflection *reflection, struct c
         bytes_store(attempt->detail, sizeof attempt->detail, bytes_of(review->words));
         usage_add(&reflection->earlier, &attempt->usage);
         ledger->degraded &= ~(unsigned)DEGRADED_FALLBACK;
-        return give_another_chance(reflection, call, reflection->question.body.len > 0);
+        bool has_question = reflection->question.body.len > 0;
+        if (!has_question && is_due_feedback(reflection, call))
+            round_note(call, reflection->target,
+                       "not asked again: the request has no conversation to add feedback to, or no "
+                       "room in limits.memory");
+        return give_another_chance(reflection, call, has_question);
     }
     if (review->quality == QUALITY_MENDED || reflection->rejected > 0)
         ledger->degraded |= DEGRADED_REPAIRED;

@@ -14,6 +14,7 @@ struct verify {
     struct answer_head head;
     struct held answer;
     bool answered;
+    bool short_of_memory;
     bool is_early; /* it was asked while an earlier call's attempt may still have been under way */
     struct buffer id; /* of our own MCP request */
 
@@ -51,6 +52,7 @@ static bool write_question(struct verify *verify)
         mcp_write_call(held_bytes(&call->body), leg->reply_id, leg->tool, buffer_bytes(&arguments),
                        &body);
         written = leg->own_body = held_append(&leg->body, buffer_bytes(&body));
+        verify->short_of_memory = !written;
     }
     buffer_free(&arguments);
     buffer_free(&body);
@@ -73,7 +75,8 @@ static void start(struct stage *stage)
     verify->leg->step.verdict.class = CLASS_BAD_REQUEST;
     leg_describe(verify->leg, "%s",
                  lacks_evidence ? "the earlier call had another value for what verify looks up"
-                                : "the request lacks a value that verify needs");
+                 : verify->short_of_memory ? "its request does not fit in limits.memory"
+                                           : "the request lacks a value that verify needs");
     stage_end(stage, END_FAILED);
 }
 
@@ -82,7 +85,8 @@ static void on_head(struct stage *stage, const struct answer_head *head)
     struct verify *verify = verify_of(stage);
     verify->head = *head;
     if (head->form == FORM_BYTES && !head->whole) {
-        leg_reject(verify->leg, FAULT_NOT_AN_ANSWER, "a stream, or an answer too large to read");
+        leg_reject(verify->leg, FAULT_NOT_AN_ANSWER,
+                   "a stream, or an answer too large to read or for limits.memory");
         stage_cancel(stage->child, CANCEL_REJECTED);
         stage_end(stage, END_FAILED);
     }
@@ -92,8 +96,10 @@ static void on_event(struct stage *stage, const struct answer_event *event)
 {
     struct verify *verify = verify_of(stage);
     struct bytes answer = event_answer(stage->call, &verify->head, event);
-    if (answer.data)
-        verify->answered = held_append(&verify->answer, answer);
+    if (!answer.data)
+        return;
+    verify->answered = held_append(&verify->answer, answer);
+    verify->short_of_memory = !verify->answered;
 }
 
 static void check_found(struct chore *chore)
@@ -166,6 +172,8 @@ static void on_end(struct stage *stage, const struct answer_end *end)
         leg_describe(leg, "not there yet, but a silent replica's attempt may still be under way");
     } else if (leg->step.verified == VERIFIED_ABSENT) {
         leg_describe(leg, "it has not happened");
+    } else if (verify->short_of_memory) {
+        leg_describe(leg, "its answer does not fit in limits.memory");
     } else if (end->kind == END_COMPLETE) {
         leg_describe(leg, "an answer that shows neither");
     }
