@@ -24,9 +24,8 @@ for (const [name, call] of Object.entries(CALLS)) {
       const count = countdown.stop();
       const verdict = verdictOn(call, got);
       assert.notEqual(verdict, 'broken', got.text);
-      // A stream that could not be resumed tells its client of the cut, and the operator the rest.
-      const account = call.route?.stream?.on_cut ? [verdict, await proxy.timeline(got.id)] : verdict;
-      if (verdict !== 'whole') assert.match(JSON.stringify(account), /limits\.memory|no_memory/);
+      const account = call.explainedLater ? [verdict, await proxy.timeline(got.id)] : verdict;
+      if (verdict !== 'whole') assert.match(JSON.stringify(account), /limits\.memory|no.memory/);
 
       const again = verdictOn(call, await call.send(proxy, id));
       assert.ok(again === 'whole' || ((call.sideEffect || call.keyed) && AFTERWARDS.includes(again.code)), JSON.stringify(again));

@@ -5,6 +5,8 @@ POINTS ?= 500
 LIMITS_BUILD := $(BUILD)/tests/limits
 LIMITS_FILES := $(wildcard $(LIMITS:%=tests/limits/%.test.mjs))
 LIMITS_OBJECTS := $(LIMITS_BUILD)/refusing_budget.o $(LIMITS_BUILD)/countdown.o
+VIRTUAL_SOURCES := $(wildcard tests/limits/virtual/*.c)
+VIRTUAL_PROGRAMS := $(patsubst %.c,$(BUILD)/%,$(filter %_test.c,$(VIRTUAL_SOURCES)))
 
 .PHONY: limits limits-programs limits-run
 limits:
@@ -13,7 +15,7 @@ limits:
 	@$(MAKE) limits-run
 
 limits-programs: $(PROGRAM) $(LIMITS_BUILD)/breakwater $(LIMITS_BUILD)/failing_malloc.so \
-	$(NODE_MODULES)
+	$(VIRTUAL_PROGRAMS) $(NODE_MODULES)
 
 limits-run: limits-programs
 	$(if $(LIMITS_FILES),,$(error No test of limits is named "$(LIMITS)"))
@@ -29,4 +31,7 @@ $(LIMITS_BUILD)/failing_malloc.so: $(addprefix tests/limits/,failing_malloc.c co
 	@mkdir -p $(@D)
 	$(call show,link) $(CC) $(LANGUAGE) $(WARNINGS) -O2 -shared -fPIC -o $@ $(filter %.c,$^)
 
--include $(LIMITS_OBJECTS:.o=.d)
+$(VIRTUAL_PROGRAMS): %: %.o $(LIMITS_BUILD)/virtual/limit.o $(BUILD)/libtest.a
+	$(call show,link) $(LINK) -o $@ $^ -lcmocka $(LIBS)
+
+-include $(LIMITS_OBJECTS:.o=.d) $(VIRTUAL_SOURCES:%.c=$(BUILD)/%.d)

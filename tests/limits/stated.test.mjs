@@ -4,6 +4,7 @@ import { assert, test } from '../e2e/support/index.mjs';
 import { CONFIG_LIMITS, SCHEMA_LIMITS } from './support/config-limits.mjs';
 import { checkCapped, startCapped } from './support/capped.mjs';
 import { HTTP_LIMITS } from './support/http-limits.mjs';
+import { MODEL_LIMITS } from './support/model-limits.mjs';
 import { TOOL_LIMITS } from './support/tool-limits.mjs';
 
 /** probe(size) resolves to words for what came of that size. */
@@ -22,7 +23,7 @@ for (const row of [...CONFIG_LIMITS, ...SCHEMA_LIMITS]) {
     }));
 }
 
-for (const row of [...HTTP_LIMITS, ...TOOL_LIMITS]) {
+for (const row of [...HTTP_LIMITS, ...MODEL_LIMITS, ...TOOL_LIMITS]) {
   test(`${row.name}: ${row.limit}`, async (t) => {
     const { proxy, a } = await startCapped(t, row.daemon);
     const probe = (size) => row.probe(size, { t, proxy, a }).finally(() => (a.requests.length = 0));

@@ -2,12 +2,13 @@
 import { brotliCompressSync, gzipSync } from 'node:zlib';
 import { NO_BREAKER } from '../../e2e/support/calls.mjs';
 import {
-  answer, assert, certificates, failure, keyOf, parseJson, reply, sampleAnswer, sampleStream, startUpstream, stream,
-  textOf, upstreamConfig,
+  answer, assert, certificates, failure, hang, keyOf, parseJson, reply, sampleAnswer, sampleStream, startUpstream,
+  stream, textOf, upstreamConfig,
 } from '../../e2e/support/index.mjs';
 import { PROGRESS, rpcRequest, server, streamed, text } from '../../e2e/support/mcp.mjs';
 import { startRedis } from '../../e2e/support/redis.mjs';
 import { eventsOf } from '../../e2e/support/streams.mjs';
+import { lookupsAndWrites } from '../../e2e/support/tools.mjs';
 
 // Long enough to cross several reads, and with no two words alike.
 const WORDS = Array.from({ length: 12 }, (_, i) => `word${i}${'x'.repeat(3000)}`).join(' ');
@@ -19,15 +20,15 @@ const streamedText = (body) =>
     .filter((piece) => typeof piece === 'string').join('');
 
 /** A call to a model. scripts is {name: [api, step]}. */
-function model(dialect, scripts, { stream = false, ...settings } = {}) {
+function model(dialect, scripts, { stream = false, fields, said = WORDS, ...settings } = {}) {
   return {
     scripts,
     ...settings,
     send: (proxy, id) =>
-      proxy.call(dialect, { stream, user: WORDS }, { headers: settings.keyed ? { 'idempotency-key': id } : {} }),
+      proxy.call(dialect, { stream, user: WORDS, ...fields }, { headers: settings.keyed ? { 'idempotency-key': id } : {} }),
     errorOf: (got) => got.json?.error ?? eventsOf(got.text).at(-1)?.error,
     assertWhole(got) {
-      assert.equal(stream ? streamedText(got.text) : textOf(got.json), WORDS);
+      assert.equal(stream ? streamedText(got.text) : textOf(got.json), said);
       if (stream) assert.match(got.text.slice(-50_000), /\[DONE\]|message_stop|response\.completed/);
     },
   };
@@ -39,10 +40,10 @@ function payment(contract, step, settings) {
     scripts: { a: ['http', step] },
     upstream: { operations: [{ match: 'POST /payments', ...contract }] },
     sideEffect: true,
-    ...settings,
     send: (proxy, id) => proxy.request('/payments', { body: { ref: id, memo: WORDS }, headers: { 'idempotency-key': id } }),
     errorOf: (got) => got.json?.error,
     assertWhole: (got) => assert.deepEqual(got.json, RECEIPT),
+    ...settings,
   };
 }
 
@@ -65,6 +66,30 @@ const { opening, content } = sampleStream('chat', { text: WORDS });
 const cut = stream([...opening, ...content.slice(0, 5)], { end: 'cut' });
 const CLAUDE = { targets: { b: { model: 'claude-sonnet-4-5' } } };
 
+// The client is told of the failure that could not be mended, and the timeline says why not.
+const EXPLAINED_LATER = { explainedLater: true };
+
+const inJson = JSON.stringify(RECEIPT);
+const corrected = (request, response) => answer(request.json.messages.length > 1 ? inJson : WORDS)(request, response);
+const reflected = (stream) => model('chat', { a: ['openai', corrected] }, {
+  stream, said: inJson, ...EXPLAINED_LATER, fields: { response_format: { type: 'json_object' } }, route: { recover: { reflections: 1 } },
+});
+
+const TURNS = Array.from({ length: 41 }, (_, i) => ({ role: i % 2 ? 'assistant' : 'user', content: `Turn ${i}. `.repeat(300) }));
+const overflow = failure(400, { code: 'context_length_exceeded', message: "This model's maximum context length is 20000 tokens. However, your messages resulted in 30000 tokens." });
+const shortOnly = (request, response) => (request.json.messages.length < TURNS.length ? whole : overflow)(request, response);
+
+// With no room to add its field to the body, the header alone says it.
+const receiptMarked = (reason) => (got) => assert.deepEqual([got.json.receipt, got.headers['breakwater-degraded']], [WORDS, reason]);
+
+const lookup = {
+  scripts: { a: ['http', failure(503)], b: ['http', reply(200, RECEIPT)] },
+  upstream: { operations: [{ match: 'POST /rates', repeat: 'safe', stale: '1h' }] },
+  send: (proxy, id) => proxy.request('/rates', { body: { ref: id } }),
+  errorOf: (got) => got.json?.error,
+  assertWhole: receiptMarked('fallback'),
+};
+
 export const CALLS = {
   plain: model('chat', { a: ['openai', whole] }),
   gzip: model('chat', { a: ['openai', coded('gzip', gzipSync)] }),
@@ -72,12 +97,22 @@ export const CALLS = {
   'TLS on both sides': model('chat', { a: ['openai', whole] }, { tls: true }),
   streamed: model('chat', { a: ['openai', whole] }, { stream: true }),
   'streamed and buffered': model('anthropic', { a: ['anthropic', whole] }, { stream: true, route: { stream: { buffer: true } } }),
-  'streamed, cut and resumed': model('chat', { a: ['openai', cut], b: ['openai', whole] }, { stream: true, route: { stream: { on_cut: 'resume' } } }),
+  'streamed, cut and resumed': model('chat', { a: ['openai', cut], b: ['openai', whole] }, { stream: true, ...EXPLAINED_LATER, route: { stream: { on_cut: 'resume' } } }),
   'failed over and translated': model('chat', { a: ['openai', failure(503)], b: ['anthropic', whole] }, CLAUDE),
   'streamed and translated': model('chat', { b: ['anthropic', whole] }, { stream: true, ...CLAUDE }),
   'Responses, streamed and translated': model('responses', { b: ['anthropic', whole] }, { stream: true, ...CLAUDE }),
+  hedged: model('chat', { a: ['openai', hang()], b: ['openai', whole] }, { stream: true, route: { hedge: '1ms', timeouts: { first_token: '2s' } } }),
+  reflected: reflected(false),
+  'streamed and reflected': reflected(true),
+  'a prompt that is compressed': model('chat', { a: ['openai', shortOnly] }, { fields: { messages: TURNS }, ...EXPLAINED_LATER, route: { recover: { context: 'compress' } } }),
+  "a tool's fallback": lookup,
   'a keyed stream': model('chat', { a: ['openai', whole] }, { stream: true, keyed: true }),
   'a keyed payment': payment({ repeat: 'never', request_schema: SCHEMA, response_schema: { required: ['receipt'] } }, reply(200, RECEIPT)),
+  'a keyed payment that is verified': payment(
+    { repeat: 'never', verify: { get: '/payments?ref={body.ref}', settle: '1ms' } },
+    lookupsAndWrites(reply(200, RECEIPT), reply(500)),
+    { ...EXPLAINED_LATER, assertWhole: receiptMarked('verified') },
+  ),
   'a keyed payment, through Redis': payment({ repeat: 'never' }, reply(200, RECEIPT), { redis: true }),
   'a keyed MCP tool': mcpTool,
 };
@@ -120,8 +155,9 @@ export function assertSentWell(call, mocks) {
   const requests = Object.entries(mocks).flatMap(([name, mock]) =>
     mock.requests.splice(0).map((request) => ({ name, ...request })));
   for (const { name, method, body, rawHeaders } of requests) {
-    assert.ok(method === 'POST' && parseJson(body), 'a damaged request was sent');
+    assert.ok(method === 'POST' ? parseJson(body) : method === 'GET' && call.sideEffect, 'a damaged request was sent');
     assert.ok(rawHeaders.some((value) => value.endsWith(keyOf(name))), 'a request went without its key');
   }
-  if (call.sideEffect) assert.ok(requests.length <= 1, `the side effect ran ${requests.length} times`);
+  const runs = requests.filter(({ method }) => method === 'POST').length;
+  if (call.sideEffect) assert.ok(runs <= 1, `the side effect ran ${runs} times`);
 }

@@ -2,9 +2,13 @@
 import { NO_BREAKER } from '../../e2e/support/calls.mjs';
 import { answer, runCli, startProxy, startUpstream, upstreamConfig, writeConfig } from '../../e2e/support/index.mjs';
 
-// A sanitizer maps terabytes, and is several times slower. glibc reserves 64 MiB for each arena.
-const CAPS = process.env.SANITIZE ? ['--cpu=60'] : ['--cpu=10', `--as=${2 ** 29}`];
-const capped = (...more) => ({ wrapper: ['prlimit', '--core=0', ...CAPS, ...more], env: { MALLOC_ARENA_MAX: '2' } });
+/** Options of the harness. cpu is in seconds. */
+export function capped({ cpu = 10, descriptors } = {}) {
+  // A sanitizer maps terabytes, and is several times slower. glibc reserves 64 MiB for each arena.
+  const caps = process.env.SANITIZE ? [`--cpu=${6 * cpu}`] : [`--cpu=${cpu}`, `--as=${2 ** 29}`];
+  if (descriptors) caps.push(`--nofile=${descriptors}`);
+  return { wrapper: ['prlimit', '--core=0', ...caps], env: { MALLOC_ARENA_MAX: '2' } };
+}
 
 /** A daemon with one upstream, a, at /. Resolves to {proxy, a}. */
 export async function startCapped(t, { api = 'http', step = answer(), upstream, route, config, files, descriptors } = {}) {
@@ -16,7 +20,7 @@ export async function startCapped(t, { api = 'http', step = answer(), upstream, 
     routes: [{ path: '/', to: ['a'], ...route }],
     ...config,
   };
-  return { a, proxy: await startProxy(t, file, { files, ...(descriptors ? capped(`--nofile=${descriptors}`) : capped()) }) };
+  return { a, proxy: await startProxy(t, file, { files, ...capped({ descriptors }) }) };
 }
 
 /** `breakwater check` on this text, exactly. */

@@ -26,6 +26,11 @@ export const CONFIG_LIMITS = [
     },
   },
   {
+    name: 'KiB of text in a config, with its aliases written out', limit: 16 * 1024, beyond: /16 MiB/,
+    // The keys take a little of the last.
+    config: (size) => withSet(`[&a ${'x'.repeat(1024)}, ${'*a,'.repeat(size - 2)}]`),
+  },
+  {
     name: 'targets of a route', limit: 16, beyond: /give 1 to 16/,
     config: (size) => json({ routes: [{ path: '/', to: times(size, () => 'openai') }] }),
   },
@@ -54,6 +59,7 @@ const schema = (name, limit, beyond, make) =>
 
 export const SCHEMA_LIMITS = [
   schema('bytes of a schema', MIB, /larger than [14] MiB/, (size) => json({ title: 'x'.repeat(size - 12) })),
+  schema('levels of a schema', 512, /512 levels/, (size) => `{"default": ${nested(size - 1)}}`),
   schema('subschemas', 20_000, /20000 subschemas/, (size) => json({ allOf: times(size - 1, () => ({})) })),
   schema('ids and anchors', 1000, /1000 ids/, (size) => json({ allOf: times(size, (i) => ({ $anchor: `a${i}` })) })),
   schema('bytes of a URI', 1024, /1024 bytes/, (size) => json({ $id: 'urn:'.padEnd(size, 'a') })),

@@ -1,7 +1,9 @@
 // Limits on requests, answers and streams, at their defaults. A row has the options of its daemon, a
 // probe(size) that resolves to words, and what those must be: `within` (a 200) and `beyond`.
+import http from 'node:http';
 import { gzipSync } from 'node:zlib';
-import { answer, connect, raw, reply, sampleAnswer, sampleStream, stream } from '../../e2e/support/index.mjs';
+import { runMany } from '../../e2e/support/calls.mjs';
+import { answer, cleanUp, connect, delayed, gate, raw, reply, sampleAnswer, sampleStream, stream, until } from '../../e2e/support/index.mjs';
 import { MIB, converse, head } from '../../e2e/support/sockets.mjs';
 import { padded, times, words } from './shapes.mjs';
 
@@ -61,6 +63,26 @@ export const HTTP_LIMITS = [
     probe: onPort('url', (size) => head('POST /', CLOSE, 'Transfer-Encoding: chunked') + `${'0\r\nX: '.padEnd(size - 4, 'x')}\r\n\r\n`),
   },
   { name: 'header fields', limit: 256, beyond: /^431 .*256/, probe: onPort('url', fieldsOf) },
+  {
+    name: 'bytes of Connection', limit: 1024, small: 6, beyond: /^431 .*Connection/,
+    probe: onPort('url', (size) => head('GET /', `Connection: ${'close'.padEnd(size, ',')}`)),
+  },
+  {
+    name: 'limits.connections', limit: 20, beyond: /^503 .*limits\.connections/, daemon: { config: { limits: { connections: 20 } } },
+    async probe(size, { t, proxy, a }) {
+      const release = gate();
+      a.script(delayed(release, answer()));
+      // Its connections stay, and have to make way for those of the next size.
+      const agent = new http.Agent({ keepAlive: true });
+      cleanUp(t, () => agent.destroy());
+      const ended = [];
+      const all = runMany(size, size, () => proxy.request('/', { agent }).then((got) => ended.push(got)));
+      await until(() => ended.length + a.count === size);
+      release.open();
+      await all;
+      return a.count === Math.min(size, 20) ? words(ended[0]) : `${a.count} were served`;
+    },
+  },
   ...[false, true].map((framed) => ({
     name: `bytes of a body${framed ? ' in chunks' : ''}`, limit: 64 * MIB, beyond: /^413 .*limits\.body/,
     probe: (size, { t, proxy }) => upload(t, proxy.url, 'POST /', size, { framed }),
@@ -81,11 +103,29 @@ export const HTTP_LIMITS = [
     probe: async (size, { proxy }) => words(await proxy.admin(`/escalations?limit=${size}`)),
   },
   {
+    name: 'calls on a page', limit: 1000, beyond: /^400 .*1,?000/,
+    probe: async (size, { proxy }) => words(await proxy.admin(`/requests?limit=${size}`)),
+  },
+  {
+    name: 'seconds of an injected fault', limit: 3600, beyond: /^400 .*1h/, daemon: { config: { admin: { faults: true } } },
+    probe: async (size, { proxy }) => words(await proxy.admin('/upstreams/a/fault', { method: 'PUT', body: { reset: true, for: size } })),
+  },
+  {
+    name: "bytes of a session's name in the log", limit: 128, within: /^whole/, beyond: /^128$/,
+    async probe(size, { proxy }) {
+      const { id } = await proxy.request('/', { headers: { 'breakwater-session': 'x'.repeat(size) } });
+      const { session } = await proxy.waitForLog({ request_id: id });
+      return session.length === size ? 'whole' : `${session.length}`;
+    },
+  },
+  {
     name: "characters of a tenant's name", limit: 63, beyond: /^400 .*63/, daemon: { config: { tenants: { '*': {} } } },
     probe: async (size, { proxy }) => words(await proxy.request('/', { headers: { 'breakwater-tenant': 'x'.repeat(size) } })),
   },
   fromModel({ name: 'header fields of an answer', limit: 256, small: 3 }, (size) =>
     raw(answerWith(times(size - 3, (i) => `X-${i}: 1`)) + ANSWER)),
+  fromModel({ name: "bytes of an answer's Connection", limit: 1024 }, (size) =>
+    raw(answerWith([`Connection: ${'x'.repeat(size - 'close'.length)}`]) + ANSWER)),
   fromModel({ name: "bytes of an answer's head", limit: 128 * 1024 }, (size) => {
     // As an interim head and a final one: Node's client would not take that much at once.
     const interim = (length) => `${'HTTP/1.1 103 Early Hints\r\nX: '.padEnd(length - 4, 'x')}\r\n\r\n`;
@@ -96,6 +136,14 @@ export const HTTP_LIMITS = [
   fromModel({ name: "bytes of a model's answer", limit: 64 * MIB }, (size) => stream(padded(ANSWER, size), { headers: JSON_TYPE })),
   fromModel({ name: "bytes of a model's answer, once unpacked", limit: 64 * MIB }, (size) =>
     reply(200, Buffer.concat([...zipped(padded(ANSWER, size))]), { ...JSON_TYPE, 'content-encoding': 'gzip' })),
+  fromModel(
+    { name: "bytes of a model's answer, by half of limits.memory", limit: 2 * MIB, daemon: { api: 'openai', config: { limits: { memory: '4MiB' } } } },
+    (size) => stream(padded(ANSWER, size), { headers: JSON_TYPE }),
+  ),
+  ...[["a model's", 'openai', MIB], ["a tool's", 'http', 8 * MIB]].map(([whose, api, limit]) => fromModel(
+    { name: `bytes of ${whose} error`, limit, daemon: { api }, within: /^400 .*xxx"}}$/, beyond: /^(503|424) .*breakwater_error.*a: 400/ },
+    (size) => stream(padded('{"error":{"message":"@"}}', size), { status: 400, headers: JSON_TYPE }),
+  )),
   {
     name: "bytes of a tool's answer that is held for a retry", limit: 8 * MIB, within: /^200 .*Hello/, beyond: /^cut /,
     daemon: { route: { retry: { attempts: 2, base_delay: '1ms' } } },
