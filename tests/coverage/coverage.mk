@@ -3,21 +3,20 @@
 COVERAGE_BUILD := $(abspath $(BUILD))/coverage
 # Unoptimised, so that the branches are those of the source. The daemon's threads share the counters.
 # Each program has the place of its counts compiled in, so it needs nothing from its environment.
-COVERAGE_MAKE = $(MAKE) BUILD=$(COVERAGE_BUILD) SANITIZE= \
-	CFLAGS='-O0 -g1 --coverage -fprofile-update=atomic'
+COUNTING := BUILD=$(COVERAGE_BUILD) SANITIZE= CFLAGS='-O0 -g1 --coverage -fprofile-update=atomic'
 # A line that is one whole assertion is all that is left out.
 GCOVR := gcovr --root . --exclude-lines-by-pattern '\s*assert\([^;]*\);$$'
 POLICY_BRANCHES := $(GCOVR) --filter src/policy/ --branches --fail-under-branch 100 \
 	$(COVERAGE_BUILD)/src
 
 .PHONY: coverage coverage-policy coverage-reset
-# A suite that fails still leaves its report.
+# A suite that fails still leaves its report. Both run in one make, so nothing is built in between.
 coverage: coverage-reset
 	@.ci/packages install node
-	@$(COVERAGE_MAKE) $(PARALLEL) test-programs
+	@$(MAKE) $(COUNTING) $(PARALLEL) test-programs
 	@mkdir -p $(COVERAGE_BUILD)/report
 	@failed=; \
-	$(COVERAGE_MAKE) --keep-going test-programs unit e2e || failed=" tests"; \
+	$(MAKE) $(COUNTING) --keep-going test-programs unit e2e || failed=" tests"; \
 	$(POLICY_BRANCHES) || failed="$$failed branches"; \
 	$(GCOVR) --filter src/ --fail-under-line 90 --csv $(COVERAGE_BUILD)/report/files.csv \
 		--html-details $(COVERAGE_BUILD)/report/index.html $(COVERAGE_BUILD)/src \
@@ -27,7 +26,7 @@ coverage: coverage-reset
 	if [ -n "$$failed" ]; then echo "Failed:$$failed" >&2; exit 1; fi
 
 coverage-policy: coverage-reset
-	@$(COVERAGE_MAKE) $(PARALLEL) unit
+	@$(MAKE) $(COUNTING) $(PARALLEL) unit
 	@$(POLICY_BRANCHES)
 
 # Counts add up from run to run, and gcovr would also read the notes of a source that is gone.
