@@ -9,8 +9,9 @@ FUZZ_CORPUS ?= $(FUZZ_BUILD)/corpus
 FUZZ_NAMES := $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard $(FUZZ:%=tests/fuzz/%_fuzz.c)))
 FUZZ_PROGRAMS := $(FUZZ_NAMES:%=$(FUZZ_BUILD)/%_fuzz)
 FUZZ_OBJECTS := $(patsubst $(BUILD)/%,$(FUZZ_BUILD)/%,$(OBJECTS) $(LLHTTP_OBJECTS))
-FUZZ_SUPPORT := $(patsubst %.c,$(FUZZ_BUILD)/%.o,$(wildcard tests/fuzz/support/*.c) \
-	tests/unit/support/virtual_clock.c)
+FUZZ_SCENE := $(FUZZ_BUILD)/tests/fuzz/support/scene.o
+FUZZ_SUPPORT := $(filter-out $(FUZZ_SCENE),$(patsubst %.c,$(FUZZ_BUILD)/%.o, \
+	$(wildcard tests/fuzz/support/*.c) tests/unit/support/virtual_clock.c))
 
 # The depth of the stack varies with its alignment, and would steer two runs of one seed apart.
 FUZZ_FLAGS := -O1 -gline-tables-only -pthread -fno-omit-frame-pointer \
@@ -49,11 +50,16 @@ $(FUZZ_BUILD)/libfuzzed.a: $(FUZZ_OBJECTS)
 	$(call show,archive) $(AR) rcsT $@ $^
 
 WRAPPED := open64 stat64 BIO_new_file
-$(FUZZ_BUILD)/call_fuzz: WRAPPED += log_writer_new log_writer_add log_writer_free
+$(FUZZ_BUILD)/call_fuzz $(FUZZ_BUILD)/admin_fuzz: $(FUZZ_SCENE)
+$(FUZZ_BUILD)/call_fuzz $(FUZZ_BUILD)/admin_fuzz: WRAPPED += log_writer_new log_writer_add \
+	log_writer_dropped log_writer_free
+$(FUZZ_BUILD)/admin_fuzz: WRAPPED += store_find_escalations store_resolve_escalation \
+	store_find_session store_report reloader_request reloader_report
 $(FUZZ_BUILD)/redis_fuzz: WRAPPED += batch_get batch_peek batch_now_ms batch_refuse
 
 $(FUZZ_BUILD)/%_fuzz: $(FUZZ_BUILD)/tests/fuzz/%_fuzz.o $(FUZZ_SUPPORT) $(FUZZ_BUILD)/libfuzzed.a
 	$(call show,link) $(FUZZ_CC) $(FUZZ_FLAGS) -fsanitize=fuzzer -Wl,--as-needed \
-		$(WRAPPED:%=-Wl,--wrap=%) -o $@ $^ $(LIBS)
+		$(WRAPPED:%=-Wl,--wrap=%) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LIBS)
 
--include $(FUZZ_OBJECTS:.o=.d) $(FUZZ_SUPPORT:.o=.d) $(FUZZ_NAMES:%=$(FUZZ_BUILD)/tests/fuzz/%_fuzz.d)
+-include $(FUZZ_OBJECTS:.o=.d) $(FUZZ_SUPPORT:.o=.d) $(FUZZ_SCENE:.o=.d) \
+	$(FUZZ_NAMES:%=$(FUZZ_BUILD)/tests/fuzz/%_fuzz.d)
