@@ -195,17 +195,22 @@ const char *identity_key_header(const struct target *target)
     return target->operation ? target->operation->idempotency_header : "Idempotency-Key";
 }
 
+/* An upstream that cannot tell our clients apart must not get the same key from two. */
+static bool may_confuse_clients(const struct call *call, const struct target *target)
+{
+    return upstream_has_own_key(target->upstream) || target->upstream->has_credentials ||
+           call->tenant || headers_get(&call_request(call)->headers, "breakwater-tenant").len > 0 ||
+           (call->client_key_id && !credentials_forwarded(call, target));
+}
+
 void identity_write_key(const struct call *call, const struct target *target, struct buffer *out)
 {
     const struct terms *terms = call->terms;
     if (!terms)
         return;
-    /* An upstream that cannot tell our clients apart must not get the same key from two. */
-    bool shared = upstream_has_own_key(target->upstream) || call->tenant ||
-                  (call->client_key_id && !credentials_forwarded(call, target));
     if (terms->earlier_key || terms->own_key[0]) {
         buffer_append_text(out, terms->earlier_key ? terms->earlier_key : terms->own_key);
-    } else if (terms->client_key.len > 0 && shared) {
+    } else if (terms->client_key.len > 0 && may_confuse_clients(call, target)) {
         char hashed[OWN_KEY_SIZE];
         struct digest digest =
             DIGEST_OF(BYTES("sent"), digest_bytes(&terms->scope), unquoted(terms->client_key));

@@ -79,6 +79,16 @@ for (const remember of ['1h', 'off']) {
   });
 }
 
+test('keyed: nor can users whom the tool has no other way to tell apart', async (t) => {
+  const tenants = ['alice', 'bob'].map((name) => ({ 'breakwater-tenant': name }));
+  for (const [target, users] of [[{ path: '/payments?token=dummy-token' }, [ALICE, BOB]], [{}, tenants]]) {
+    const options = { upstreams: { a: { key: undefined } }, targets: { a: target } };
+    const { proxy, a } = await startTools(t, { a: done }, KEYED, options);
+    for (const headers of users) await pay(proxy, 'key-1', { headers });
+    assert.equal(new Set(keysAt(a)).size, 2, JSON.stringify(users));
+  }
+});
+
 test('keyed: once it may have run it keeps to its tool, and to its key on later calls', async (t) => {
   const { proxy, a, b } = await startTools(t, { a: reset(), b: done }, KEYED);
   const id = assertUnknown(await pay(proxy, 'key-1'));
