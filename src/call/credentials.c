@@ -37,6 +37,12 @@ bool credentials_in_parameter(const struct call *call, struct bytes name)
     return false;
 }
 
+/* What an HTTP client sends when its token is unset. */
+static bool is_blank(struct bytes value)
+{
+    return value.len == 0 || bytes_is_caseless(value, "bearer");
+}
+
 size_t credentials_visit(const struct call *call, enum credential_kind kind,
                          void (*visit)(void *context, struct bytes value), void *context)
 {
@@ -48,14 +54,14 @@ size_t credentials_visit(const struct call *call, enum credential_kind kind,
         if (bytes_is_caseless(header->name, "cookie") == wants_cookies &&
             config_is_credential_header(call->config, header->name)) {
             visit(context, header->value);
-            count++;
+            count += !is_blank(header->value);
         }
     }
     for (struct bytes rest = request->query; !wants_cookies && rest.len > 0;) {
         struct bytes value = bytes_split(&rest, '&');
         if (credentials_in_parameter(call, bytes_split(&value, '='))) {
             visit(context, value);
-            count++;
+            count += !is_blank(value);
         }
     }
     return count;
@@ -177,6 +183,15 @@ bool scrub_own_keys(const struct leg *leg, struct bytes text, struct held *out)
     if (!fits)
         held_free(out);
     return fits;
+}
+
+/* Errors echo keys, and so do links to a URL that had one in its query. */
+bool headers_may_echo_keys(const struct leg *leg, int status)
+{
+    const struct upstream *upstream = leg->target->upstream;
+    return upstream->other_secrets.count > 0 ||
+           (upstream_has_own_key(upstream) &&
+            (status >= 300 || upstream->key_query || *upstream->query));
 }
 
 struct scrubbing {

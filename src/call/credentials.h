@@ -14,7 +14,7 @@ struct bytes credentials_without_scheme(struct bytes value);
 enum credential_kind { CREDENTIAL_KEY, CREDENTIAL_COOKIE };
 
 /* Shows visit the client's credentials of one kind, from the headers and the query. Returns how
- * many there were. */
+ * many were not blank. */
 size_t credentials_visit(const struct call *call, enum credential_kind kind,
                          void (*visit)(void *context, struct bytes value), void *context);
 
@@ -38,3 +38,6 @@ bool scrub_own_keys(const struct leg *leg, struct bytes text, struct held *out);
 
 /* A copy of text without those or the client's key, which the caller frees. May be NULL. */
 char *scrub_all_keys(const struct call *call, const struct leg *leg, struct bytes text);
+
+/* Whether the headers of leg's answer must be scrubbed before they are passed on or stored. */
+bool headers_may_echo_keys(const struct leg *leg, int status);

@@ -1,8 +1,12 @@
 #include "call/recording.h"
 
+#include "base/alloc.h"
+#include "call/credentials.h"
 #include "call/reply.h"
+#include "policy/spread.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
 static_assert(FORM_WHOLE == 0 && FORM_EVENTS == 1 && FORM_BYTES == STORED_FORMS - 1 &&
                   FRAMING_WHOLE == 0 && FRAMING_SSE == 1 && FRAMING_ARRAY == STORED_FRAMINGS - 1,
@@ -17,6 +21,26 @@ static bool is_kept(const struct headers *headers, struct bytes name)
 {
     return !bytes_is_caseless(name, "set-cookie") && !bytes_is_caseless(name, "date") &&
            !bytes_is_caseless(name, "mcp-session-id") && !header_is_hop_by_hop(headers, name);
+}
+
+/* Our keys stay out of the store: by the time of a replay, the config may no longer know them. */
+static void keep_headers(struct recording *recording, struct headers *kept)
+{
+    const struct leg *leg = recording->head.leg;
+    if (!headers_may_echo_keys(leg, (int)later(leg->status, leg->step.verdict.status))) {
+        recording->answer.headers = headers_copy(kept);
+        return;
+    }
+    struct held *values = alloc_zeroed(kept->count, sizeof *values);
+    for (size_t i = 0; i < kept->count; i++) {
+        values[i].budget = recording->answer.body.budget;
+        recording->spoilt |= !scrub_own_keys(leg, kept->items[i].value, &values[i]);
+        kept->items[i].value = held_bytes(&values[i]);
+    }
+    recording->answer.headers = headers_copy(kept);
+    for (size_t i = 0; i < kept->count; i++)
+        held_free(&values[i]);
+    free(values);
 }
 
 void recording_begin(struct recording *recording, struct call *call, const struct answer_head *head)
@@ -41,10 +65,10 @@ void recording_begin(struct recording *recording, struct call *call, const struc
                    .form = (int)stored.form,
                    .framing = (int)stored.framing,
                    .degraded = call->ledger->degraded,
-                   .headers = headers_copy(&kept),
                    .body.budget = &call->desk->commons->budget},
     };
     memcpy(recording->answer.upstream, head->leg->step.upstream, NAME_SIZE);
+    keep_headers(recording, &kept);
     headers_free(&kept);
 }
 
@@ -111,11 +135,12 @@ void recording_free(struct recording *recording)
 
 static struct leg *leg_of_stored(struct call *call, struct stored_answer *answer)
 {
-    size_t target = call->route->target_count - 1;
-    while (target > 0 && strcmp(call->route->targets[target].upstream->name, answer->upstream) != 0)
+    const struct route *route = call->route;
+    bool is_fallback = answer->degraded & DEGRADED_FALLBACK;
+    size_t target = route->target_count - 1;
+    while (target > 0 && (strcmp(route->targets[target].upstream->name, answer->upstream) != 0 ||
+                          !(is_fallback || shares_first_place(route, target))))
         target--;
-    if (!(answer->degraded & DEGRADED_FALLBACK))
-        target = 0;
     struct leg *leg = leg_new(call, target);
     memcpy(leg->step.upstream, answer->upstream, NAME_SIZE);
     leg->recorded = true;

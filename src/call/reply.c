@@ -68,11 +68,7 @@ static void add_upstream_headers(const struct call *call, const struct reply_hea
                                  struct draft *draft)
 {
     const struct leg *leg = head->leg;
-    const struct upstream *upstream = leg->target->upstream;
-    /* Errors echo keys, and so do links to a URL that had one in its query. */
-    if (upstream->other_secrets.count > 0 ||
-        (upstream_has_own_key(upstream) &&
-         (head->status >= 300 || upstream->key_query || *upstream->query))) {
+    if (headers_may_echo_keys(leg, head->status)) {
         draft->scrubbed_count = leg->headers.count;
         draft->scrubbed = alloc_zeroed(draft->scrubbed_count, sizeof *draft->scrubbed);
     }

@@ -47,7 +47,7 @@ static void on_head(struct stage *stage, const struct answer_head *head)
     /* An MCP call is open to another answer until its reply has come. */
     stale->answering = !stage->call->route->is_mcp;
     recording_begin(&stale->recording, stage->call, head);
-    stale->recording.spoilt =
+    stale->recording.spoilt |=
         !may_keep_stale(request, &head->leg->headers) || (head->form == FORM_BYTES && !head->whole);
     stage_emit_head(stage, head);
 }

@@ -242,7 +242,10 @@ for (const [whose, key] of [['their own credentials', undefined], ['our key', 'd
   test(`two users send one key, with ${whose}: two effects, and each sees only its own`, async (t) => {
     const options = { upstreams: { a: { key } }, config: { credential_headers: ['X-Auth-Token'] } };
     const { proxy } = await startTools(t, { a: receipts() }, [], options);
-    const users = [ALICE, BOB, { cookie: 'user=c' }, { 'x-api-key': 'dummy-d' }, { 'x-auth-token': 'dummy-e' }, {}];
+    const users = [
+      ALICE, BOB, { cookie: 'user=c' }, { 'x-api-key': 'dummy-d' }, { 'x-auth-token': 'dummy-e' }, {},
+      ...['user=f', 'user=g'].map((cookie) => ({ cookie, authorization: 'Bearer', 'x-api-key': '' })),
+    ];
     const firsts = [];
     for (const headers of users) firsts.push(await pay(proxy, 'key-1', { headers }));
     for (const [i, headers] of users.entries()) {
@@ -259,6 +262,17 @@ test("a balancer's cookie beside a key does not make a retry another call", asyn
     const first = await pay(proxy, 'key-1', { headers: caller });
     for (const cookie of ['AWSALB=1', 'AWSALB=2']) assertReplayOf(await pay(proxy, 'key-1', { headers: { ...caller, cookie } }), first);
   }
+});
+
+test("a replay has the headers of the first answer, and none of the upstream's keys", async (t) => {
+  const moved = ({ headers, url }, response) =>
+    response.writeHead(303, { location: `http://${headers.host}${url}` }).end();
+  const options = { upstreams: { b: { key_query: 'k' } }, targets: { a: { weight: 1 }, b: { weight: 1 } } };
+  const { proxy } = await startTools(t, { a: reply(429), b: moved }, [], options);
+  const locationOf = async () => (await pay(proxy, 'key-1')).headers.location;
+  assert.deepEqual([await locationOf(), await locationOf()], Array(2).fill('/payments?k=[redacted]'));
+  await proxy.reload((config) => config.routes[0].to.pop());
+  assert.match(await locationOf(), /\?k=\[redacted\]$/);
 });
 
 test('a key belongs to its route', async (t) => {
