@@ -1,4 +1,4 @@
-#include "admin/pages.h"
+#include "admin/arguments.h"
 #include "base/alloc.h"
 #include "base/emit.h"
 #include "base/url.h"
@@ -62,6 +62,11 @@ static void on_found(struct store_task *task)
 
 void page_session(struct admin *admin, const struct page_request *request, struct page *page)
 {
+    bool forget = bytes_is(request->exchange->request.method, "DELETE");
+    if (forget && arguments_are_given(request)) {
+        page_fail(page, 400, "DELETE takes no query, and no body but {}. Nothing was changed.");
+        return;
+    }
     struct buffer session = {0};
     url_decode(&session, request->argument);
     if (strlen(buffer_text(&session)) != session.len) {
@@ -72,7 +77,7 @@ void page_session(struct admin *admin, const struct page_request *request, struc
     struct session_page *asked = alloc_zeroed(1, sizeof *asked);
     asked->session = session;
     asked->search.session = buffer_text(&asked->session);
-    asked->search.forget = bytes_is(request->exchange->request.method, "DELETE");
+    asked->search.forget = forget;
     asked->open = sessions_find(admin->sessions, buffer_bytes(&asked->session),
                                 clock_now_ms(admin->clock), &asked->use);
     asked->page = page_defer(admin, request, page, &asked->search.task, on_found);

@@ -205,6 +205,7 @@ test("/sessions/ID shows a task's steps, and forgets them but not its keys or un
   a.script(reset(), receipts());
   const id = assertUnknown(await send('lost'));
 
+  assert.equal((await proxy.admin(`${path}?step=plan`, { method: 'DELETE' })).status, 400);
   assert.ok((await proxy.admin(path, { method: 'DELETE' })).status < 300);
   assertRan(await send('plan'));
   assertReplayOf(await send('book', 'key-1'), keyed);
