@@ -3,6 +3,19 @@
 #include "base/hash.h"
 #include "base/scan.h"
 
+/* Blanks that come twice prove nothing, and do no harm. */
+static bool said_only_blanks(const struct restart *restart)
+{
+    const char *words = restart->first_words;
+    for (size_t i = 0; i < restart->said; i++) {
+        if (words[i] == '\\' && i + 1 < restart->said && strchr("nrt", words[i + 1]))
+            i++;
+        else if (words[i] != ' ')
+            return false;
+    }
+    return true;
+}
+
 bool restart_note_id(struct restart *restart, struct bytes id)
 {
     if (restart->phase >= RESTART_FOUND)
@@ -10,10 +23,11 @@ bool restart_note_id(struct restart *restart, struct bytes id)
     uint64_t hash = scan_is_empty(id) ? 0 : hash_bytes(0, id);
     if (hash == restart->id) {
         restart->id_lasted = hash != 0;
+        restart->opened_silently |= restart->said == 0;
         if (restart->phase == RESTART_NEW_ID)
             restart->phase = RESTART_REPEATING;
-    } else if (restart->said == 0) {
-        restart->id_lasted = false;
+    } else if (said_only_blanks(restart)) {
+        *restart = (struct restart){0};
     } else {
         bool suspect = restart->phase == RESTART_UNSUSPECTED && restart->id_lasted && hash != 0;
         restart->phase = suspect ? RESTART_NEW_ID : RESTART_RULED_OUT;
@@ -36,7 +50,11 @@ void restart_note_text(struct restart *restart, struct bytes text)
     text = bytes_take(text, restart->said - restart->repeated);
     bool same = memcmp(restart->first_words + restart->repeated, text.data, text.len) == 0;
     restart->repeated += (uint8_t)text.len;
-    if (!same)
+    /* A first token may well come twice, as in "##", and an id that is made from the clock may
+     * change just then. So a short beginning must come again with its silent opening. */
+    bool lacks_opening = restart->phase == RESTART_NEW_ID && restart->opened_silently &&
+                         restart->said < RESTART_PROOF;
+    if (!same || lacks_opening)
         restart->phase = RESTART_RULED_OUT;
     else if (restart->repeated == restart->said)
         restart->phase = RESTART_FOUND;

@@ -112,12 +112,19 @@ static const struct example restarts[] = {
     {OPENS("a") ROLE_SAYS("b", "ha") ROLE_SAYS("c", "ha") ROLE_SAYS("d", "ha") CHAT_DONE, "SCCCF", WHOLE},
     {OPENS("a") SAYS("a", "Hi") DATA("{'id':'a','choices':[{'delta':{},'finish_reason':'tool_calls'}]}")
      OPENS("b") SAYS("b", "Hi") CHAT_DONE, "SCFSCF", WHOLE},
+    /* A role on every chunk and an id from the clock, where the first token comes twice by right. */
+    {OPENS("a") ROLE_SAYS("a", "#") ROLE_SAYS("b", "# Title") CHAT_DONE, "SCCF", WHOLE},
+    {OPENS("a") ROLE_SAYS("a", "#") OPENS("b") ROLE_SAYS("b", "# Title"), "SCSG", GARBLED},
+    /* Blanks are no words. */
+    {OPENS("a") SAYS("a", "\\n\\n") OPENS("b") SAYS("b", "\\n\\n") SAYS("b", "Hi") CHAT_DONE, "SCSCCF", WHOLE},
+    {OPENS("a") SAYS("a", "\\n Hi") OPENS("b") SAYS("b", "\\n") SAYS("b", " Hi"), "SCSCG", GARBLED},
 };
 
 #define GEMINI_SAYS(id, text) DATA("{'responseId':'" id "','candidates':[{'content':{'parts':[{'text':'" text "'}]}}]}")
 static const struct example gemini_restarts[] = {
     {GEMINI_SAYS("a", "Hi") GEMINI_SAYS("a", " there") GEMINI_SAYS("b", "Hi there!"), "CCG", GARBLED},
     {GEMINI_SAYS("a", "Hi") GEMINI_SAYS("a", " there") GEMINI_SAYS("b", "Hi all") DATA(GEMINI_LAST), "CCCC", WHOLE},
+    {GEMINI_SAYS("a", "") GEMINI_SAYS("a", "1") GEMINI_SAYS("b", "1") DATA(GEMINI_LAST), "SCCC", WHOLE},
 };
 
 static const struct example responses[] = {
