@@ -172,6 +172,19 @@ static void read_message(struct translation *translation, struct bytes message, 
         read_call(translation, NO_BYTES, field[OLD_CALL], whole);
 }
 
+/* One choice is asked for, whatever index it gets. Another may hold a part of the same answer, such
+ * as its tool calls, so it cannot be passed over. */
+static void check_only_choice(struct translation *translation, struct bytes index, bool whole)
+{
+    int64_t number = 0;
+    if (!scan_int(index, &number) || number < 0)
+        number = 0;
+    if (translation->had_choice && (whole || number != translation->choice))
+        translation_break(translation, "the answer has a second choice, which nobody asked for");
+    translation->had_choice = true;
+    translation->choice = number;
+}
+
 /* Returns the usage. */
 static struct bytes read_answer(struct translation *translation, struct bytes json, bool whole)
 {
@@ -184,8 +197,7 @@ static struct bytes read_answer(struct translation *translation, struct bytes js
         enum { INDEX, DELTA, MESSAGE, FINISH, TEXT, OWN_USAGE, CHOICE_COUNT };
         struct bytes field[CHOICE_COUNT];
         SCAN_INTO(field, choice, "index", "delta", "message", "finish_reason", "text", "usage");
-        if (is_given(field[INDEX]) && !bytes_is(field[INDEX], "0") && !whole)
-            continue;
+        check_only_choice(translation, field[INDEX], whole);
         bool in_pieces = !whole && is_given(field[DELTA]);
         translation->had_deltas |= in_pieces;
         /* Beside or after deltas, a message only repeats them. */
@@ -196,8 +208,6 @@ static struct bytes read_answer(struct translation *translation, struct bytes js
         read_stop_reason(translation, field[FINISH], STOP_DONE);
         if (scan_is_empty(top[USAGE]))
             top[USAGE] = field[OWN_USAGE];
-        if (whole)
-            break;
     }
     read_reasoning_tokens(translation, top[USAGE]);
     return top[USAGE];

@@ -83,6 +83,8 @@ struct translation {
     struct held signature;
     bool had_text;
     bool had_deltas;
+    bool had_choice;
+    int64_t choice;         /* its index */
     struct bytes raw_event; /* while it is being read */
 
     /* For the writer. */

@@ -137,6 +137,20 @@ TEST(what_the_client_would_misread_or_miss_fails_the_attempt)
                 "an image or a custom tool's call cannot be translated");
 }
 
+#define CHOICE(index, text) "{'choices':[{'index':" #index ",'delta':{'content':'" text "'}}]}"
+TEST(no_choice_is_lost_whatever_its_index)
+{
+    const char *problem = "the answer has a second choice, which nobody asked for";
+    check(CHAT, EVENTS(CHOICE(1, "Hi"), CHOICE(1, " there"), "[DONE]"),
+          "text(Hi there) stop(done)");
+    check(CHAT, EVENTS(CHOICE(0, "Hi"), DELTA("'content':'!'"), "[DONE]"), "text(Hi!) stop(done)");
+    check(CHAT, EVENTS(CHOICE(0, "Hi"), CHOICE(1, " there"), "[DONE]"), problem);
+    check_whole(MESSAGES, CHAT,
+                "{'choices':[{'message':{'content':'Hi'},'finish_reason':'tool_calls'},"
+                "{'message':{" WHOLE_CALL("f", "{}") "},'finish_reason':'tool_calls'}]}",
+                problem);
+}
+
 TEST(arguments_keep_their_order_and_numbers)
 {
     struct answer_rig *rig = answer_rig_new(MESSAGES, CHAT, false);
@@ -461,6 +475,7 @@ TEST(memory_is_bounded_and_charged)
 }
 
 RUN_TESTS(cmocka_unit_test(what_the_client_would_misread_or_miss_fails_the_attempt),
+          cmocka_unit_test(no_choice_is_lost_whatever_its_index),
           cmocka_unit_test(each_event_is_passed_on_as_it_arrives),
           cmocka_unit_test(calls_are_told_apart_without_an_index),
           cmocka_unit_test(a_call_survives_repeated_late_and_unfit_names),
