@@ -23,7 +23,7 @@ bool restart_note_id(struct restart *restart, struct bytes id)
     uint64_t hash = scan_is_empty(id) ? 0 : hash_bytes(0, id);
     if (hash == restart->id) {
         restart->id_lasted = hash != 0;
-        restart->opened_silently |= restart->said == 0;
+        restart->spoke_once = restart->said == 0;
         if (restart->phase == RESTART_NEW_ID)
             restart->phase = RESTART_REPEATING;
     } else if (said_only_blanks(restart)) {
@@ -51,9 +51,9 @@ void restart_note_text(struct restart *restart, struct bytes text)
     bool same = memcmp(restart->first_words + restart->repeated, text.data, text.len) == 0;
     restart->repeated += (uint8_t)text.len;
     /* A first token may well come twice, as in "##", and an id that is made from the clock may
-     * change just then. So a short beginning must come again with its silent opening. */
-    bool lacks_opening = restart->phase == RESTART_NEW_ID && restart->opened_silently &&
-                         restart->said < RESTART_PROOF;
+     * change just then. So a lone token counts only behind an opening without text. */
+    bool lacks_opening =
+        restart->phase == RESTART_NEW_ID && restart->spoke_once && restart->said < RESTART_PROOF;
     if (!same || lacks_opening)
         restart->phase = RESTART_RULED_OUT;
     else if (restart->repeated == restart->said)

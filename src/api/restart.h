@@ -17,9 +17,9 @@ struct restart {
         RESTART_FOUND,
         RESTART_RULED_OUT,
     } phase;
-    uint64_t id;          /* a hash */
-    bool id_lasted;       /* for more than one chunk */
-    bool opened_silently; /* its first chunk had no text */
+    uint64_t id;     /* a hash */
+    bool id_lasted;  /* for more than one chunk */
+    bool spoke_once; /* only its latest chunk had text */
     uint8_t said;
     uint8_t repeated;
     char first_words[RESTART_PROOF];

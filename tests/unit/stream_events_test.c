@@ -115,6 +115,7 @@ static const struct example restarts[] = {
     /* A role on every chunk and an id from the clock, where the first token comes twice by right. */
     {OPENS("a") ROLE_SAYS("a", "#") ROLE_SAYS("b", "# Title") CHAT_DONE, "SCCF", WHOLE},
     {OPENS("a") ROLE_SAYS("a", "#") OPENS("b") ROLE_SAYS("b", "# Title"), "SCSG", GARBLED},
+    {OPENS("a") SAYS("a", "Hi") SAYS("a", " all") ROLE_SAYS("b", "Hi all"), "SCCG", GARBLED},
     /* Blanks are no words. */
     {OPENS("a") SAYS("a", "\\n\\n") OPENS("b") SAYS("b", "\\n\\n") SAYS("b", "Hi") CHAT_DONE, "SCSCCF", WHOLE},
     {OPENS("a") SAYS("a", "\\n Hi") OPENS("b") SAYS("b", "\\n") SAYS("b", " Hi"), "SCSCG", GARBLED},
