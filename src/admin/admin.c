@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/url.h"
 #include "base/version.h"
+#include "call/call.h"
 #include "net/browser.h"
 
 #define JSON_TYPE "application/json"
@@ -242,7 +243,7 @@ void page_send(const struct admin *admin, struct exchange *exchange, struct page
     buffer_free(&page->body);
 }
 
-/* The answer always comes soon, so a client that has left changes nothing. */
+/* The answer always comes within a bound, so a client that has left changes nothing. */
 static void ignore(void *owner)
 {
     (void)owner;
@@ -254,26 +255,46 @@ struct deferred_page page_defer_answer(struct admin *admin, const struct page_re
     static const struct exchange_listener listener = {ignore, ignore};
     request->exchange->listener = &listener;
     page->deferred = true;
-    return (struct deferred_page){admin, request->exchange};
+    return (struct deferred_page){.admin = admin, .exchange = request->exchange};
 }
 
-struct deferred_page page_defer(struct admin *admin, const struct page_request *request,
-                                struct page *page, struct store_task *task,
-                                void (*done)(struct store_task *task))
+static void fail_for_store(struct page *page, const char *problem)
+{
+    struct buffer message = {0};
+    buffer_printf(&message, "The store cannot be used: %s.", problem);
+    fail_as(page, 503, error_code_name(ERROR_STORE_UNAVAILABLE), &message);
+}
+
+static void give_up_on_store(struct timer *timer)
+{
+    struct deferred_page *deferred = CONTAINER_OF(timer, struct deferred_page, patience);
+    struct page page = page_new();
+    fail_for_store(&page, "it has not answered in time, though it may yet do what was asked");
+    page_send(deferred->admin, deferred->exchange, &page);
+    deferred->exchange = NULL;
+}
+
+void page_await_store(struct deferred_page *deferred, struct admin *admin,
+                      const struct page_request *request, struct page *page,
+                      struct store_task *task, void (*done)(struct store_task *task))
 {
     *task = (struct store_task){.home = admin->offload, .done = done};
-    return page_defer_answer(admin, request, page);
+    *deferred = page_defer_answer(admin, request, page);
+    deferred->patience.fire = give_up_on_store;
+    struct clock *clock = admin->desk->runtime.clock;
+    timer_set(clock, &deferred->patience, clock_now_ms(clock) + STORE_STALL_MS);
 }
 
-void page_send_deferred(const struct deferred_page *deferred, const struct store_task *task,
+void page_send_deferred(struct deferred_page *deferred, const struct store_task *task,
                         struct page *page)
 {
-    if (task->problem) {
-        struct buffer message = {0};
-        buffer_printf(&message, "The store cannot be used: %s.", task->problem);
-        fail_as(page, 503, error_code_name(ERROR_STORE_UNAVAILABLE), &message);
-    }
-    page_send(deferred->admin, deferred->exchange, page);
+    timer_stop(deferred->admin->desk->runtime.clock, &deferred->patience);
+    if (task->problem)
+        fail_for_store(page, task->problem);
+    if (deferred->exchange)
+        page_send(deferred->admin, deferred->exchange, page);
+    else
+        buffer_free(&page->body);
 }
 
 static void on_request(void *context, struct exchange *exchange)

@@ -62,7 +62,7 @@ static void find(struct admin *admin, const struct page_request *request, struct
 {
     struct searching *searching = alloc_zeroed(1, sizeof *searching);
     searching->search = *search;
-    searching->page = page_defer(admin, request, page, &searching->search.task, on_found);
+    page_await_store(&searching->page, admin, request, page, &searching->search.task, on_found);
     store_find_escalations(admin->store, &searching->search);
 }
 
@@ -153,6 +153,7 @@ void page_one_escalation(struct admin *admin, const struct page_request *request
     struct resolving *resolving = alloc_zeroed(1, sizeof *resolving);
     resolving->resolution.state = state;
     read_id(request->argument, resolving->resolution.id);
-    resolving->page = page_defer(admin, request, page, &resolving->resolution.task, on_resolved);
+    page_await_store(&resolving->page, admin, request, page, &resolving->resolution.task,
+                     on_resolved);
     store_resolve_escalation(admin->store, &resolving->resolution);
 }

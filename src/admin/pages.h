@@ -25,23 +25,25 @@ struct page page_new(void);
 /* Ends the exchange, and frees the page. */
 void page_send(const struct admin *admin, struct exchange *exchange, struct page *page);
 
-/* A page that waits for the store. It lives inside its owner. */
+/* A page that is answered later. It lives inside its owner. */
 struct deferred_page {
     struct admin *admin;
-    struct exchange *exchange;
+    struct exchange *exchange; /* NULL once the wait for the store has been given up */
+    struct timer patience;
 };
 
 /* The caller answers later, with page_send. */
 struct deferred_page page_defer_answer(struct admin *admin, const struct page_request *request,
                                        struct page *page);
 
-/* Also readies task, which the caller then gives to the store. */
-struct deferred_page page_defer(struct admin *admin, const struct page_request *request,
-                                struct page *page, struct store_task *task,
-                                void (*done)(struct store_task *task));
+/* Also readies task, which the caller then gives to the store. If that takes STORE_STALL_MS, the
+ * client is told so; the task goes on. */
+void page_await_store(struct deferred_page *deferred, struct admin *admin,
+                      const struct page_request *request, struct page *page,
+                      struct store_task *task, void (*done)(struct store_task *task));
 
-/* Sends page, or instead the problem of task. */
-void page_send_deferred(const struct deferred_page *deferred, const struct store_task *task,
+/* Sends page, or instead the problem of task, if the client still waits. Frees page. */
+void page_send_deferred(struct deferred_page *deferred, const struct store_task *task,
                         struct page *page);
 
 /* Replaces the page with an error of the same shape as the proxy's. */

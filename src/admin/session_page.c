@@ -80,6 +80,6 @@ void page_session(struct admin *admin, const struct page_request *request, struc
     asked->search.forget = forget;
     asked->open = sessions_find(admin->sessions, buffer_bytes(&asked->session),
                                 clock_now_ms(admin->clock), &asked->use);
-    asked->page = page_defer(admin, request, page, &asked->search.task, on_found);
+    page_await_store(&asked->page, admin, request, page, &asked->search.task, on_found);
     store_find_session(admin->store, &asked->search);
 }
