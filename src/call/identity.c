@@ -38,11 +38,11 @@ static struct digest scope_of(const struct call *call)
     if (credentials_visit(call, CREDENTIAL_KEY, add_credential, &credentials) == 0 &&
         !tenant_has_key)
         credentials_visit(call, CREDENTIAL_COOKIE, add_credential, &credentials);
-    /* Beside a key, the header names no tenant, but still keeps that tenant's users apart. */
-    bool names_tenant = call->tenant_rules && !(tenant_has_key && call->ledger->tenant_listed);
-    struct digest scope = DIGEST_OF(
-        bytes_of(call->route->host), bytes_of(call->route->path), digest_bytes(&credentials),
-        names_tenant ? NO_BYTES : headers_get(&request->headers, "breakwater-tenant"));
+    /* Beside a key, another name than the tenant's own keeps that tenant's users apart. */
+    struct bytes named = headers_get(&request->headers, "breakwater-tenant");
+    bool names_tenant = call->tenant_rules && bytes_is_caseless(named, call->ledger->tenant);
+    struct digest scope = DIGEST_OF(bytes_of(call->route->host), bytes_of(call->route->path),
+                                    digest_bytes(&credentials), names_tenant ? NO_BYTES : named);
     return call->tenant ? DIGEST_OF(digest_bytes(&scope), bytes_of(call->ledger->tenant)) : scope;
 }
 

@@ -97,6 +97,16 @@ test('tenants share no record, and no key at the tool', async (t) => {
   assert.equal(new Set(a.requests.map(({ headers }) => headers['idempotency-key'])).size, 2);
 });
 
+test('a tenant that is given a key keeps its records, whether or not it still names itself', async (t) => {
+  const { proxy } = await startTools(t, { a: receipts() }, [], { config: { tenants: { acme: {} } } });
+  const first = await pay(proxy, 'key-1', named('acme'));
+  await proxy.reload((config) => (config.tenants.acme.key = KEYS.acme));
+  for (const also of [{}, named('acme').headers, named('ACME').headers]) {
+    assertReplayOf(await pay(proxy, 'key-1', { headers: { 'breakwater-key': KEYS.acme, ...also } }), first);
+  }
+  assertRan(await pay(proxy, 'key-1', { headers: { 'breakwater-key': KEYS.acme, ...named('user-1').headers } }), 2);
+});
+
 test('a flood queues behind its own slots, on four workers, while another tenant goes on', async (t) => {
   const release = gate();
   let [running, peak] = [0, 0];
