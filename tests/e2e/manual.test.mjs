@@ -75,7 +75,7 @@ test('every link and anchor resolves, and the README lists every page', () => {
 
 test('every source file that the pages name exists', () => {
   const paths = spans.filter(({ code }) => /^([\w.]+\/)+[a-z_.-]+\.(c|h|m?js|ya?ml|json)$/.test(code));
-  const exists = ({ code }) => ['', 'src', 'tests/e2e'].some((folder) => existsSync(join(ROOT, folder, code)));
+  const exists = ({ code }) => ['', 'src', 'tests', 'tests/e2e', 'tests/limits'].some((folder) => existsSync(join(ROOT, folder, code)));
   assert.deepEqual(paths.filter((path) => !exists(path)), []);
 });
 
@@ -83,6 +83,7 @@ test('every test that reliability.md names is in the file that it links', async 
   const { PARTS } = await import('../bench/parts.mjs');
   const holds = {
     e2e: (file, name) => ["'", '"', '`'].some((quote) => read(file).includes(`test(${quote}${name}${quote},`)),
+    unit: (file, name) => read(file).includes(`TEST(${name})`),
     simulation: (file, name) => new RegExp(`REQUIRE\\([^;]*,\\s+"${name}",`).test(read(file)),
     fuzz: (file, name) => file.endsWith(`/${name}_fuzz.c`),
     bench: (_, name) => name in PARTS,
