@@ -194,7 +194,7 @@ static struct step *add_up(struct ledger *ledger, struct step *like, const struc
     sum.started_ms -= like->ended_ms - like->started_ms;
     struct bytes words = bytes_of(note->detail[0] ? note->detail : step_reason_name(note->reason));
     words = utf8_take(words, DETAIL_SIZE - COUNT_ROOM);
-    snprintf(sum.detail, sizeof sum.detail, "%.*s (%d times in all)", BYTES_ARG(words),
+    snprintf(sum.detail, sizeof sum.detail, "%.*s (%d times in all)", (int)words.len, words.data,
              sum.repeats + 1);
     struct step *last = &ledger->steps[ledger->step_count - 1];
     free(like->message);

@@ -35,6 +35,7 @@ TEST(payloads_are_the_same_by_meaning)
     assert_false(same("", "9007199254740992", "9007199254740993"));
     assert_false(same("", "{\"a\":1,\"a\":2}", "{\"a\":2,\"a\":1}"));
     assert_false(same("", "[1,2]", "[12]"));
+    assert_false(same("", "[{},[]]", "[[],{}]"));
     assert_true(same(FORM, "a=x+y&b=2", "b=%32&a=x%20y&"));
     assert_false(same(FORM, "a=1&a=2", "a=2&a=1"));
     assert_false(same(FORM, "a[][x]=1&a[][y]=2", "a[][y]=2&a[][x]=1"));
