@@ -92,7 +92,10 @@ $(PROGRAM): $(BUILD)/src/main.o $(OBJECTS) $(LLHTTP_OBJECTS)
 
 $(BUILD)/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
-	$(call show,compile) $(COMPILE) $(WARNINGS) -MMD -MP -c -o $@ $<
+	$(call show,compile) $(COMPILE) $(WARNINGS) $(OPTIMISATION) -MMD -MP -c -o $@ $<
+
+# Optimising a unit test takes longer than running it.
+$(BUILD)/tests/unit/%_test.o: private OPTIMISATION := -O0 -U_FORTIFY_SOURCE
 
 # The assembler embeds these, unseen by the compiler's list of dependencies.
 $(BUILD)/src/admin/dashboard_page.o: $(wildcard src/admin/dashboard/*)
@@ -150,28 +153,32 @@ soak:
 
 # Testing
 
-.PHONY: test test-programs unit e2e
+UNIT_RUNS := $(UNIT_PROGRAMS:=.run)
+
+.PHONY: test test-programs unit e2e $(UNIT_RUNS)
 test:
 	@.ci/packages install build node test
 	@$(MAKE) $(PARALLEL) test-programs
-	@$(MAKE) unit
+	@$(MAKE) $(PARALLEL) --output-sync=target --keep-going unit
 	@$(MAKE) e2e
 
 test-programs: $(PROGRAM) $(UNIT_PROGRAMS) $(NODE_MODULES)
 
-unit: $(UNIT_PROGRAMS)
+unit: $(UNIT_RUNS)
 	$(if $^,,$(error No unit test is named "$(UNIT)"))
-	@failed=; for program in $^; do $(FIXED_LAYOUT) $$program || failed="$$failed $$program"; done; \
-	if [ -n "$$failed" ]; then echo "Failed:$$failed" >&2; exit 1; fi
+
+$(UNIT_RUNS): %.run: %
+	@$(FIXED_LAYOUT) $<
 
 # Node can hang on its way out (nodejs/node#47748, #54918), so it is told to leave, where it can be.
 FORCE_EXIT = $(shell node --help | grep -o -e --test-force-exit)
 
-# These tests mostly wait, so more files run at once than a small machine has cores.
+# These tests often wait, so more files run at once than a small machine has cores. They trust only
+# their own authority, and each Node would be slow to start if it read the machine's.
 e2e: $(PROGRAM) $(NODE_MODULES)
 	$(if $(E2E_FILES),,$(error No end-to-end test is named "$(E2E)"))
-	@$(WITH_PROGRAM) node --test --test-reporter=spec --test-concurrency=4 $(FORCE_EXIT) \
-		$(E2E_FILES)
+	@NODE_EXTRA_CA_CERTS= $(WITH_PROGRAM) node --test --test-reporter=spec --test-concurrency=5 \
+		$(FORCE_EXIT) $(E2E_FILES)
 
 # The copy that `make deb` builds from has no tests.
 -include tests/fuzz/fuzz.mk tests/simulation/simulation.mk tests/limits/limits.mk \
