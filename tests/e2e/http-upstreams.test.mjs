@@ -265,8 +265,10 @@ test('a connection that is given up before it is made leaves nothing behind at e
 for (const [deaf, host] of [['127.0.0.1', '::1'], ['::1', '127.0.0.1']]) {
   test(`when ${deaf} is deaf ${host} serves, and the next users of the descriptor are unharmed`, NEEDS_IPV6, async (t) => {
     const others = gate();
-    const a = await startUpstream(t, [delayed(others, echo), echo], { host, tls: true });
-    await deafPort(t, deaf, a.port);
+    const a = await until(async () => {
+      const mock = await startUpstream(t, [delayed(others, echo), echo], { host, tls: true });
+      return deafPort(t, deaf, mock.port).then(() => mock, (error) => assert.equal(error.code, 'EADDRINUSE'));
+    }, 'a port that is free in both families');
     const upstreams = { a: { url: `https://localhost:${a.port}`, api: 'http', tls: { ca: certificates().ca } } };
     const proxy = await startProxy(t, { workers: 1, upstreams });
     const first = proxy.request('/a');
