@@ -18,7 +18,8 @@ struct review {
 
     /* The rest is for QUALITY_FAULTY. It quotes the model, so it is never logged. */
     size_t choice; /* the first that is faulty */
-    /* JSON: an array of faults for each of that choice's calls, or for its text if it has none. */
+    /* JSON: an array of faults for each of that choice's calls, or for its text if it has none.
+     * Empty when the only fault is that the budget had no room for a mend. */
     struct buffer feedback;
     struct schema_report faults; /* of the first faulty call, or of the text */
     char tool[SCHEMA_TEXT_SIZE]; /* that call's; may be empty */

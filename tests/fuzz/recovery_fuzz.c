@@ -44,7 +44,8 @@ static void check_review(struct rounds *rounds, struct bytes answer)
         REQUIRE_OF(mended, again.quality == QUALITY_GOOD);
         review_free(&again);
     } else if (review->quality == QUALITY_FAULTY) {
-        REQUIRE_JSON(buffer_bytes(&review->feedback));
+        if (review->feedback.len > 0 || rounds->budget == rounds->client.budget)
+            REQUIRE_JSON(buffer_bytes(&review->feedback));
         if (turns_add_feedback(expected->dialect, expected->body, answer, review, &out))
             REQUIRE_OBJECT(held_bytes(&out));
     } else if (answer_with_total_usage(expected->dialect, answer, &EARLIER, &out)) {

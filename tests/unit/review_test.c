@@ -227,6 +227,22 @@ TEST(whatever_is_mended_is_good_and_every_question_is_json)
     assert_int_equal(budget.used, 0);
 }
 
+TEST(a_mend_with_no_room_is_a_fault_that_the_model_is_not_asked_about)
+{
+    struct bytes body = quoted(CHAT(CHAT_TOOLS));
+    struct bytes answer = quoted(CALLS("now", "''"));
+    struct expectation expected = expectation_read(DIALECT_CHAT, body);
+    struct memory_budget scarce = {.limit = 16};
+    struct review review = {.mended.budget = &scarce};
+    struct held question = {.budget = &budget};
+    review_answer(&expected, answer, &review);
+    assert_int_equal(review.quality, QUALITY_FAULTY);
+    assert_non_null(strstr(review.words, "limits.memory"));
+    assert_int_equal(scarce.used, 0);
+    assert_false(turns_add_feedback(DIALECT_CHAT, body, answer, &review, &question));
+    review_free(&review);
+}
+
 TEST(many_tools_and_many_calls_take_linear_time)
 {
     enum { COUNT = 15000 };
@@ -328,6 +344,7 @@ RUN_TESTS(cmocka_unit_test(answers_are_held_to_their_requests),
           cmocka_unit_test(only_slips_with_one_reading_are_mended),
           cmocka_unit_test(arguments_cut_anywhere_are_faulty),
           cmocka_unit_test(whatever_is_mended_is_good_and_every_question_is_json),
+          cmocka_unit_test(a_mend_with_no_room_is_a_fault_that_the_model_is_not_asked_about),
           cmocka_unit_test(many_tools_and_many_calls_take_linear_time),
           cmocka_unit_test(a_prefill_of_the_client_stays_last),
           cmocka_unit_test(turns_follow_any_form_of_conversation),
