@@ -178,6 +178,51 @@ static int64_t pause_a_session(const struct limit *limit, int64_t for_ms)
     return within ? for_ms : 0;
 }
 
+static struct {
+    int64_t takes_ms;
+    bool was_used;
+} summary;
+
+static struct play refuse_summarize_answer(struct rig *rig, const struct transfer_request *request)
+{
+    static const char too_long[] = "{\"error\":{\"code\":\"context_length_exceeded\",\"message\":"
+                                   "\"The maximum context length is 8000 tokens.\"}}";
+    static const char notes[] =
+        "{\"choices\":[{\"message\":{\"content\":\"NOTES\"},\"finish_reason\":\"stop\"}]}";
+    if (request->upstream->index == 1)
+        return (struct play){.gap_ms = (summary.takes_ms - 1) / 3, 200, .pieces = {notes}};
+    if (rig->requests[0] == 0)
+        return (struct play){.status = 400, .pieces = {too_long}};
+    summary.was_used = memmem(request->body.data, request->body.len, "NOTES", 5) != NULL;
+    return (struct play){.status = 200, .pieces = {ANSWER}};
+}
+
+static int64_t delay_the_summary(const struct limit *limit, int64_t for_ms)
+{
+    struct rig *rig = rig_new("upstreams:\n"
+                              "  a: {url: 'http://127.0.0.1:1/v1', api: openai, key: aaaa}\n"
+                              "  b: {url: 'http://127.0.0.1:2/v1', api: openai, key: bbbb}\n"
+                              "routes:\n"
+                              "  - {path: /one, to: [a], recover: {context: compress,\n"
+                              "     summarize_with: {upstream: b, model: small}}}\n");
+    rig->choose = refuse_summarize_answer;
+    summary.takes_ms = for_ms;
+    struct buffer request = {0};
+    buffer_append_text(&request, "{\"model\":\"m\",\"messages\":[");
+    for (int i = 0; i < 100; i++)
+        buffer_printf(&request, "{\"role\":\"%s\",\"content\":\"%0800d\"},",
+                      i % 2 ? "assistant" : "user", i);
+    buffer_append_text(&request, "{\"role\":\"user\",\"content\":\"Go on.\"}]}");
+    struct client *client = client_wait(call_now(rig, CHAT, buffer_text(&request)));
+    assert_int_equal(client->status, 200);
+    assert_int_equal(summary.was_used, for_ms <= limit->size);
+    int64_t waited_ms = client->took_ms;
+    client_free(client);
+    buffer_free(&request);
+    rig_free(rig);
+    return waited_ms;
+}
+
 #define SILENCE(...)                              \
     .offer = keep_silent, &(const struct silence) \
     {                                             \
@@ -210,6 +255,8 @@ static const struct limit limits[] = {
     {"bulkhead.wait, for a tenant's slot", SECONDS(10), .offer = keep_the_slot,
      "tenants: {default: {concurrency: 1}}"},
     {"retry.max_retry_after", SECONDS(60), .offer = ask_for_a_wait, .all_or_nothing = true},
+    /* The summarizer's head, body and end each take a third of the time. */
+    {"a summary", SECONDS(90), .offer = delay_the_summary, .slack = 3},
     {"budget.session_time", MINUTES(5),
      PAUSE("budget: {session_time: 5m}", ANSWER, "BUDGET_EXHAUSTED")},
     {"budget.session_idle", MINUTES(60),
