@@ -176,9 +176,25 @@ static void read_escalation(void)
     escalation_list_free(&found);
 }
 
+/* A lease that cannot be read must stop the claim too, and is never taken for one's own. */
+static void read_lease(void)
+{
+    struct shared shared = {.stand_ins = TAILQ_HEAD_INITIALIZER(shared.stand_ins)};
+    struct store store = {.shared = &shared};
+    refusal = NULL;
+    struct claim_state *holder = lease_stand_in(&store, &(struct digest){{0}});
+    REQUIRE(!holder == (refusal != NULL));
+    struct claim_state own = {0};
+    buffer_append(&own.lease, stored);
+    REQUIRE(lease_is_kept(&store, &own) == (holder != NULL));
+    buffer_free(&own.lease);
+    if (holder)
+        claim_state_free(holder);
+}
+
 void fuzz(struct input *input)
 {
-    static const char kinds[] = {0, 'r', 'a', 'e'};
+    static const char kinds[] = {0, 'r', 'a', 'e', 'l'};
     char kind = INPUT_PICK(input, kinds);
     struct bytes lines = input_next_part(input);
     if (!kind) {
@@ -193,5 +209,6 @@ void fuzz(struct input *input)
     read_record();
     read_answer(&input->scarce);
     read_escalation();
+    read_lease();
     buffer_free(&packer.out);
 }
