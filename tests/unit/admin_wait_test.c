@@ -68,6 +68,7 @@ static void assert_answered_once(int status, const char *words)
     assert_int_equal(port.status, status);
     assert_non_null(strstr(buffer_text(&port.sent), words));
     buffer_free(&port.sent);
+    clock_free(&port.time.clock);
 }
 
 TEST(a_page_waits_for_a_slow_store)

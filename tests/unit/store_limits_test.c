@@ -189,6 +189,8 @@ TEST(a_stalled_store_refuses_claims_at_once_and_queues_results_within_a_bound)
     sem_post(&disk_is_back);
     rig_await(&result.task);
     assert_false(escalations[0].dropped);
+    buffer_free(&escalations[0].summary);
+    buffer_free(&escalations[1].summary);
     assert_int_equal(store_report(rig.store).open_escalations, 1);
     assert_int_equal(rig_try(numbered(1), NULL), CLAIM_EXECUTED);
     rig_stop();

@@ -48,6 +48,7 @@ static int64_t count_opened(struct escalating *all, int64_t count)
     for (int64_t i = 0; i < count; i++) {
         rig_await(&all[i].settlement.task);
         opened += !all[i].escalation.dropped;
+        buffer_free(&all[i].escalation.summary);
     }
     free(all);
     return opened;
