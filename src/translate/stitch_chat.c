@@ -120,6 +120,8 @@ static enum passage read_delta(struct stitcher *stitcher, struct bytes delta)
         if (scan_is_empty(value))
             continue;
         if (scan_string_is(key, "tool_calls")) {
+            if (scan_kind(value) != SCAN_ARRAY)
+                stitch_stray(stitcher);
             for (struct scan_cursor calls = scan_array(value); scan_next_item(&calls, &call);)
                 read_call(stitcher, call);
             passage = PASS_HELD;
@@ -148,11 +150,25 @@ static enum passage read_choice(struct stitcher *stitcher, struct bytes choice)
     return PASS_HELD;
 }
 
+static bool has_content(const struct pieces *pieces)
+{
+    for (size_t i = 0; i < pieces->count; i++) {
+        const struct piece *piece = pieces->items[i];
+        if (piece->kind == PIECE_CALL || piece->text.len > 0 || piece->parts.len > 0)
+            return true;
+    }
+    return false;
+}
+
 static enum passage read_event(struct stitcher *stitcher, const struct frame *frame)
 {
     struct draft *draft = &stitcher->draft;
-    if (bytes_is(frame->data, "[DONE]"))
+    if (bytes_is(frame->data, "[DONE]")) {
+        /* With no finish, only content makes it whole: and that had a form which no piece takes. */
+        if (draft->ending.len == 0 && !has_content(&draft->pieces))
+            stitch_stray(stitcher);
         return PASS_HELD;
+    }
     enum { CHOICES, ID, USAGE, COUNT };
     struct bytes field[COUNT];
     SCAN_INTO(field, frame->data, "choices", "id", "usage");

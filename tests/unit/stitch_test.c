@@ -139,21 +139,29 @@ TEST(words_that_went_out_twice_are_not_gone_on_from)
     }
 }
 
-TEST(a_choice_that_was_not_asked_for_is_joined_to_nothing)
+TEST(what_cannot_be_written_anew_is_joined_to_nothing)
 {
-    struct memory_budget budget = {.limit = 1 << 20};
-    struct stitcher *stitcher =
-        stitcher_new(&(struct stitch_order){.dialect = DIALECT_CHAT, .budget = &budget});
-    struct buffer out = {0};
-    const char *stream = CHAT_TEXT DATA("{'choices':[{'index':5,'delta':{'content':'Ho'}}]}");
-    assert_true(stitcher_add(stitcher, quoted(stream), &out));
-    assert_non_null(stitcher_obstacle(stitcher));
-    assert_false(stitcher_can_conclude(stitcher));
-    stitcher_free(stitcher);
-    buffer_free(&out);
+    static const char *const streams[] = {
+        CHAT_TEXT DATA("{'choices':[{'index':5,'delta':{'content':'Ho'}}]}"),
+        CHAT_TEXT DATA("{'choices':[{'delta':{'tool_calls':{'function':{'name':'f'}}}}]}"),
+        DATA("{'choices':[{'text':'Hi'}]}") DATA("[DONE]"),
+        DATA("{'choices':[{'delta':{'reasoning':{'text':'Hm'}}}]}") DATA("[DONE]"),
+    };
+    for (size_t i = 0; i < COUNT_OF(streams); i++) {
+        struct memory_budget budget = {.limit = 1 << 20};
+        struct stitcher *stitcher =
+            stitcher_new(&(struct stitch_order){.dialect = DIALECT_CHAT, .budget = &budget});
+        struct buffer out = {0};
+        assert_true(stitcher_add(stitcher, quoted(streams[i]), &out));
+        assert_false(stitcher_can_conclude(stitcher));
+        bool client_has_some = out.len > 0;
+        assert_int_equal(stitcher_obstacle(stitcher) != NULL, client_has_some);
+        stitcher_free(stitcher);
+        buffer_free(&out);
+    }
 }
 
-RUN_TESTS(cmocka_unit_test(a_choice_that_was_not_asked_for_is_joined_to_nothing),
+RUN_TESTS(cmocka_unit_test(what_cannot_be_written_anew_is_joined_to_nothing),
           cmocka_unit_test(words_that_went_out_twice_are_not_gone_on_from),
           cmocka_unit_test(a_message_after_deltas_only_repeats_them),
           cmocka_unit_test(an_ending_or_a_call_is_held_wherever_in_a_chunk_it_stands),
