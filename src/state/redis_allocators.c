@@ -20,4 +20,10 @@ char *hi_strdup(const char *str)
 {
     return alloc_checked(strdup(str));
 }
+
+/* It takes a new output buffer this way, and never looks whether it got one. */
+sds sdsempty(void)
+{
+    return alloc_checked(sdsnewlen("", 0));
+}
 #endif
