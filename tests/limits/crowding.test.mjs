@@ -99,12 +99,13 @@ test('ten times as many prompt clients as the admin port has connections are all
   for (const { status } of await runMany(320, 320, () => proxy.admin('/healthz'))) assert.equal(status, 200);
 });
 
-test('the admin port keeps 32 silent connections, and the oldest makes way for one more', async (t) => {
+test('the admin port keeps 32 silent connections, and one of them makes way for one more', async (t) => {
   const { proxy } = await startCapped(t);
   const clients = await runMany(32, 1, () => connect(t, proxy.adminUrl));
   await sleep(300); // none may close of its own accord
   assert.ok(clients.every(({ closed }) => !closed));
   assert.equal((await proxy.admin('/healthz')).status, 200);
-  await clients[0].waitForClose();
+  // Their ages are known to a tick of the system's clock, so it need not be the first.
+  await until(() => clients.some(({ closed }) => closed));
   assert.equal(clients.filter(({ closed }) => closed).length, 1);
 });
