@@ -136,7 +136,10 @@ static void check_failure(const struct caller *caller, const struct reading *rea
     bool is_refusal = caller->status / 100 == 4 && !reading->code[0] && !is_verdict;
     bool denies_effect = is_refusal || is_code(reading, "TOOL_UNAVAILABLE") ||
                          is_code(reading, "UPSTREAM_UNAVAILABLE");
-    REQUIRE(task->effects == 0 || !denies_effect, "one effect", caller,
+    /* A duplicate may take the key that this call has freed, and act before this answer is out. */
+    bool acted_since =
+        task->acted_for != caller && caller->requests > 0 && task->acted_ms >= caller->stirred_ms;
+    REQUIRE(task->effects == 0 || !denies_effect || acted_since, "one effect", caller,
             "took effect, and is told %d %s", caller->status, reading->code);
     if (task->acted_for == caller && reading->code[0])
         REQUIRE((task->keyed || !reading->retryable) &&

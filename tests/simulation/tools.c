@@ -25,6 +25,7 @@ void take_effect(const struct encounter *encounter)
     task->acted_at = encounter->server;
     task->acted_for = encounter->caller;
     task->acted_for_key = encounter->key;
+    task->acted_ms = encounter->began_ms;
     memcpy(task->acted_under, encounter->idempotency_key, sizeof task->acted_under);
 }
 

@@ -121,6 +121,7 @@ struct task {
     const struct server *acted_at;
     const struct caller *acted_for;
     int acted_for_key;
+    int64_t acted_ms;     /* when that request began */
     char acted_under[80]; /* the idempotency key */
     int whole_answers;
     unsigned every_origin, any_origin; /* of those; of all that were begun */
