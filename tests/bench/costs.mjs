@@ -1,5 +1,6 @@
 // @ts-check
 // The usual loads, and the CPU time that a proxy spends on them.
+import { median } from './medians.mjs';
 
 /**
  * @typedef {import('./rig.mjs').Rig} Rig
@@ -12,6 +13,7 @@ export const KB = 1000;
 export const MB = 1000 * KB;
 export const KINDS = /** @type {const} */ (['nginx', 'breakwater']);
 export const SMALL_CALLS = { connections: 32, calls: 30_000 };
+const TURNS = 10;
 export const LARGE_CALLS = { connections: 32, calls: 1000 };
 export const EVENT_COUNT = 60;
 export const EVENT_PACE = { 'X-Interval-Ms': 50 };
@@ -21,6 +23,24 @@ export async function cpuPerCall(rig, proxy, job, load) {
   const before = proxy.program.cpuMicroseconds();
   await rig.load(proxy, job, load).reach('done');
   return (proxy.program.cpuMicroseconds() - before) / load.calls;
+}
+
+/**
+ * Each proxy's median for SMALL_CALLS. A virtual machine can change its speed by half within a
+ * second, so they take turns within a round too. What one does between its turns is counted.
+ * @param {Rig} rig @param {number} rounds @param {Proxy[]} proxies @param {Job} job
+ */
+export async function cpuPerSmallCall(rig, rounds, proxies, job) {
+  const share = { ...SMALL_CALLS, calls: SMALL_CALLS.calls / TURNS };
+  const samples = proxies.map(() => /** @type {number[]} */ ([]));
+  for (let round = 0; round < rounds; round++) {
+    const before = proxies.map(({ program }) => program.cpuMicroseconds());
+    for (let turn = 0; turn < TURNS; turn++)
+      for (const proxy of proxies) await rig.load(proxy, job, share).reach('done');
+    for (const [i, { program }] of proxies.entries())
+      samples[i].push((program.cpuMicroseconds() - before[i]) / SMALL_CALLS.calls);
+  }
+  return samples.map(median);
 }
 
 /**

@@ -2,9 +2,8 @@
 // Three replicas and a real Redis: how soon they agree, how far they overspend, and what it costs.
 import { USAGE, sleep, until } from '../e2e/support/index.mjs';
 import { startRedis } from '../e2e/support/redis.mjs';
-import { SMALL_CALLS, cpuPerCall } from './costs.mjs';
+import { cpuPerSmallCall } from './costs.mjs';
 import { smallCall } from './exchanges.mjs';
-import { medians } from './medians.mjs';
 import { CHAT_PATH, adminPage, atRate, call, respond, upstream } from './traffic.mjs';
 
 /**
@@ -77,7 +76,7 @@ async function cost(rig, rounds) {
   const { url } = await startRedis(rig);
   const job = rig.prepare(smallCall());
   const proxies = [await rig.start('breakwater'), await rig.start('breakwater', undefined, { redis: { url } })];
-  const [alone, value] = await medians(rounds, proxies, (proxy) => cpuPerCall(rig, proxy, job, SMALL_CALLS));
+  const [alone, value] = await cpuPerSmallCall(rig, rounds, proxies, job);
   return { name: 'CPU per 1 kB call, in a fleet', unit: 'µs', value, base: { value: alone, name: 'alone' } };
 }
 

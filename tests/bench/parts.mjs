@@ -1,7 +1,7 @@
 // @ts-check
 // What is measured, and the target for each figure. docs/performance.md gives the method.
 import { compression } from './compression.mjs';
-import { EVENT_COUNT, EVENT_PACE, KB, KINDS, LARGE_CALLS, MB, SMALL_CALLS, cpuPerCall, cpuPerEvent } from './costs.mjs';
+import { EVENT_COUNT, EVENT_PACE, KB, KINDS, LARGE_CALLS, MB, SMALL_CALLS, cpuPerCall, cpuPerEvent, cpuPerSmallCall } from './costs.mjs';
 import { largeCall, smallCall, streamedCall, translatedCall, translatedStream } from './exchanges.mjs';
 import { fleet } from './fleet.mjs';
 import { gateways } from './gateways.mjs';
@@ -74,7 +74,7 @@ async function start(rig, rounds) {
 async function calls(rig, rounds) {
   const job = rig.prepare(smallCall());
   const proxies = await startWarm(rig);
-  const [nginx, value] = await medians(rounds, proxies, (proxy) => cpuPerCall(rig, proxy, job, SMALL_CALLS));
+  const [nginx, value] = await cpuPerSmallCall(rig, rounds, proxies, job);
   return [{ name: 'CPU per 1 kB call', unit: 'µs', nginx, value, ratioAtMost: 2.5 }];
 }
 
@@ -96,7 +96,7 @@ async function logging(rig, rounds) {
   const job = rig.prepare(smallCall());
   const proxies = [];
   for (const level of ['warn', 'info']) proxies.push(await rig.start('breakwater', undefined, { log: { level } }));
-  const [quiet, value] = await medians(rounds, proxies, (proxy) => cpuPerCall(rig, proxy, job, SMALL_CALLS));
+  const [quiet, value] = await cpuPerSmallCall(rig, rounds, proxies, job);
   return [{ name: 'CPU per 1 kB call, each logged', unit: 'µs', value, base: { value: quiet, name: 'level: warn' }, ratioAtMost: 1.15 }];
 }
 
@@ -149,9 +149,7 @@ async function crowd(rig, rounds) {
     perStream.push((proxy.program.residentBytes() - before) / OPEN_STREAMS / KB);
     clients.push(client);
   }
-  const [alone, nginx, value] = await medians(rounds, [empty, ...crowded], (proxy) =>
-    cpuPerCall(rig, proxy, job, SMALL_CALLS),
-  );
+  const [alone, nginx, value] = await cpuPerSmallCall(rig, rounds, [empty, ...crowded], job);
   rig.releaseStreams();
   for (const client of clients) await client.reach('done');
   const base = { value: alone, name: 'none open' };

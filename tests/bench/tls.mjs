@@ -1,6 +1,6 @@
 // @ts-check
 // What an HTTPS upstream costs: for a call, for an event, and to streams beside new connections.
-import { EVENT_COUNT, EVENT_PACE, KINDS, SMALL_CALLS, cpuPerCall, cpuPerEvent } from './costs.mjs';
+import { EVENT_COUNT, EVENT_PACE, KINDS, cpuPerEvent, cpuPerSmallCall } from './costs.mjs';
 import { smallCall, streamedCall } from './exchanges.mjs';
 import { median, medians } from './medians.mjs';
 
@@ -20,8 +20,7 @@ async function startBoth(rig) {
 /** @type {Part} */
 async function calls(rig, rounds) {
   const job = rig.prepare(smallCall());
-  const load = { ...SMALL_CALLS, calls: 20_000 };
-  const [nginx, value] = await medians(rounds, await startBoth(rig), (proxy) => cpuPerCall(rig, proxy, job, load));
+  const [nginx, value] = await cpuPerSmallCall(rig, rounds, await startBoth(rig), job);
   return [{ name: 'CPU per 1 kB call to a TLS upstream', unit: 'µs', nginx, value, ratioAtMost: 2.5 }];
 }
 

@@ -1,9 +1,8 @@
 // @ts-check
 // What it costs to trace every call, with a collector that works and with one that never answers.
 import { until } from '../e2e/support/index.mjs';
-import { SMALL_CALLS, cpuPerCall } from './costs.mjs';
+import { SMALL_CALLS, cpuPerSmallCall } from './costs.mjs';
 import { smallCall } from './exchanges.mjs';
-import { medians } from './medians.mjs';
 import { readMetrics, respond, upstream } from './traffic.mjs';
 
 const SPANS_A_CALL = 2;
@@ -21,11 +20,8 @@ export async function tracing(rig, rounds) {
   /** @param {string} name */
   const spans = async (name) => (await readMetrics({ adminPort }))(`spans_${name}_total`);
 
-  let made = 0;
-  const [base, value, behindHang] = await medians(rounds, [plain, traced, stuck], (proxy) => {
-    if (proxy === traced) made += SMALL_CALLS.calls * SPANS_A_CALL;
-    return cpuPerCall(rig, proxy, job, SMALL_CALLS);
-  });
+  const [base, value, behindHang] = await cpuPerSmallCall(rig, rounds, [plain, traced, stuck], job);
+  const made = rounds * SMALL_CALLS.calls * SPANS_A_CALL;
   await until(async () => (await spans('exported')) + (await spans('dropped')) === made);
   const untraced = { unit: 'µs', base: { value: base, name: 'untraced' }, ratioAtMost: 1.25 };
   return [
