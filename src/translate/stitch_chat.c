@@ -1,195 +1,9 @@
-/* Stitches chat streams. They have no blocks, so each member of the message is one piece, and each
- * tool call another. A piece's whole is the delta that would say all of it. */
+/* Writes the pieces of a stitched chat stream. */
+#include "translate/stitch_chat.h"
+
 #include "api/fields.h"
 #include "api/sse.h"
 #include "api/total_usage.h"
-#include "translate/stitching.h"
-
-/* Tool calls have the indexes from 0. */
-enum { CONTENT = -1, REASONING = -2, REFUSAL = -3, LEGACY_CALL = -4, OTHERS = -5 };
-
-static struct piece *piece_for(struct stitcher *stitcher, enum piece_kind kind, int64_t index,
-                               struct bytes opening)
-{
-    struct piece *piece = draft_find(stitcher, index);
-    return piece ? piece : draft_add(stitcher, kind, index, opening);
-}
-
-/* function is one fragment of a call's name and arguments. */
-static void read_function(struct stitcher *stitcher, struct piece *piece, struct bytes function)
-{
-    struct bytes field[3];
-    SCAN_INTO(field, function, "name", "arguments", "input");
-    if (text_length(field[0]) > 0)
-        stitch_store(stitcher, &piece->name, field[0]);
-    stitch_append(stitcher, &piece->text, scan_string_raw(field[1].len > 0 ? field[1] : field[2]));
-    /* Some servers give the arguments as an object. */
-    if (scan_kind(field[1]) == SCAN_OBJECT) {
-        struct buffer span = {0};
-        emit_escaped(&span, field[1]);
-        stitch_append(stitcher, &piece->text, buffer_bytes(&span));
-        buffer_free(&span);
-    }
-}
-
-/* Some servers number every call 0, or none at all, so a new id begins a new call too. */
-static void read_call(struct stitcher *stitcher, struct bytes call)
-{
-    enum { INDEX, ID, FUNCTION, CUSTOM, EXTRA, COUNT };
-    struct bytes field[COUNT];
-    SCAN_INTO(field, call, "index", "id", "function", "custom", "extra_content");
-    int64_t index = 0;
-    if (!scan_int(field[INDEX], &index) || index < 0)
-        index = 0;
-    struct bytes function = is_given(field[CUSTOM]) ? field[CUSTOM] : field[FUNCTION];
-    struct piece *piece = draft_find(stitcher, index);
-    bool has_id = text_length(field[ID]) > 0;
-    if (!piece || (has_id && piece->id.len > 0 && !bytes_equal(field[ID], held_bytes(&piece->id)) &&
-                   text_length(scan_member(function, "name")) > 0))
-        piece = draft_add(stitcher, PIECE_CALL, index, call);
-    if (!piece)
-        return;
-    if (has_id && piece->id.len == 0)
-        stitch_store(stitcher, &piece->id, field[ID]);
-    if (is_given(field[EXTRA]))
-        stitch_store(stitcher, &piece->notes, field[EXTRA]);
-    read_function(stitcher, piece, function);
-}
-
-/* Its name is the member that its text came in. A server may send the same text under two. */
-static void read_reasoning(struct stitcher *stitcher, struct piece *piece, struct bytes key,
-                           struct bytes value)
-{
-    if (scan_kind(value) == SCAN_STRING) {
-        if (piece->name.len == 0)
-            stitch_store(stitcher, &piece->name, key);
-        if (bytes_equal(key, held_bytes(&piece->name)))
-            stitch_append(stitcher, &piece->text, scan_string_raw(value));
-        return;
-    }
-    stitch_store(stitcher, &piece->id, key);
-    struct bytes item;
-    for (struct scan_cursor walk = scan_array(value); scan_next_item(&walk, &item);)
-        stitch_list(stitcher, &piece->parts, item);
-}
-
-static void read_other(struct stitcher *stitcher, struct piece *piece, struct bytes key,
-                       struct bytes value)
-{
-    stitch_list(stitcher, &piece->parts, BYTES("{"));
-    stitch_append(stitcher, &piece->parts, key);
-    stitch_append(stitcher, &piece->parts, BYTES(":"));
-    stitch_append(stitcher, &piece->parts, value);
-    stitch_append(stitcher, &piece->parts, BYTES("}"));
-}
-
-/* Returns the piece that it adds to, if any. */
-static struct piece *read_member(struct stitcher *stitcher, struct bytes key, struct bytes value)
-{
-    struct piece *piece = NULL;
-    bool refusal = scan_string_is(key, "refusal");
-    if ((refusal || scan_string_is(key, "content")) && scan_kind(value) == SCAN_STRING) {
-        piece = piece_for(stitcher, refusal ? PIECE_OTHER : PIECE_TEXT, refusal ? REFUSAL : CONTENT,
-                          NO_BYTES);
-        if (piece)
-            stitch_append(stitcher, &piece->text, scan_string_raw(value));
-    } else if (scan_string_is(key, "function_call")) {
-        piece = piece_for(stitcher, PIECE_CALL, LEGACY_CALL, NO_BYTES);
-        if (piece)
-            read_function(stitcher, piece, value);
-    } else if (string_among(key, "reasoning_content reasoning reasoning_text reasoning_details "
-                                 "thinking thinking_blocks")) {
-        piece = piece_for(stitcher, PIECE_REASONING, REASONING, NO_BYTES);
-        if (piece)
-            read_reasoning(stitcher, piece, key, value);
-    } else if (string_among(key, "content audio images executed_tools")) {
-        piece = piece_for(stitcher, PIECE_OTHER, OTHERS, NO_BYTES);
-        if (piece)
-            read_other(stitcher, piece, key, value);
-    }
-    return piece;
-}
-
-static enum passage read_delta(struct stitcher *stitcher, struct bytes delta)
-{
-    enum passage passage = PASS_FILLER;
-    struct bytes key;
-    struct bytes value;
-    struct bytes call;
-    for (struct scan_cursor walk = scan_object(delta); scan_next_member(&walk, &key, &value);) {
-        if (scan_is_empty(value))
-            continue;
-        if (scan_string_is(key, "tool_calls")) {
-            if (scan_kind(value) != SCAN_ARRAY)
-                stitch_stray(stitcher);
-            for (struct scan_cursor calls = scan_array(value); scan_next_item(&calls, &call);)
-                read_call(stitcher, call);
-            passage = PASS_HELD;
-            continue;
-        }
-        const struct piece *piece = read_member(stitcher, key, value);
-        if (piece && passage != PASS_HELD)
-            passage = stitch_passage(stitcher, piece, true);
-    }
-    return passage;
-}
-
-static enum passage read_choice(struct stitcher *stitcher, struct bytes choice)
-{
-    struct bytes part[4];
-    SCAN_INTO(part, choice, "delta", "message", "finish_reason", "index");
-    /* Only the first choice is written anew, so another would be left unfinished. */
-    int64_t index = 0;
-    if (scan_int(part[3], &index) && index > 0)
-        stitch_stray(stitcher);
-    stitcher->draft.had_deltas |= is_given(part[0]);
-    enum passage passage = read_delta(stitcher, stitcher->draft.had_deltas ? part[0] : part[1]);
-    if (text_length(part[2]) == 0)
-        return passage;
-    stitch_store(stitcher, &stitcher->draft.ending, part[2]);
-    return PASS_HELD;
-}
-
-static bool has_content(const struct pieces *pieces)
-{
-    for (size_t i = 0; i < pieces->count; i++) {
-        const struct piece *piece = pieces->items[i];
-        if (piece->kind == PIECE_CALL || piece->text.len > 0 || piece->parts.len > 0)
-            return true;
-    }
-    return false;
-}
-
-static enum passage read_event(struct stitcher *stitcher, const struct frame *frame)
-{
-    struct draft *draft = &stitcher->draft;
-    if (bytes_is(frame->data, "[DONE]")) {
-        /* With no finish, only content makes it whole: and that had a form which no piece takes. */
-        if (draft->ending.len == 0 && !has_content(&draft->pieces))
-            stitch_stray(stitcher);
-        return PASS_HELD;
-    }
-    enum { CHOICES, ID, USAGE, COUNT };
-    struct bytes field[COUNT];
-    SCAN_INTO(field, frame->data, "choices", "id", "usage");
-    struct bytes choice = scan_first_item(field[CHOICES]);
-    /* Azure opens with a chunk that has neither. */
-    if (draft->opening.len == 0 && (text_length(field[ID]) > 0 || choice.len > 0))
-        stitch_store(stitcher, &draft->opening, frame->data);
-    if (scan_kind(field[USAGE]) == SCAN_OBJECT) {
-        stitch_store(stitcher, &draft->usage, field[USAGE]);
-        draft->usage_apart = choice.len == 0;
-    }
-
-    /* A chunk may have several entries for the one choice, and SDKs apply them all. */
-    enum passage passage = PASS_FILLER;
-    for (struct scan_cursor walk = scan_array(field[CHOICES]); scan_next_item(&walk, &choice);) {
-        enum passage next = read_choice(stitcher, choice);
-        if (passage != PASS_HELD && next != PASS_FILLER)
-            passage = next;
-    }
-    return passage;
-}
 
 static void write_function(const struct piece *piece, const char *key, const char *text_key,
                            struct buffer *out)
@@ -354,7 +168,7 @@ static void replay(struct stitcher *stitcher, struct piece *piece, bool displace
     (void)displaced;
     if (piece->index >= 0) {
         write_call(stitcher, piece);
-    } else if (piece->index != OTHERS) {
+    } else if (piece->index != OTHERS && piece->index != THOUGHTS) {
         write_delta(stitcher, held_bytes(&piece->whole));
     } else {
         struct buffer deltas = {0};
@@ -390,7 +204,7 @@ static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
     sse_write(out, NULL, BYTES("[DONE]"));
 }
 
-const struct stitch_rules chat_stitching = {.read = read_event,
+const struct stitch_rules chat_stitching = {.read = chat_read_draft,
                                             .write_whole = write_whole,
                                             .write_answer = write_answer,
                                             .adopt = adopt,

@@ -68,6 +68,8 @@ static enum passage read_delta(struct stitcher *stitcher, struct piece *piece, s
         stitcher->draft.alien = true;
     else if (which == CITATION)
         stitch_list(stitcher, &piece->notes, field[which]);
+    else if (scan_kind(field[which]) != SCAN_STRING && !scan_is_empty(field[which]))
+        stitch_stray(stitcher);
     else
         stitch_append(stitcher, which == SIGNATURE ? &piece->name : &piece->text,
                       scan_string_raw(field[which]));

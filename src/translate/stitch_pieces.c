@@ -91,6 +91,12 @@ void draft_adopt(struct stitcher *stitcher, struct bytes array)
         stitch_store(stitcher, &pieces->items[i]->whole, item);
 }
 
+struct bytes text_beyond(const struct piece *piece, struct bytes span)
+{
+    struct bytes known = held_bytes(&piece->text);
+    return bytes_equal(bytes_take(span, known.len), known) ? bytes_skip(span, known.len) : NO_BYTES;
+}
+
 void draft_free(struct stitcher *stitcher)
 {
     struct draft *draft = &stitcher->draft;

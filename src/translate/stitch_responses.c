@@ -1,143 +1,12 @@
-/* Stitches Responses streams. A piece is an output item, and its text that of all its parts. */
+/* Writes the pieces of a stitched Responses stream. */
+#include "translate/stitch_responses.h"
+
 #include "api/fields.h"
 #include "api/replay.h"
 #include "api/sse.h"
 #include "api/total_usage.h"
 #include "translate/items.h"
 #include "translate/marks.h"
-#include "translate/stitching.h"
-
-/* An unknown item may be for the client to run, so it is held like a call. */
-static enum piece_kind kind_of(struct bytes item)
-{
-    struct bytes type = scan_member(item, "type");
-    if (type.len == 0 || scan_string_is(type, "message"))
-        return PIECE_TEXT;
-    if (scan_string_is(type, "reasoning"))
-        return PIECE_REASONING;
-    return string_among(type, "web_search_call file_search_call code_interpreter_call "
-                              "image_generation_call mcp_call mcp_list_tools compaction")
-               ? PIECE_OTHER
-               : PIECE_CALL;
-}
-
-static struct piece *add_item(struct stitcher *stitcher, int64_t index, struct bytes item)
-{
-    struct piece *piece = draft_add(stitcher, kind_of(item), index, item);
-    if (piece)
-        stitch_store(stitcher, &piece->id, scan_member(item, "id"));
-    return piece;
-}
-
-/* Some servers give text only when the item is done. */
-static void finish_item(struct stitcher *stitcher, struct piece *piece, struct bytes item)
-{
-    stitch_store(stitcher, &piece->whole, item);
-    piece->now.closed = true;
-    if (piece->kind != PIECE_TEXT || piece->text.len > 0)
-        return;
-    struct bytes part;
-    for (struct scan_cursor walk = scan_array(scan_member(item, "content"));
-         scan_next_item(&walk, &part);) {
-        stitch_append(stitcher, &piece->text, scan_string_raw(scan_member(part, "text")));
-        if (scan_member(part, "refusal").len > 0)
-            piece->kind = PIECE_OTHER;
-    }
-}
-
-/* Its output may be all that there is, may alone have the calls, or may be empty though items have
- * come. */
-static void read_ending(struct stitcher *stitcher, struct bytes event, struct bytes response)
-{
-    const struct pieces *pieces = &stitcher->draft.pieces;
-    stitch_store(stitcher, &stitcher->draft.ending, event);
-    size_t streamed = pieces->count;
-    bool streamed_calls = false;
-    for (size_t i = 0; i < streamed; i++)
-        streamed_calls |= pieces->items[i]->kind == PIECE_CALL;
-    struct scan_cursor walk = scan_array(scan_member(response, "output"));
-    struct bytes item;
-    for (size_t i = 0; scan_next_item(&walk, &item); i++) {
-        bool is_new = streamed == 0 || (!streamed_calls && is_given(scan_member(item, "call_id")));
-        struct piece *piece = is_new         ? add_item(stitcher, (int64_t)i, item)
-                              : i < streamed ? pieces->items[i]
-                                             : NULL;
-        if (piece && !piece->now.closed &&
-            bytes_equal(scan_member(item, "id"), held_bytes(&piece->id)))
-            finish_item(stitcher, piece, item);
-    }
-}
-
-static void open_part(struct progress *progress, const struct piece *piece, int64_t index)
-{
-    progress->in_part = true;
-    progress->part_index = index;
-    progress->part_text = piece->text.len;
-    progress->part_notes = piece->notes.len;
-}
-
-enum { TYPE, SEQUENCE, INDEX, DELTA, ITEM, PART, RESPONSE, NOTE, IN_CONTENT, IN_SUMMARY, FIELDS };
-
-/* Returns whether it has content. */
-static bool read_inside_item(struct stitcher *stitcher, struct piece *piece, struct bytes type,
-                             const struct bytes *field)
-{
-    bool is_delta = bytes_ends_with(type, ".delta");
-    if (bytes_starts_with(type, "response.refusal.") ||
-        scan_string_is(scan_member(field[PART], "type"), "refusal"))
-        piece->kind = PIECE_OTHER;
-    if (bytes_ends_with(type, "_part.added") || (is_delta && !piece->now.in_part)) {
-        int64_t index = 0;
-        piece->now.in_summary = field[IN_SUMMARY].len > 0;
-        scan_int(field[piece->now.in_summary ? IN_SUMMARY : IN_CONTENT], &index);
-        open_part(&piece->now, piece, index < 0 || index > INT32_MAX ? 0 : index);
-    }
-    if (is_delta) {
-        stitch_append(stitcher, &piece->text, scan_string_raw(field[DELTA]));
-    } else if (bytes_ends_with(type, "_part.done")) {
-        stitch_list(stitcher, &piece->parts, field[PART]);
-        piece->now.in_part = false;
-    } else if (field[NOTE].len > 0) {
-        stitch_list(stitcher, &piece->notes, field[NOTE]);
-    }
-    return (is_delta && !scan_is_empty(field[DELTA])) || field[NOTE].len > 0;
-}
-
-static enum passage read_event(struct stitcher *stitcher, const struct frame *frame)
-{
-    struct draft *draft = &stitcher->draft;
-    struct bytes field[FIELDS];
-    SCAN_INTO(field, frame->data, "type", "sequence_number", "output_index", "delta", "item",
-              "part", "response", "annotation", "content_index", "summary_index");
-    struct bytes type = frame_type(frame, field[TYPE]);
-    int64_t number = 0;
-    bool numbered = bytes_to_int(field[SEQUENCE], &number) && number <= INT32_MAX;
-    draft->next_sequence = numbered ? number + 1 : draft->next_sequence + 1;
-    if (bytes_is(type, "response.completed") || bytes_is(type, "response.incomplete")) {
-        read_ending(stitcher, frame->data, field[RESPONSE]);
-        return PASS_HELD;
-    }
-    if (field[RESPONSE].len > 0 && draft->opening.len == 0)
-        stitch_store(stitcher, &draft->opening, field[RESPONSE]);
-    bool is_item = bytes_starts_with(type, "response.output_item.");
-    if (!is_item && field[INDEX].len == 0 && field[DELTA].len == 0)
-        return PASS_FILLER;
-
-    const struct pieces *pieces = &draft->pieces;
-    bool added = bytes_is(type, "response.output_item.added");
-    int64_t index = 0;
-    if (!bytes_to_int(field[INDEX], &index) || index > INT32_MAX)
-        index = (int64_t)pieces->count - !added;
-    struct piece *piece = added ? NULL : draft_find(stitcher, index);
-    if (!piece && is_item)
-        piece = add_item(stitcher, index, field[ITEM]);
-    if (!piece)
-        return stitch_stray(stitcher);
-    if (is_item && !added)
-        finish_item(stitcher, piece, field[ITEM]);
-    bool has_content = !is_item && read_inside_item(stitcher, piece, type, field);
-    return stitch_passage(stitcher, piece, has_content);
-}
 
 static void write_part(const struct piece *piece, const struct progress *progress,
                        struct bytes span, const char *key, struct buffer *out)
@@ -397,7 +266,7 @@ static void end(struct stitcher *stitcher, const struct stitched_ending *ending)
     remember(stitcher);
 }
 
-const struct stitch_rules responses_stitching = {.read = read_event,
+const struct stitch_rules responses_stitching = {.read = responses_read_draft,
                                                  .write_whole = write_whole,
                                                  .write_answer = write_answer,
                                                  .adopt = adopt,

@@ -49,7 +49,7 @@ struct pieces {
     size_t count;
 };
 
-/* What becomes of an event, unless the stitcher is holding everything. */
+/* What becomes of an event, unless the stitcher is holding everything. The strictest is last. */
 enum passage {
     PASS_FILLER,  /* it goes at once if nothing is waiting ahead of it */
     PASS_WAITS,   /* for content: a block's end or empty start, which another round may undo */
@@ -143,6 +143,9 @@ struct piece *draft_add(struct stitcher *stitcher, enum piece_kind kind, int64_t
 /* Gives the draft's pieces the items of array as their wholes, in order. */
 void draft_adopt(struct stitcher *stitcher, struct bytes array);
 
+/* What span has after the piece's text, if it begins with all of that. */
+struct bytes text_beyond(const struct piece *piece, struct bytes span);
+
 /* Writes the whole of each piece, as an array. */
 void pieces_write(const struct pieces *pieces, const char *key, struct buffer *out);
 
@@ -150,7 +153,7 @@ void pieces_write(const struct pieces *pieces, const char *key, struct buffer *o
 enum passage stitch_passage(const struct stitcher *stitcher, const struct piece *piece,
                             bool has_content);
 
-/* For an event of a piece that was never announced. */
+/* For an event of a piece that was never announced, or content in a form that no piece takes. */
 enum passage stitch_stray(struct stitcher *stitcher);
 
 /* Writes the seal that has reasoning taken out of the client's next request: no provider would

@@ -256,3 +256,17 @@ test('recorded streams pass unchanged, and come out the same when cut and begun 
   }, FORMATS);
   assert.ok(resumed > 20);
 });
+
+test("a recorded stream of Mistral's parts is resumed after any event, with its answer once", NEEDS_RECORDINGS, async (t) => {
+  const { call } = await startCases(t, CHAT, RESUME);
+  const { body, step } = recordings().find((row) => row.file.includes('mistral-200-thinking.sse'));
+  const events = body.toString().split(/(?<=\n\n)/);
+  const said = (content) => (Array.isArray(content) ? content.map((part) => part.text ?? '').join('') : (content ?? ''));
+  const chunksOf = (text) => [...text.matchAll(/^data: (\{.*)$/gm)].map(([, json]) => JSON.parse(json));
+  const answerOf = (text) => chunksOf(text).map((chunk) => said(chunk.choices[0].delta.content)).join('');
+  for (let count = 3; count < events.length - 1; count++) {
+    const { text } = await call({ a: stream([events.slice(0, count).join('')], { end: 'cut' }), b: step });
+    assert.equal(answerOf(text), answerOf(body.toString()), `cut after ${count} events`);
+    assert.match(JSON.stringify(chunksOf(text).at(-1)._breakwater), /resumed/);
+  }
+});
