@@ -224,7 +224,9 @@ static void write_delta(struct bytes message, struct buffer *out)
     copy_string_or(out, "role", scan_member(message, "role"), "assistant");
     copy_members(out, message, NAMES("role", "tool_calls"));
     struct bytes calls = scan_member(message, "tool_calls");
-    if (!scan_is_empty(calls)) {
+    if (!scan_is_empty(calls) && scan_kind(calls) != SCAN_ARRAY) {
+        emit_raw(out, "tool_calls", calls);
+    } else if (!scan_is_empty(calls)) {
         emit_open(out, "tool_calls", '[');
         struct bytes call;
         int64_t index = 0;

@@ -18,6 +18,25 @@ struct bytes read_event_type(const struct translation *translation, struct bytes
     return frame.name;
 }
 
+void require_kind(struct translation *translation, struct bytes value, enum scan_kind kind)
+{
+    if (scan_kind(value) != kind && !scan_is_empty(value))
+        translation_break(translation,
+                          "the answer has content in a form that its API does not have");
+}
+
+struct bytes required_text(struct translation *translation, struct bytes value)
+{
+    require_kind(translation, value, SCAN_STRING);
+    return scan_string_raw(value);
+}
+
+struct scan_cursor required_list(struct translation *translation, struct bytes value)
+{
+    require_kind(translation, value, SCAN_ARRAY);
+    return scan_array(value);
+}
+
 void read_model(struct translation *translation, struct bytes value)
 {
     struct bytes span = scan_string_raw(value);

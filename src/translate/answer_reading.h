@@ -6,6 +6,11 @@
 /* The type of the event being read, given its member `type`: if that is absent, its name. */
 struct bytes read_event_type(const struct translation *translation, struct bytes value);
 
+/* These break the translation at a value of another kind that is not empty, which would be lost. */
+void require_kind(struct translation *translation, struct bytes value, enum scan_kind kind);
+struct bytes required_text(struct translation *translation, struct bytes value);
+struct scan_cursor required_list(struct translation *translation, struct bytes value);
+
 /* Keeps the first name, if it comes before the client has to be told one. */
 void read_model(struct translation *translation, struct bytes value);
 

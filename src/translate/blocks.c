@@ -22,6 +22,15 @@ static struct block *under_way(const struct translation *translation, enum block
     return block && block->kind == kind && !block->ended ? block : NULL;
 }
 
+/* The result does not depend on how the text was split. */
+static void advance_mark(struct text_mark *mark, struct bytes span)
+{
+    const uint64_t fnv_prime = 0x100000001B3;
+    mark->len += span.len;
+    for (size_t i = 0; i < span.len; i++)
+        mark->digest = (mark->digest ^ (unsigned char)span.data[i]) * fnv_prime;
+}
+
 void blocks_add_text(struct translation *translation, enum block_kind kind, struct bytes span)
 {
     if (span.len == 0 || !translation_goes_on(translation))
@@ -30,7 +39,19 @@ void blocks_add_text(struct translation *translation, enum block_kind kind, stru
     if (!block)
         block = begin(translation, kind);
     translation_hold(translation, &block->text, span);
-    translation->had_text |= kind != BLOCK_REASONING;
+    if (kind != BLOCK_REASONING)
+        advance_mark(&translation->said, span);
+}
+
+void blocks_complete_text(struct translation *translation, struct text_mark *mark,
+                          enum block_kind kind, struct bytes span)
+{
+    size_t known = translation->said.len - mark->len;
+    advance_mark(mark, bytes_take(span, known));
+    if (mark->len < translation->said.len || mark->digest != translation->said.digest)
+        return;
+    blocks_add_text(translation, kind, bytes_skip(span, known));
+    *mark = translation->said;
 }
 
 struct bytes blocks_reasoning_text(const struct translation *translation)
@@ -61,6 +82,7 @@ void blocks_end_reasoning(struct translation *translation, struct bytes state)
 
 struct block *blocks_begin_call(struct translation *translation)
 {
+    translation->calls_begun++;
     translation->last_call = begin(translation, BLOCK_CALL);
     return translation->last_call;
 }

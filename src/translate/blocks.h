@@ -6,6 +6,11 @@
 /* Goes on with the last block if that is of this kind and unfinished, or else begins one. */
 void blocks_add_text(struct translation *translation, enum block_kind kind, struct bytes span);
 
+/* For a copy of text that may have come in pieces, itself given span by span from *mark on. Adds
+ * what goes beyond the pieces, if it has begun with all of them. kind is not reasoning. */
+void blocks_complete_text(struct translation *translation, struct text_mark *mark,
+                          enum block_kind kind, struct bytes span);
+
 /* The text of the reasoning under way, as a span; empty when there is none. */
 struct bytes blocks_reasoning_text(const struct translation *translation);
 

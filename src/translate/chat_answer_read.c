@@ -127,26 +127,65 @@ static void read_reasoning(struct translation *translation, struct bytes span, s
     }
 }
 
-/* Mistral sends parts: text, or thinking that is content again. */
-static void read_content(struct translation *translation, enum block_kind kind,
-                         struct bytes content)
+enum message_form {
+    AS_DELTA,
+    AS_WHOLE,
+    AS_REPEAT, /* of the deltas before it, though it may have more */
+};
+
+static void read_thinking(struct translation *translation, struct bytes thinking)
 {
-    blocks_add_text(translation, kind, scan_string_raw(content));
+    blocks_add_text(translation, BLOCK_REASONING, scan_string_raw(thinking));
+    struct bytes part;
+    for (struct scan_cursor walk = scan_array(thinking); scan_next_item(&walk, &part);)
+        blocks_add_text(translation, BLOCK_REASONING, scan_string_raw(scan_member(part, "text")));
+}
+
+/* Mistral sends parts: text, or thinking that is parts of text again. */
+static void read_content(struct translation *translation, struct text_mark *mark,
+                         struct bytes content, enum message_form form)
+{
+    if (scan_kind(content) != SCAN_ARRAY)
+        blocks_complete_text(translation, mark, BLOCK_TEXT, required_text(translation, content));
     struct bytes part;
     for (struct scan_cursor walk = scan_array(content); scan_next_item(&walk, &part);) {
         enum { TEXT, THINKING, REFUSAL, IMAGE, COUNT };
         struct bytes field[COUNT];
+        require_kind(translation, part, SCAN_OBJECT);
         SCAN_INTO(field, part, "text", "thinking", "refusal", "image_url");
-        if (kind == BLOCK_TEXT)
-            read_content(translation, BLOCK_REASONING, field[THINKING]);
-        blocks_add_text(translation, kind, scan_string_raw(field[TEXT]));
-        blocks_add_text(translation, BLOCK_REFUSAL, scan_string_raw(field[REFUSAL]));
+        if (form != AS_REPEAT)
+            read_thinking(translation, field[THINKING]);
+        blocks_complete_text(translation, mark, BLOCK_TEXT,
+                             required_text(translation, field[TEXT]));
+        blocks_complete_text(translation, mark, BLOCK_REFUSAL,
+                             required_text(translation, field[REFUSAL]));
         if (is_given(field[IMAGE]))
             translation_break(translation, "images in an answer cannot be translated");
     }
 }
 
-static void read_message(struct translation *translation, struct bytes message, bool whole)
+static void read_calls(struct translation *translation, struct bytes calls, struct bytes old_call,
+                       enum message_form form)
+{
+    bool repeats = form == AS_REPEAT && translation->calls_begun > 0;
+    size_t count = 0;
+    struct bytes item;
+    for (struct scan_cursor walk = required_list(translation, calls);
+         translation_goes_on(translation) && scan_next_item(&walk, &item); count++) {
+        require_kind(translation, item, SCAN_OBJECT);
+        if (!repeats)
+            read_call(translation, item, NO_BYTES, form != AS_DELTA);
+    }
+    /* Which are new cannot always be told, and none may run twice. */
+    if (repeats && count > translation->calls_begun)
+        translation_break(translation, "the answer lists more tool calls than it streamed");
+    require_kind(translation, old_call, SCAN_OBJECT);
+    if (!repeats && count == 0 && !scan_is_empty(old_call))
+        read_call(translation, NO_BYTES, old_call, form != AS_DELTA);
+}
+
+static void read_message(struct translation *translation, struct bytes message,
+                         enum message_form form)
 {
     /* clang-format off */
     enum { CONTENT, CALLS, REFUSAL, DETAILS, OLD_CALL, AUDIO, IMAGES, FIRST_REASONING,
@@ -161,15 +200,28 @@ static void read_message(struct translation *translation, struct bytes message, 
     struct bytes reasoning = NO_BYTES; /* some servers send it under two names */
     for (size_t i = FIRST_REASONING; i < COUNT && reasoning.len == 0; i++)
         reasoning = scan_string_raw(field[i]);
-    read_reasoning(translation, reasoning, field[DETAILS]);
-    read_content(translation, BLOCK_TEXT, field[CONTENT]);
-    blocks_add_text(translation, BLOCK_REFUSAL, scan_string_raw(field[REFUSAL]));
-    struct bytes item;
-    for (struct scan_cursor walk = scan_array(field[CALLS]);
-         translation_goes_on(translation) && scan_next_item(&walk, &item);)
-        read_call(translation, item, NO_BYTES, whole);
-    if (!scan_is_empty(field[OLD_CALL]) && scan_is_empty(field[CALLS]))
-        read_call(translation, NO_BYTES, field[OLD_CALL], whole);
+    if (form != AS_REPEAT)
+        read_reasoning(translation, reasoning, field[DETAILS]);
+    struct text_mark mark = form == AS_REPEAT ? (struct text_mark){0} : translation->said;
+    read_content(translation, &mark, field[CONTENT], form);
+    blocks_complete_text(translation, &mark, BLOCK_REFUSAL,
+                         required_text(translation, field[REFUSAL]));
+    read_calls(translation, field[CALLS], field[OLD_CALL], form);
+}
+
+static void read_choice(struct translation *translation, struct bytes delta, struct bytes message,
+                        bool finishes)
+{
+    size_t blocks_before = translation->block_count;
+    require_kind(translation, delta, SCAN_OBJECT);
+    if (is_given(delta))
+        read_message(translation, delta, AS_DELTA);
+    translation->had_deltas |= translation->block_count > blocks_before;
+    /* Beside a delta, a message could be ahead of those still to come. */
+    if (!is_given(message) || (translation->had_deltas && is_given(delta) && !finishes))
+        return;
+    require_kind(translation, message, SCAN_OBJECT);
+    read_message(translation, message, translation->had_deltas ? AS_REPEAT : AS_WHOLE);
 }
 
 /* One choice is asked for, whatever index it gets. Another may hold a part of the same answer, such
@@ -198,13 +250,11 @@ static struct bytes read_answer(struct translation *translation, struct bytes js
         struct bytes field[CHOICE_COUNT];
         SCAN_INTO(field, choice, "index", "delta", "message", "finish_reason", "text", "usage");
         check_only_choice(translation, field[INDEX], whole);
-        bool in_pieces = !whole && is_given(field[DELTA]);
-        translation->had_deltas |= in_pieces;
-        /* Beside or after deltas, a message only repeats them. */
-        if (in_pieces || (is_given(field[MESSAGE]) && !translation->had_deltas))
-            read_message(translation, field[in_pieces ? DELTA : MESSAGE], !in_pieces);
+        struct bytes delta = whole ? NO_BYTES : field[DELTA];
+        if (is_given(delta) || is_given(field[MESSAGE]))
+            read_choice(translation, delta, field[MESSAGE], !scan_is_empty(field[FINISH]));
         else
-            blocks_add_text(translation, BLOCK_TEXT, scan_string_raw(field[TEXT]));
+            blocks_add_text(translation, BLOCK_TEXT, required_text(translation, field[TEXT]));
         read_stop_reason(translation, field[FINISH], STOP_DONE);
         if (scan_is_empty(top[USAGE]))
             top[USAGE] = field[OWN_USAGE];

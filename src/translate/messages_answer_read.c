@@ -33,8 +33,10 @@ static struct block *read_block(struct translation *translation, struct bytes js
     struct bytes field[COUNT];
     SCAN_INTO(field, json, "type", "text", "thinking", "signature", "data", "id", "name", "input");
     end_thinking(translation);
-    if (scan_string_is(field[TYPE], "text")) {
-        blocks_add_text(translation, BLOCK_TEXT, scan_string_raw(field[TEXT]));
+    require_kind(translation, json, SCAN_OBJECT);
+    translation->in_hosted_block = !string_among(field[TYPE], "text thinking tool_use");
+    if (scan_string_is(field[TYPE], "text") || field[TYPE].len == 0) {
+        blocks_add_text(translation, BLOCK_TEXT, required_text(translation, field[TEXT]));
     } else if (scan_string_is(field[TYPE], "thinking")) {
         blocks_add_text(translation, BLOCK_REASONING, scan_string_raw(field[THINKING]));
         read_signature(translation, field[SIGNATURE]);
@@ -55,12 +57,14 @@ static void read_delta(struct translation *translation, struct bytes index, stru
     enum { TEXT, THINKING, SIGNATURE, JSON, COUNT };
     struct bytes field[COUNT];
     SCAN_INTO(field, delta, "text", "thinking", "signature", "partial_json");
-    blocks_add_text(translation, BLOCK_TEXT, scan_string_raw(field[TEXT]));
+    blocks_add_text(translation, BLOCK_TEXT, required_text(translation, field[TEXT]));
     blocks_add_text(translation, BLOCK_REASONING, scan_string_raw(field[THINKING]));
     read_signature(translation, field[SIGNATURE]);
     struct block *call = table_get(&translation->by_index, index);
     if (call)
         blocks_add_arguments(translation, call, field[JSON]);
+    else if (!translation->in_hosted_block && !scan_is_empty(field[JSON]))
+        translation_break(translation, "tool arguments came for no tool call");
 }
 
 /* From a message, or from the delta that ends one. */
@@ -81,7 +85,7 @@ static struct bytes read_message(struct translation *translation, struct bytes m
     SCAN_INTO(field, message, "model", "content", "stop_reason", "stop_details", "usage");
     read_model(translation, field[MODEL]);
     struct bytes item;
-    for (struct scan_cursor walk = scan_array(field[CONTENT]);
+    for (struct scan_cursor walk = required_list(translation, field[CONTENT]);
          translation_goes_on(translation) && scan_next_item(&walk, &item);) {
         struct block *call = read_block(translation, item);
         if (call)

@@ -1,6 +1,7 @@
 /* Reads answers of the Responses API. A stream says everything up to three times: in pieces, when
- * an item is done, and at the end. Servers leave out any of the three, so the first one counts.
- * Items of hosted tools are passed over: a translated request asks for none. */
+ * an item is done, and at the end. Servers leave out any of the three, so the first one counts,
+ * and a later one only for what it adds. Items of hosted tools are passed over: a translated
+ * request asks for none. */
 #include "api/facts.h"
 #include "translate/answer_reading.h"
 
@@ -9,6 +10,7 @@
 struct item {
     struct block *call;
     bool had_text;
+    struct text_mark start; /* of its text, if it has had some */
     bool done;
 };
 
@@ -32,16 +34,34 @@ static void begin_paragraph(struct translation *translation)
         blocks_add_text(translation, BLOCK_REASONING, BYTES(PARAGRAPH_BREAK));
 }
 
-static void read_parts(struct translation *translation, enum block_kind kind, struct bytes parts)
+static void read_thoughts(struct translation *translation, struct bytes parts)
 {
     struct bytes part;
     for (struct scan_cursor walk = scan_array(parts); scan_next_item(&walk, &part);) {
-        struct bytes field[2];
-        SCAN_INTO(field, part, "text", "refusal");
-        if (kind == BLOCK_REASONING && !scan_is_empty(field[0]))
+        struct bytes text = scan_member(part, "text");
+        if (!scan_is_empty(text))
             begin_paragraph(translation);
-        blocks_add_text(translation, kind, scan_string_raw(field[0]));
-        blocks_add_text(translation, BLOCK_REFUSAL, scan_string_raw(field[1]));
+        blocks_add_text(translation, BLOCK_REASONING, scan_string_raw(text));
+    }
+}
+
+static bool is_message(const struct bytes *field)
+{
+    return field[TYPE].len == 0 || scan_string_is(field[TYPE], "message");
+}
+
+static void read_message(struct translation *translation, struct text_mark *mark,
+                         struct bytes content)
+{
+    struct bytes part;
+    for (struct scan_cursor walk = required_list(translation, content);
+         scan_next_item(&walk, &part);) {
+        struct bytes field[2];
+        require_kind(translation, part, SCAN_OBJECT);
+        SCAN_INTO(field, part, "text", "refusal");
+        blocks_complete_text(translation, mark, BLOCK_TEXT, required_text(translation, field[0]));
+        blocks_complete_text(translation, mark, BLOCK_REFUSAL,
+                             required_text(translation, field[1]));
     }
 }
 
@@ -52,8 +72,7 @@ static void end_reasoning(struct translation *translation, const struct item *it
     if (item->had_text && blocks_reasoning_text(translation).len == 0)
         return;
     if (!item->had_text)
-        read_parts(translation, BLOCK_REASONING,
-                   field[scan_is_empty(field[SUMMARY]) ? CONTENT : SUMMARY]);
+        read_thoughts(translation, field[scan_is_empty(field[SUMMARY]) ? CONTENT : SUMMARY]);
     struct buffer *state = &translation->scratch;
     state->len = 0;
     if (scan_string_raw(field[ENCRYPTED]).len > 0) {
@@ -85,8 +104,9 @@ static void read_done_item(struct translation *translation, struct item *item,
         item->call->ended |= !scan_string_is(field[STATUS], "incomplete");
     } else if (scan_string_is(field[TYPE], "reasoning")) {
         end_reasoning(translation, item, field);
-    } else if (scan_string_is(field[TYPE], "message") && !item->had_text) {
-        read_parts(translation, BLOCK_TEXT, field[CONTENT]);
+    } else if (is_message(field)) {
+        struct text_mark mark = item->had_text ? item->start : translation->said;
+        read_message(translation, &mark, field[CONTENT]);
     } else if (string_among(field[TYPE], "image_generation_call custom_tool_call")) {
         translation_break(translation, "an image or a custom tool's call cannot be translated");
     }
@@ -102,30 +122,28 @@ static size_t count_calls(struct bytes output)
 }
 
 /* Items at the end may have other ids and places than they had in the stream. So a call is known
- * by its call_id, and the rest is read only if nothing of the kind has come. */
+ * by its call_id, messages by the text so far, and reasoning is read only if nothing has come. */
 static void read_output(struct translation *translation, struct bytes output)
 {
     bool had_blocks = translation->first;
-    bool had_text = translation->had_text;
+    struct text_mark mark = {0};
     struct table calls = {.arena = &translation->arena, .seed = translation->seed};
-    size_t streamed = 0;
-    for (struct block *block = translation->first; block; block = block->next) {
-        if (block->kind == BLOCK_CALL)
-            streamed++;
+    size_t streamed = translation->calls_begun;
+    for (struct block *block = translation->first; block; block = block->next)
         remember(&calls, block->call.target_id, block);
-    }
     size_t listed = count_calls(output);
     struct bytes json;
-    for (struct scan_cursor walk = scan_array(output);
+    for (struct scan_cursor walk = required_list(translation, output);
          translation_goes_on(translation) && scan_next_item(&walk, &json);) {
         struct bytes field[ITEM_FIELDS];
         scan_item(json, field);
-        struct item item = {.call = table_get(&calls, scan_string_raw(field[CALL_ID])),
-                            .had_text = had_text};
+        struct item item = {.call = table_get(&calls, scan_string_raw(field[CALL_ID]))};
         /* Were a call's id to change on the way, its tool must still not run twice. */
         if (scan_string_is(field[TYPE], "function_call") && !item.call && streamed++ >= listed)
             continue;
-        if (!had_blocks || !scan_string_is(field[TYPE], "reasoning"))
+        if (is_message(field))
+            read_message(translation, &mark, field[CONTENT]);
+        else if (!had_blocks || !scan_string_is(field[TYPE], "reasoning"))
             read_done_item(translation, &item, field);
     }
 }
@@ -203,7 +221,11 @@ static void read_delta(struct translation *translation, struct item *item, struc
         kind = BLOCK_REFUSAL;
     else if (!bytes_is(type, "response.output_text.delta"))
         return;
-    blocks_add_text(translation, kind, scan_string_raw(delta));
+    if (!item->had_text)
+        item->start = translation->said;
+    blocks_add_text(translation, kind,
+                    kind == BLOCK_REASONING ? scan_string_raw(delta)
+                                            : required_text(translation, delta));
     item->had_text |= scan_string_raw(delta).len > 0;
 }
 

@@ -50,6 +50,12 @@ enum stop {
     STOP_FILTER,
 };
 
+/* A place in an answer's text, which need not be kept to be known again. */
+struct text_mark {
+    size_t len;
+    uint64_t digest;
+};
+
 struct translation {
     const struct codec *target;
     const struct answer_writer *writer;
@@ -81,8 +87,10 @@ struct translation {
     struct table by_id;
     struct block *last_call;
     struct held signature;
-    bool had_text;
-    bool had_deltas;
+    size_t calls_begun;
+    struct text_mark said; /* all text and refusals so far */
+    bool in_hosted_block;
+    bool had_deltas; /* with content */
     bool had_choice;
     int64_t choice;         /* its index */
     struct bytes raw_event; /* while it is being read */

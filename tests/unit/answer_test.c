@@ -133,6 +133,8 @@ static const struct {
      "'usage':{'input_tokens':3,'output_tokens':4}}",
      "'index':2,'delta':{'type':'input_json_delta','partial_json':'{\\'a\\':1.0}'}"},
     {DIALECT_GEMINI, GEMINI_LAST, DATA(GEMINI_LAST)},
+    {DIALECT_CHAT, "{'choices':[{'message':{'tool_calls':{'id':'a'}},'finish_reason':'stop'}]}",
+     "'tool_calls':{'id':'a'}"},
 };
 
 static void check_as_stream(enum dialect dialect, enum framing framing, struct bytes body,

@@ -151,6 +151,59 @@ TEST(no_choice_is_lost_whatever_its_index)
                 problem);
 }
 
+TEST(content_in_an_unknown_form_fails_the_attempt)
+{
+    const char *problem = "the answer has content in a form that its API does not have";
+    check(CHAT, EVENTS(DELTA("'tool_calls':{'function':{'name':'f'}}"), FINISH("stop")), problem);
+    check(CHAT, EVENTS(DELTA("'tool_calls':['f']"), FINISH("stop")), problem);
+    check(CHAT, EVENTS(DELTA("'function_call':'f'"), FINISH("stop")), problem);
+    check_whole(MESSAGES, CHAT, CHAT_WHOLE("'content':{'text':'Hi'}", "stop"), problem);
+    check_whole(MESSAGES, CHAT, CHAT_WHOLE("'content':['Hi']", "stop"), problem);
+    check_whole(MESSAGES, CHAT, CHAT_WHOLE("'content':[{'text':{'value':'Hi'}}]", "stop"), problem);
+    check(RESPONSES, EVENTS(COMPLETED("{'type':'message','content':'Hi'}")), problem);
+    check(MESSAGES,
+          EVENTS(MESSAGE_START, BLOCK(0, "'type':'text','text':['Hi']"), MESSAGE_END("end_turn")),
+          problem);
+    check(MESSAGES,
+          EVENTS(MESSAGE_START, BLOCK(0, TOOL_USE("a", "f")), MORE(1, "'partial_json':'{}'"),
+                 STOP(0), MESSAGE_END("tool_use")),
+          "tool arguments came for no tool call");
+    check(MESSAGES,
+          EVENTS(MESSAGE_START, BLOCK(0, "'type':'server_tool_use'"),
+                 MORE(0, "'partial_json':'{}'"), STOP(0), BLOCK(1, "'type':'text','text':'Hi'"),
+                 MESSAGE_END("end_turn")),
+          "text(Hi) stop(done)");
+}
+
+TEST(a_closing_copy_gives_what_the_deltas_lacked_and_nothing_twice)
+{
+    const char *hi = DELTA("'content':'Hi'");
+    check(CHAT, EVENTS(DELTA("'role':'assistant'"), CHAT_WHOLE("'content':'Hi'", "stop")),
+          "text(Hi) stop(done)");
+    check(CHAT, EVENTS(hi, CHAT_WHOLE("'content':'Hi there'", "stop")),
+          "text(Hi there) stop(done)");
+    check(CHAT, EVENTS(hi, CHAT_WHOLE("'content':'Ho there'", "stop")), "text(Hi) stop(done)");
+    check(CHAT,
+          EVENTS(hi, CHAT_WHOLE("'content':'Hi','reasoning':'Hm'," WHOLE_CALL("f", "{}"), "stop")),
+          "text(Hi) call(a f {}) stop(tools)");
+    const char *call = PIECE("'id':'a',", "f", "{}");
+    check(CHAT, EVENTS(call, CHAT_WHOLE(WHOLE_CALL("f", "{}"), "stop")),
+          "call(a f {}) stop(tools)");
+    check(CHAT, EVENTS(call, CHAT_WHOLE("'tool_calls':[{'id':'b'},{'id':'a'}]", "stop")),
+          "the answer lists more tool calls than it streamed");
+
+    check(RESPONSES,
+          EVENTS(GROWTH("output_text", 0, "A"), ITEM("done", 0, SAYS("AB")),
+                 GROWTH("output_text", 1, "C"), ITEM("done", 1, SAYS("CD")),
+                 COMPLETED("{" SAYS("AB") "},{" SAYS("CD") "},{" SAYS("E") "}")),
+          "text(ABCDE) stop(done)");
+    check(RESPONSES,
+          EVENTS(GROWTH("output_text", 0, "A"), ITEM("done", 0, SAYS("XY")),
+                 COMPLETED("{" SAYS("XY") "}")),
+          "text(A) stop(done)");
+    check(RESPONSES, EVENTS(COMPLETED("{'content':[{'text':'Hi'}]}")), "text(Hi) stop(done)");
+}
+
 TEST(arguments_keep_their_order_and_numbers)
 {
     struct answer_rig *rig = answer_rig_new(MESSAGES, CHAT, false);
@@ -475,6 +528,8 @@ TEST(memory_is_bounded_and_charged)
 }
 
 RUN_TESTS(cmocka_unit_test(what_the_client_would_misread_or_miss_fails_the_attempt),
+          cmocka_unit_test(content_in_an_unknown_form_fails_the_attempt),
+          cmocka_unit_test(a_closing_copy_gives_what_the_deltas_lacked_and_nothing_twice),
           cmocka_unit_test(no_choice_is_lost_whatever_its_index),
           cmocka_unit_test(each_event_is_passed_on_as_it_arrives),
           cmocka_unit_test(calls_are_told_apart_without_an_index),
