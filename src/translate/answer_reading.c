@@ -27,8 +27,9 @@ void require_kind(struct translation *translation, struct bytes value, enum scan
 
 struct bytes required_text(struct translation *translation, struct bytes value)
 {
-    require_kind(translation, value, SCAN_STRING);
-    return scan_string_raw(value);
+    if (scan_kind(value) != SCAN_NUMBER)
+        require_kind(translation, value, SCAN_STRING);
+    return token_span(value);
 }
 
 struct scan_cursor required_list(struct translation *translation, struct bytes value)

@@ -218,7 +218,7 @@ static void read_choice(struct translation *translation, struct bytes delta, str
         read_message(translation, delta, AS_DELTA);
     translation->had_deltas |= translation->block_count > blocks_before;
     /* Beside a delta, a message could be ahead of those still to come. */
-    if (!is_given(message) || (translation->had_deltas && is_given(delta) && !finishes))
+    if (!is_given(message) || (is_given(delta) && !finishes))
         return;
     require_kind(translation, message, SCAN_OBJECT);
     read_message(translation, message, translation->had_deltas ? AS_REPEAT : AS_WHOLE);

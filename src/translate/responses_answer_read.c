@@ -53,9 +53,10 @@ static bool is_message(const struct bytes *field)
 static void read_message(struct translation *translation, struct text_mark *mark,
                          struct bytes content)
 {
+    if (scan_kind(content) != SCAN_ARRAY)
+        blocks_complete_text(translation, mark, BLOCK_TEXT, required_text(translation, content));
     struct bytes part;
-    for (struct scan_cursor walk = required_list(translation, content);
-         scan_next_item(&walk, &part);) {
+    for (struct scan_cursor walk = scan_array(content); scan_next_item(&walk, &part);) {
         struct bytes field[2];
         require_kind(translation, part, SCAN_OBJECT);
         SCAN_INTO(field, part, "text", "refusal");

@@ -80,7 +80,7 @@ static enum passage read_text(struct stitcher *stitcher, enum piece_kind kind, i
     struct piece *piece = piece_for(stitcher, kind, index, NO_BYTES);
     if (!piece)
         return PASS_FILLER;
-    stitch_append(stitcher, &piece->text, scan_string_raw(value));
+    stitch_append(stitcher, &piece->text, token_span(value));
     return stitch_passage(stitcher, piece, true);
 }
 
@@ -130,7 +130,7 @@ static enum passage read_list(struct stitcher *stitcher, struct bytes key, struc
 
 static enum passage read_member(struct stitcher *stitcher, struct bytes key, struct bytes value)
 {
-    bool is_text = scan_kind(value) == SCAN_STRING;
+    bool is_text = token_span(value).len > 0;
     if (is_text && scan_string_is(key, "content"))
         return read_text(stitcher, PIECE_TEXT, CONTENT, value);
     if (scan_string_is(key, "refusal"))
@@ -197,9 +197,11 @@ static enum passage read_choice(struct stitcher *stitcher, struct bytes choice)
     bool finishes = text_length(field[FINISH]) > 0;
     enum passage passage = read_delta(stitcher, field[DELTA]);
     stitcher->draft.had_deltas |= passage != PASS_FILLER;
+    /* Beside a delta, a message could be ahead of those still to come. */
+    struct bytes message = finishes || !is_given(field[DELTA]) ? field[MESSAGE] : NO_BYTES;
     if (!stitcher->draft.had_deltas)
-        passage = read_delta(stitcher, field[MESSAGE]);
-    else if ((finishes || !is_given(field[DELTA])) && goes_beyond_deltas(stitcher, field[MESSAGE]))
+        passage = read_delta(stitcher, message);
+    else if (goes_beyond_deltas(stitcher, message))
         stitch_stray(stitcher);
     if (!finishes)
         return passage;

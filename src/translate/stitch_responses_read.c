@@ -156,6 +156,21 @@ static bool read_inside_item(struct stitcher *stitcher, struct piece *piece, str
     return (is_delta && !scan_is_empty(field[DELTA])) || field[NOTE].len > 0;
 }
 
+/* LiteLLM goes on from reasoning to a message that it never announces, under the same index. */
+static struct piece *message_after(struct stitcher *stitcher, const struct piece *reasoning,
+                                   int64_t index, struct bytes id)
+{
+    if (!reasoning->now.closed)
+        return NULL;
+    struct buffer item = {0};
+    buffer_append_text(&item, "{\"type\":\"message\",\"role\":\"assistant\"");
+    emit_raw(&item, "id", id);
+    emit_close(&item, '}');
+    struct piece *piece = add_item(stitcher, index, buffer_bytes(&item));
+    buffer_free(&item);
+    return piece;
+}
+
 enum passage responses_read_draft(struct stitcher *stitcher, const struct frame *frame)
 {
     struct draft *draft = &stitcher->draft;
@@ -180,11 +195,18 @@ enum passage responses_read_draft(struct stitcher *stitcher, const struct frame 
     const struct pieces *pieces = &draft->pieces;
     bool added = bytes_is(type, "response.output_item.added");
     int64_t index = 0;
-    if (!bytes_to_int(field[INDEX], &index) || index > INT32_MAX)
+    bool has_index = bytes_to_int(field[INDEX], &index) && index <= INT32_MAX;
+    if (!has_index)
         index = (int64_t)pieces->count - !added;
     struct piece *piece = added ? NULL : draft_find(stitcher, index);
     if (!piece && is_item)
         piece = add_item(stitcher, index, field[ITEM]);
+    if (piece && piece->kind == PIECE_REASONING &&
+        (bytes_is(type, "response.output_text.delta") ||
+         scan_string_is(scan_member(field[ITEM], "type"), "message")))
+        piece = message_after(stitcher, piece, has_index ? index : index + 1,
+                              is_item ? scan_member(field[ITEM], "id")
+                                      : scan_member(frame->data, "item_id"));
     if (!piece)
         return stitch_stray(stitcher);
     if (is_item && !added)

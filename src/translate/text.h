@@ -17,6 +17,13 @@ static inline bool is_given(struct bytes value)
     return scan_kind(value) > SCAN_NULL;
 }
 
+/* The span of a string. Cloudflare sends a token that looks like a number as one, so that counts.
+ */
+static inline struct bytes token_span(struct bytes value)
+{
+    return scan_kind(value) == SCAN_NUMBER ? value : scan_string_raw(value);
+}
+
 /* words is optional, and has single spaces between them. */
 bool text_among(struct bytes text, const char *words);
 bool string_among(struct bytes value, const char *words);

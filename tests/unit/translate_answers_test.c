@@ -160,7 +160,10 @@ TEST(content_in_an_unknown_form_fails_the_attempt)
     check_whole(MESSAGES, CHAT, CHAT_WHOLE("'content':{'text':'Hi'}", "stop"), problem);
     check_whole(MESSAGES, CHAT, CHAT_WHOLE("'content':['Hi']", "stop"), problem);
     check_whole(MESSAGES, CHAT, CHAT_WHOLE("'content':[{'text':{'value':'Hi'}}]", "stop"), problem);
-    check(RESPONSES, EVENTS(COMPLETED("{'type':'message','content':'Hi'}")), problem);
+    check(RESPONSES, EVENTS(COMPLETED("{'type':'message','content':{'text':'Hi'}}")), problem);
+    check(RESPONSES, EVENTS(COMPLETED("{'type':'message','content':'Hi'}")), "text(Hi) stop(done)");
+    check(CHAT, EVENTS(DELTA("'content':'$'"), DELTA("'content':6"), FINISH("stop")),
+          "text($6) stop(done)");
     check(MESSAGES,
           EVENTS(MESSAGE_START, BLOCK(0, "'type':'text','text':['Hi']"), MESSAGE_END("end_turn")),
           problem);
@@ -187,6 +190,9 @@ TEST(a_closing_copy_gives_what_the_deltas_lacked_and_nothing_twice)
           EVENTS(hi, CHAT_WHOLE("'content':'Hi','reasoning':'Hm'," WHOLE_CALL("f", "{}"), "stop")),
           "text(Hi) call(a f {}) stop(tools)");
     const char *call = PIECE("'id':'a',", "f", "{}");
+    const char *ahead =
+        "{'choices':[{'delta':{},'message':{'content':'Hi'," WHOLE_CALL("f", "{}") "}}]}";
+    check(CHAT, EVENTS(ahead, hi, call, FINISH("stop")), "text(Hi) call(a f {}) stop(tools)");
     check(CHAT, EVENTS(call, CHAT_WHOLE(WHOLE_CALL("f", "{}"), "stop")),
           "call(a f {}) stop(tools)");
     check(CHAT, EVENTS(call, CHAT_WHOLE("'tool_calls':[{'id':'b'},{'id':'a'}]", "stop")),
