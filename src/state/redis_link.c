@@ -226,14 +226,42 @@ static void on_heard(redisAsyncContext *connection, void *answer, void *unused)
 
 void redis_link_subscribe(struct redis *redis, const char *channel)
 {
-    if (redis->hearing && !redis->failure)
-        redisAsyncCommand(redis->hearing, on_heard, NULL, "SUBSCRIBE %b%s", redis->channels.data,
-                          redis->channels.len, channel);
+    if (!redis->hearing || redis->failure)
+        return;
+    struct buffer name = {0};
+    buffer_append(&name, buffer_bytes(&redis->channels));
+    buffer_append_text(&name, channel);
+    struct redis_args command = {0};
+    redis_add_text(&command, "SUBSCRIBE");
+    redis_add(&command, buffer_bytes(&name));
+    redis_write(redis->hearing, on_heard, NULL, &command, NULL);
+    buffer_free(&name);
+}
+
+static void log_in(struct redis *redis, redisAsyncContext *connection)
+{
+    static char refused[] = "Redis rejects the user or the password";
+    struct redis_args command = {0};
+    redis_add_text(&command, "AUTH");
+    if (redis->user)
+        redis_add_text(&command, redis->user);
+    redis_add_text(&command, redis->password ? redis->password : "");
+    redis_write(connection, on_greeted, refused, &command, NULL);
+    redis->greetings++;
+}
+
+static void select_database(struct redis *redis)
+{
+    static char no_database[] = "Redis has no database of that number";
+    struct redis_args command = {0};
+    redis_add_text(&command, "SELECT");
+    redis_add_int(&command, redis->database);
+    redis_write(redis->commands, on_greeted, no_database, &command, NULL);
+    redis->greetings++;
 }
 
 static redisAsyncContext *open_connection(struct redis *redis, const char *address)
 {
-    static char refused[] = "Redis rejects the user or the password";
     redisAsyncContext *connection = alloc_checked(redisAsyncConnect(address, redis->port));
     connection->data = redis;
     if (connection->err) {
@@ -244,28 +272,20 @@ static redisAsyncContext *open_connection(struct redis *redis, const char *addre
     redisLibeventAttach(connection, redis->loop.base);
     redisAsyncSetConnectCallback(connection, on_opened);
     redisAsyncSetDisconnectCallback(connection, on_closed);
-    const char *password = redis->password ? redis->password : "";
-    if (redis->user)
-        redisAsyncCommand(connection, on_greeted, refused, "AUTH %s %s", redis->user, password);
-    else if (redis->password)
-        redisAsyncCommand(connection, on_greeted, refused, "AUTH %s", password);
-    redis->greetings += redis->user || redis->password;
+    if (redis->user || redis->password)
+        log_in(redis, connection);
     return connection;
 }
 
 static void connect_to(struct redis *redis, const char *address)
 {
-    static char no_database[] = "Redis has no database of that number";
     redis->greetings = 1; /* the subscription to its own heartbeats */
     redis->commands = open_connection(redis, address);
     redis->hearing = open_connection(redis, address);
     if (redis->failure)
         return;
-    if (redis->database != 0) {
-        redis->greetings++;
-        redisAsyncCommand(redis->commands, on_greeted, no_database, "SELECT %d",
-                          (int)redis->database);
-    }
+    if (redis->database != 0)
+        select_database(redis);
     for (struct redis_listener *listener = redis->listeners; listener; listener = listener->next)
         if (listener->channel)
             redis_link_subscribe(redis, listener->channel);

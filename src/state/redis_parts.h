@@ -59,6 +59,10 @@ void redis_link_subscribe(struct redis *redis, const char *channel);
 void redis_link_fail(struct redis *redis, const char *problem);
 void redis_link_lost(const redisAsyncContext *connection);
 
+/* Every command goes out this way. Frees head; rest, which may be NULL, follows it. */
+void redis_write(redisAsyncContext *connection, redisCallbackFn *on_answer, void *context,
+                 struct redis_args *head, const struct redis_args *rest);
+
 /* As redis_eval, whatever the state of the link and of its backlog. */
 void redis_send(struct redis *redis, struct redis_request *request, const char *script,
                 struct redis_args *args);

@@ -59,6 +59,27 @@ void redis_add_int(struct redis_args *args, int64_t value)
     redis_add_text(args, digits);
 }
 
+void redis_write(redisAsyncContext *connection, redisCallbackFn *on_answer, void *context,
+                 struct redis_args *head, const struct redis_args *rest)
+{
+    struct buffer command = {0};
+    buffer_printf(&command, "*%zu\r\n", head->count + (rest ? rest->count : 0));
+    buffer_append(&command, buffer_bytes(&head->encoded));
+    buffer_append(&command, rest ? buffer_bytes(&rest->encoded) : NO_BYTES);
+    const char *text = buffer_text(&command); /* hiredis reads a SUBSCRIBE up to the NUL */
+
+    /* Short of memory, hiredis 0.14 drops the command or its callback and reports success. Each
+     * later reply would then go to the wrong request. */
+    const redisCallback *last = connection->replies.tail;
+    bool is_sent =
+        redisAsyncFormattedCommand(connection, on_answer, context, text, command.len) == REDIS_OK;
+    bool is_awaited = (connection->c.flags & REDIS_SUBSCRIBED) || connection->replies.tail != last;
+    if (connection->c.err == REDIS_ERR_OOM || (is_sent && !is_awaited))
+        alloc_failed();
+    buffer_free(&command);
+    buffer_free(&head->encoded);
+}
+
 static const redisReply *of_type(const struct redis_reply *opaque, int type)
 {
     const redisReply *reply = (const redisReply *)opaque;
@@ -133,14 +154,7 @@ static void write_request(struct redis *redis, struct redis_request *request,
     redis_add_int(&head, 2);
     redis_add(&head, buffer_bytes(&redis->prefix));
     redis_add(&head, buffer_bytes(&redis->channels));
-
-    struct buffer command = {0};
-    buffer_printf(&command, "*%zu\r\n", head.count + request->args.count);
-    buffer_append(&command, buffer_bytes(&head.encoded));
-    buffer_append(&command, buffer_bytes(&request->args.encoded));
-    redisAsyncFormattedCommand(redis->commands, on_reply, request, command.data, command.len);
-    buffer_free(&command);
-    buffer_free(&head.encoded);
+    redis_write(redis->commands, on_reply, request, &head, &request->args);
 }
 
 static void watch_silence(struct redis *redis)

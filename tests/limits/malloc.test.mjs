@@ -9,6 +9,11 @@ const OPTIONS = { timeout: 3_600_000, skip: Boolean(process.env.SANITIZE) && 'a 
 const PRELOAD = `LD_PRELOAD=${join(process.env.LIMITS_BUILD, 'failing_malloc.so')}`;
 const wrapper = ['prlimit', '--core=0', 'env', PRELOAD];
 const SAYS_SO = /^breakwater: (out of memory|cannot start .* thread: .*)$/m;
+// The one crash that docs/limits.md allows: hiredis 0.14 uses a subscription's memory unchecked.
+const IN_OLD_HIREDIS = /failing_malloc\.so\(calloc.*\n.*libhiredis\.so\.0\./;
+
+const isOutOfMemory = (signal, stderr) =>
+  signal === 'SIGABRT' ? SAYS_SO.test(stderr) : signal === 'SIGSEGV' && IN_OLD_HIREDIS.test(stderr);
 
 const unlessItHangs = (promise) =>
   Promise.race([promise, sleep(15_000, undefined, { ref: false }).then(() => assert.fail('it hangs'))]);
@@ -32,8 +37,7 @@ async function assertSoundEnd(proxy) {
   await until(() => hasEnded(proxy), 'the daemon to stop', 15_000);
   await proxy.kill();
   if (proxy.child.exitCode === 0) return false;
-  assert.equal(proxy.child.signalCode ?? proxy.child.exitCode, 'SIGABRT');
-  assert.match(proxy.stderr, SAYS_SO);
+  assert.ok(isOutOfMemory(proxy.child.signalCode, proxy.stderr), `it ended with ${proxy.child.signalCode ?? proxy.child.exitCode}`);
   return true;
 }
 
@@ -49,7 +53,12 @@ async function live(t, call, { config, mocks }, during, point) {
     if (during) countdown.start(point);
     await unlessItHangs(during?.(proxy, id));
     const count = countdown.stop();
-    let again = await unlessItHangs(attempt(call, proxy, id));
+    let again;
+    // A failed lookup of Redis's name is tried again after a pause.
+    await until(async () => {
+      again = await unlessItHangs(attempt(call, proxy, id));
+      return !(call.redis && verdictOn(call, again).code === 'STORE_UNAVAILABLE');
+    }, 'Redis to be connected');
     const aborted = await assertSoundEnd(proxy);
     if (aborted && call.sideEffect) again = await call.send(await startProxy(t, config, { env }), id);
     const verdict = verdictOn(call, again);
@@ -67,8 +76,9 @@ async function live(t, call, { config, mocks }, during, point) {
 
 function failedStart(error) {
   assert.match(error.message, /did not start/);
-  assert.ok(error.actual === 'SIGABRT' ? SAYS_SO.test(error.message) : [1, 2].includes(error.actual) && /memory/.test(error.message), error.message);
-  return { end: error.actual === 'SIGABRT' ? 'aborted' : 'refused to start' };
+  if (isOutOfMemory(error.actual, error.message)) return { end: 'aborted' };
+  assert.ok([1, 2].includes(error.actual) && /memory/.test(error.message), error.message);
+  return { end: 'refused to start' };
 }
 
 function failInTurn(name, call, during) {
@@ -99,6 +109,7 @@ for (const [name, call] of Object.entries(CALLS)) {
 }
 
 failInTurn('the start', CALLS['a keyed payment']);
+failInTurn('the start, with Redis', CALLS['a keyed payment, through Redis']);
 
 failInTurn('a reload, and the admin pages', CALLS['a keyed payment'], async (proxy) => {
   for (const path of ['/reload', '/status', '/metrics', '/config', '/requests', '/escalations']) {
