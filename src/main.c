@@ -3,6 +3,7 @@
 #include "base/version.h"
 #include "cli/commands.h"
 #include "net/allocators.h"
+#include "state/redis_allocators.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -114,6 +115,7 @@ static int run_command(struct options *options, const bool *given, char **words,
 int main(int argc, char **argv)
 {
     allocators_install();
+    redis_allocators_install();
     struct options options = {0};
     bool given[128] = {0};
     for (int flag; (flag = getopt_long(argc, argv, "c:h", long_options, NULL)) != -1;) {
