@@ -10,10 +10,12 @@ const PRELOAD = `LD_PRELOAD=${join(process.env.LIMITS_BUILD, 'failing_malloc.so'
 const wrapper = ['prlimit', '--core=0', 'env', PRELOAD];
 const SAYS_SO = /^breakwater: (out of memory|cannot start .* thread: .*)$/m;
 // The one crash that docs/limits.md allows: hiredis 0.14 uses a subscription's memory unchecked.
-const IN_OLD_HIREDIS = /failing_malloc\.so\(calloc.*\n.*libhiredis\.so\.0\./;
+const inOldSubscription = (stack) =>
+  /failing_malloc\.so\(calloc.*\n.*libhiredis\.so\.0\./.test(stack) &&
+  !/\((redisBuffer|redisReader|redisGetReply|redisConnect|redisAsyncConnect|sdsempty)/.test(stack);
 
 const isOutOfMemory = (signal, stderr) =>
-  signal === 'SIGABRT' ? SAYS_SO.test(stderr) : signal === 'SIGSEGV' && IN_OLD_HIREDIS.test(stderr);
+  signal === 'SIGABRT' ? SAYS_SO.test(stderr) : signal === 'SIGSEGV' && inOldSubscription(stderr);
 
 const unlessItHangs = (promise) =>
   Promise.race([promise, sleep(15_000, undefined, { ref: false }).then(() => assert.fail('it hangs'))]);
@@ -57,7 +59,7 @@ async function live(t, call, { config, mocks }, during, point) {
     // A failed lookup of Redis's name is tried again after a pause.
     await until(async () => {
       again = await unlessItHangs(attempt(call, proxy, id));
-      return !(call.redis && verdictOn(call, again).code === 'STORE_UNAVAILABLE');
+      return !(verdictOn(call, again).code === 'STORE_UNAVAILABLE' && proxy.stderr.includes('(getaddrinfo+'));
     }, 'Redis to be connected');
     const aborted = await assertSoundEnd(proxy);
     if (aborted && call.sideEffect) again = await call.send(await startProxy(t, config, { env }), id);
