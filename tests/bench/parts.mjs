@@ -82,9 +82,12 @@ async function calls(rig, rounds) {
 async function largeCalls(rig, rounds) {
   const [job, tenfold] = [200 * KB, 2 * MB].map((size) => rig.prepare(largeCall(size)));
   const proxies = await startWarm(rig);
-  const [nginx, value] = await medians(rounds, proxies, (proxy) => cpuPerCall(rig, proxy, job, LARGE_CALLS));
   const fewer = { ...LARGE_CALLS, calls: LARGE_CALLS.calls / 5 };
-  const [nginxLarger, larger] = await medians(rounds, proxies, (proxy) => cpuPerCall(rig, proxy, tenfold, fewer));
+  const runs = proxies.flatMap((proxy) => [
+    () => cpuPerCall(rig, proxy, job, LARGE_CALLS),
+    () => cpuPerCall(rig, proxy, tenfold, fewer),
+  ]);
+  const [nginx, nginxLarger, value, larger] = await medians(rounds, runs, (run) => run());
   return [
     { name: 'CPU per 200 kB call', unit: 'µs', nginx, value, ratioAtMost: 4 },
     { name: '  the same at 2 MB', unit: 'µs', nginx: nginxLarger, value: larger, base: { value, name: '200 kB' }, ratioAtMost: 15 },
