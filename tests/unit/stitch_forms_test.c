@@ -162,7 +162,7 @@ TEST(structured_output_is_held_though_it_begins_beside_thinking)
 {
     struct bench bench;
     start(&bench, CHAT, true, PARTS(THINKING) PARTS(THINKING "," TEXT_PART("[")) SAYS("1]"));
-    assert_string_equal(buffer_text(&bench.out), quoted(PARTS(THINKING)).data);
+    assert_bytes(quoted(PARTS(THINKING)), buffer_text(&bench.out));
     finish(&bench);
 }
 
