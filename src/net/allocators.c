@@ -9,12 +9,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *allocate(size_t size)
+void *allocators_allocate(size_t size)
 {
     return alloc_resize(NULL, size, 1);
 }
 
-static void *resize(void *old, size_t size)
+void *allocators_resize(void *old, size_t size)
 {
     if (old && size == 0) {
         free(old);
@@ -23,7 +23,7 @@ static void *resize(void *old, size_t size)
     return alloc_resize(old, size, 1);
 }
 
-static char *duplicate(const char *text)
+char *allocators_duplicate(const char *text)
 {
     return alloc_checked(strdup(text));
 }
@@ -32,7 +32,7 @@ static void *openssl_resize(void *old, size_t size, const char *file, int line)
 {
     (void)file;
     (void)line;
-    return old || size > 0 ? resize(old, size) : NULL;
+    return old || size > 0 ? allocators_resize(old, size) : NULL;
 }
 
 static void *openssl_allocate(size_t size, const char *file, int line)
@@ -50,7 +50,8 @@ static void openssl_free(void *old, const char *file, int line)
 void allocators_install(void)
 {
     CRYPTO_set_mem_functions(openssl_allocate, openssl_resize, openssl_free);
-    event_set_mem_functions(allocate, resize, free);
-    json_set_alloc_funcs(allocate, free);
-    curl_global_init_mem(CURL_GLOBAL_DEFAULT, allocate, free, resize, duplicate, alloc_zeroed);
+    event_set_mem_functions(allocators_allocate, allocators_resize, free);
+    json_set_alloc_funcs(allocators_allocate, free);
+    curl_global_init_mem(CURL_GLOBAL_DEFAULT, allocators_allocate, free, allocators_resize,
+                         allocators_duplicate, alloc_zeroed);
 }
