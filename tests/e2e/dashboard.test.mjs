@@ -156,7 +156,8 @@ test('among 500 upstreams the trouble comes first; any step has a bar', async (t
   await page.fill('#upstream-filter', ' U321');
   assert.deepEqual(await names(), ['u321']);
 
-  const novel = { kind: 'new_kind', at_ms: 1, detail: 'something new', injected: true };
+  const [first, second] = call.timeline;
+  const novel = { kind: 'new_kind', at_ms: (first.at_ms + second.at_ms) / 2, detail: 'something new', injected: true };
   await page.route('**/requests/*', (route) => route.fulfill({ json: { ...call, timeline: [...call.timeline, novel] } }));
   await page.fill('#call-search', call.request_id);
   await press(page, '.call');
