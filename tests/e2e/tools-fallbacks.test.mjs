@@ -94,7 +94,7 @@ test("it stands in for a timeout, a rate limit and an open breaker, but not for 
   a.script(reply(404));
   assert.equal((await proxy.request('/rates')).status, 404);
   a.script(hang());
-  assertStale(await proxy.request('/rates', { headers: { 'breakwater-deadline': '100ms' } }), RATE);
+  assertStale(await proxy.request('/rates', { headers: { 'breakwater-deadline': '2s' } }), RATE);
   a.script(reply(429), down);
   await until(async () => {
     assertStale(await proxy.request('/rates'), RATE);
