@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { closeSync, mkdtempSync, openSync, rmSync, writeFileSync } from 'node:fs';
 import net from 'node:net';
 import { join, resolve } from 'node:path';
-import { BREAKWATER, PHASE, ROOT, certificates, cleanUp, request, sleep, tempFolder } from '../e2e/support/index.mjs';
+import { BREAKWATER, PHASE, ROOT, certificates, cleanUp, request, reservePort, sleep, tempFolder } from '../e2e/support/index.mjs';
 import { nginxConfig } from './nginx.mjs';
 import { CORE, Program } from './processes.mjs';
 
@@ -43,14 +43,6 @@ function httpRequest(path, body, headers) {
     ...headers,
   }).map(([name, value]) => `${name}: ${value}\r\n`);
   return `POST ${path} HTTP/1.1\r\n${lines.join('')}\r\n${body}`;
-}
-
-async function freePort() {
-  const server = net.createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = /** @type {net.AddressInfo} */ (server.address());
-  await once(server.close(), 'close');
-  return port;
 }
 
 /** @param {number} port @param {number} upstreamPort @param {string} storeFolder */
@@ -167,7 +159,7 @@ export class Rig {
    * @param {string} [cores] others than the proxies' own
    */
   async start(kind, upstreamPort = this.#mockPort, settings = {}, cores = undefined) {
-    const port = await freePort();
+    const port = await reservePort(this);
     const config = kind === 'nginx'
       ? nginxConfig(port, upstreamPort)
       : JSON.stringify({ ...breakwaterConfig(port, upstreamPort, this.storeFolder), ...settings });
@@ -180,9 +172,9 @@ export class Rig {
    * @param {Kind} kind
    */
   async startOverTls(kind) {
-    const tlsPort = await freePort();
+    const tlsPort = await reservePort(this);
     await this.#launch('nginx', tlsPort, nginxConfig(tlsPort, this.#mockPort, 'client'), { cores: CORE.load });
-    const port = await freePort();
+    const port = await reservePort(this);
     if (kind === 'nginx') return this.#launch(kind, port, nginxConfig(port, tlsPort, 'upstream'));
     const config = breakwaterConfig(port, this.#mockPort, this.storeFolder);
     Object.assign(config.upstreams.secure, { url: `https://127.0.0.1:${tlsPort}/v1`, api: 'openai-chat', tls: { ca: certificates().ca } });
@@ -198,7 +190,7 @@ export class Rig {
    * @param {object} settings
    */
   async startWith(settings) {
-    const [port, adminPort] = await Promise.all([freePort(), freePort()]);
+    const [port, adminPort] = await Promise.all([reservePort(this), reservePort(this)]);
     /** @param {object} [changes] */
     const config = (changes) => JSON.stringify({
       listen: `127.0.0.1:${port}`,

@@ -1,7 +1,7 @@
 // The dashboard in headless Chromium, against the real daemon.
 import { after } from 'node:test';
 import { launchBrowser, newPage } from './support/browser.mjs';
-import { answer, assert, failure, hang, reset, startChain, startProxy, startUpstream, test, until, upstreamConfig } from './support/index.mjs';
+import { answer, assert, failure, hang, reserveAddress, reset, startChain, startProxy, startUpstream, test, until, upstreamConfig } from './support/index.mjs';
 
 const BRITTLE = { failures: 1, cooldown: '1h' };
 
@@ -34,7 +34,8 @@ const overflows = (page) => page.evaluate(() => document.documentElement.scrollW
 const finished = async (proxy, calling) => proxy.timeline((await calling).id);
 
 test('an outage is followed and steered from the keyboard', async (t) => {
-  const options = { retry: { attempts: 1 }, breaker: BRITTLE };
+  const config = { listen: await reserveAddress(t), admin: { listen: await reserveAddress(t) } };
+  const options = { retry: { attempts: 1 }, breaker: BRITTLE, config };
   const { proxy, main } = await startChain(t, { main: [answer(), failure(503)], spare: answer() }, options);
   await finished(proxy, proxy.call());
   const page = await visit(t, proxy);

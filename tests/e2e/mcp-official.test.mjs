@@ -1,10 +1,10 @@
 // The official MCP clients, servers and conformance suite, with the proxy between them.
 import { execFile } from 'node:child_process';
-import { readFileSync, readdirSync, writeFileSync } from 'node:fs';
+import { readFileSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { pipeline } from 'node:stream/promises';
-import { ROOT, assert, cleanUp, rejection, reset, stream, tempFolder, test, until } from './support/index.mjs';
+import { ROOT, assert, cleanUp, rejection, reserveAddress, reset, stream, tempFolder, test, until } from './support/index.mjs';
 import { addConformanceFixtures, everything, officialClient } from './support/mcp-official.mjs';
 import { NEEDS_NODE_20, PROGRESS, STATELESS, seenBy, server, startServers, text } from './support/mcp.mjs';
 
@@ -90,11 +90,10 @@ async function conformance(t, url) {
 }
 
 test('the conformance suite gives the same results proxied as direct', options, async (t) => {
-  const config = { origins: ['http://127.0.0.1:1'] };
-  const { proxy, a } = await startServers(t, { a: await everything(t, addConformanceFixtures) }, undefined, { config });
+  const listen = await reserveAddress(t);
   // One check sends the URL's own origin, which the proxy refuses like any other unless it is listed.
-  writeFileSync(proxy.configFile, readFileSync(proxy.configFile, 'utf8').replace(`"${config.origins[0]}"`, `"${proxy.url}"`));
-  await proxy.restart();
+  const config = { listen, origins: [`http://${listen}`] };
+  const { proxy, a } = await startServers(t, { a: await everything(t, addConformanceFixtures) }, undefined, { config });
   const [proxied, direct] = await Promise.all([conformance(t, `${proxy.url}/mcp`), conformance(t, a.url)]);
   assert.deepEqual(proxied, direct);
   const others = direct.filter((check) => !check.endsWith(' SUCCESS'));

@@ -2,7 +2,7 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { assertOwnError, assertServed } from './support/calls.mjs';
 import {
-  DOWN, assert, delayed, gate, hang, reply, reset, sleep, startProxy, startUpstream, stream, test, until,
+  DOWN, assert, delayed, gate, hang, reply, reserveAddress, reset, sleep, startProxy, startUpstream, stream, test, until,
   upstreamConfig,
 } from './support/index.mjs';
 import { MIB, portClosed } from './support/sockets.mjs';
@@ -20,7 +20,7 @@ async function waitInVain(proxy, key) {
 
 test('a later call gets the stored status, headers and body, after kill -9 too', async (t) => {
   const created = reply(201, '{ "id": 1.0 }\n', { 'content-type': 'application/json', etag: '"v1"' });
-  const { proxy, a } = await startTools(t, { a: created });
+  const { proxy, a } = await startTools(t, { a: created }, [], { config: { listen: await reserveAddress(t) } });
   const first = await pay(proxy, 'key-1');
   assert.deepEqual([first.status, isReplay(first)], [201, false]);
   const again = await pay(await crash(proxy), 'key-1');

@@ -4,6 +4,7 @@ export * from './certificates.mjs';
 export * from './chain.mjs';
 export * from './clients.mjs';
 export * from './lifetime.mjs';
+export * from './ports.mjs';
 export * from './proxy.mjs';
 export * from './recordings.mjs';
 export * from './samples.mjs';

@@ -11,8 +11,6 @@ import { sampleRequest } from './samples.mjs';
 export const BREAKWATER = resolve(process.env.BREAKWATER ?? join(ROOT, 'build/breakwater'));
 
 const ANY_PORT = '127.0.0.1:0';
-const PROXY_ANY_PORT = /(listen"?: "?)127\.0\.0\.1:0\b/;
-const ADMIN_ANY_PORT = /(admin"?:\s*\{?\s*"?listen"?: "?)127\.0\.0\.1:0\b/;
 const STORE_NAME = 'breakwater.db';
 const LISTENING = /^breakwater \S+ listening on (\S+) \(admin (\S+)\)$/m;
 const SANITIZER_REPORT = /Sanitizer|runtime error:/;
@@ -221,13 +219,9 @@ class Proxy {
     await finish(this.#run);
   }
 
-  /** Stops it if it still runs, and resolves to a new daemon with the same ports and store. */
+  /** Stops it if it still runs, and resolves to a new daemon with the same config and store. */
   async restart() {
     await this.stop();
-    const pinned = readFileSync(this.configFile, 'utf8')
-      .replace(ADMIN_ANY_PORT, (_, before) => before + new URL(this.adminUrl).host)
-      .replace(PROXY_ANY_PORT, (_, before) => before + new URL(this.url).host);
-    writeFileSync(this.configFile, pinned);
     return startDaemon(this.#setup);
   }
 }

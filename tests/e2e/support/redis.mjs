@@ -2,31 +2,15 @@
 // as valkey-server.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
-import { once } from 'node:events';
 import { rmSync } from 'node:fs';
-import { connect, createServer } from 'node:net';
+import { connect } from 'node:net';
 import { join } from 'node:path';
 import { PHASE, cleanUp, tempFolder, until } from './lifetime.mjs';
+import { reservePort } from './ports.mjs';
 import { startProxy } from './proxy.mjs';
 
 const running = new Set();
 process.on('exit', () => running.forEach((child) => child.kill('SIGKILL')));
-
-// Below the range from which the system picks, so that nobody takes the port while Redis is down.
-async function quietPort() {
-  for (;;) {
-    const port = 20_000 + Math.floor(Math.random() * 10_000);
-    const server = createServer().listen(port, '127.0.0.1');
-    try {
-      await once(server, 'listening');
-    } catch (error) {
-      if (error.code === 'EADDRINUSE') continue;
-      throw error;
-    }
-    await once(server.close(), 'close');
-    return port;
-  }
-}
 
 function encode(words) {
   const parts = words.map((word) => (Buffer.isBuffer(word) ? word : Buffer.from(String(word))));
@@ -155,7 +139,7 @@ class Redis {
  * and down, to leave starting it to start().
  */
 export async function startRedis(t, options = {}) {
-  const redis = new Redis(await quietPort(), tempFolder(t), options);
+  const redis = new Redis(await reservePort(t), tempFolder(t), options);
   cleanUp(t, () => redis.kill(), (PHASE.proxy + PHASE.files) / 2);
   if (!options.down) await redis.start();
   return redis;

@@ -7,26 +7,9 @@ import net from 'node:net';
 import { caPem, certificates } from './certificates.mjs';
 import { parseJson } from './clients.mjs';
 import { cleanUp } from './lifetime.mjs';
+import { reservePort } from './ports.mjs';
 import { dialectOf } from './samples.mjs';
 import { answer } from './steps.mjs';
-
-// Occupies a port with one end of a connection. Nothing listens there, so it refuses, and the
-// system cannot hand it to a test that runs beside this one.
-async function holdPort(host, localPort) {
-  const anchor = net.createServer((socket) => socket.on('error', () => {})).listen(0, host);
-  await once(anchor, 'listening');
-  const socket = net.connect({ host, port: anchor.address().port, localAddress: host, localPort });
-  await Promise.all([once(socket, 'connect'), once(anchor, 'connection')]);
-  anchor.close();
-  return socket;
-}
-
-/** The URL of a loopback port that refuses connections. */
-export async function refusingUrl(t) {
-  const holder = await holdPort('127.0.0.1');
-  cleanUp(t, () => holder.destroy());
-  return `http://127.0.0.1:${holder.localPort}`;
-}
 
 function describe(incoming, body, connection) {
   const [path, query = ''] = incoming.url.split(/\?(.*)/s);
@@ -56,13 +39,14 @@ class Upstream {
   #steps;
   #server;
   #host;
-  #holder;
   #errors = [];
 
-  constructor(steps, { tls, clientCertificate, host = '127.0.0.1' }) {
+  constructor(port, steps, { tls, clientCertificate, host = '127.0.0.1' }) {
     this.script(steps);
     this.#host = host;
     this.tls = Boolean(tls);
+    this.port = port;
+    this.url = `${tls ? 'https' : 'http'}://${net.isIPv6(host) ? `[${host}]` : host}:${port}`;
     const options = { maxHeaderSize: 1 << 20, keepAliveTimeout: 0, requestTimeout: 0 };
     if (tls) {
       const { cert, key } = tls === true ? certificates().server : tls;
@@ -113,33 +97,23 @@ class Upstream {
 
   /** Listens; after stop(), on the same port as before. */
   async start() {
-    this.#server.listen({ port: this.port ?? 0, host: this.#host, backlog: 4096 });
+    this.#server.listen({ port: this.port, host: this.#host, backlog: 4096 });
     await once(this.#server, 'listening');
-    this.#holder?.destroy();
-    this.port = this.#server.address().port;
-    const host = net.isIPv6(this.#host) ? `[${this.#host}]` : this.#host;
-    this.url = `${this.tls ? 'https' : 'http'}://${host}:${this.port}`;
   }
 
   /** Dies: drops its connections, and refuses new ones until start(). */
   async stop() {
-    this.#shut();
-    this.#holder = await holdPort(this.#host, this.port);
+    this.#server.close();
+    this.#server.closeAllConnections();
   }
 
   closeIdleConnections() {
     this.#server.closeIdleConnections();
   }
 
-  #shut() {
-    this.#holder?.destroy();
-    this.#server.close();
-    this.#server.closeAllConnections();
-  }
-
   /** Ends it for good, and throws what a step threw. */
-  close() {
-    this.#shut();
+  async close() {
+    await this.stop();
     if (this.#errors.length > 0) throw this.#errors[0];
   }
 }
@@ -149,7 +123,7 @@ class Upstream {
  * of certificates()), clientCertificate (demand one), host.
  */
 export async function startUpstream(t, steps = answer(), options = {}) {
-  const upstream = new Upstream(steps, options);
+  const upstream = new Upstream(await reservePort(t), steps, options);
   await upstream.start();
   cleanUp(t, () => upstream.close());
   return upstream;
