@@ -7,8 +7,8 @@ import { Agent } from 'node:https';
 import { dirname, join } from 'node:path';
 import { assertOwnError, assertServed } from './support/calls.mjs';
 import {
-  DOWN, answer, assert, certificates, cleanUp, connect, delayed, failure, gate, keyOf, pause, refusingUrl,
-  reply, runCli, sampleStream, startChain, startProxy, startUpstream, stream, tempFolder, test, until, upstreamConfig,
+  DOWN, answer, assert, certificates, cleanUp, connect, delayed, failure, gate, keyOf, pause, reply,
+  reserveAddress, runCli, sampleStream, startChain, startProxy, startUpstream, stream, tempFolder, test, until, upstreamConfig,
 } from './support/index.mjs';
 import { server, startServers } from './support/mcp.mjs';
 import { echo, head, tool } from './support/sockets.mjs';
@@ -247,7 +247,7 @@ test('a pooled connection is kept over a reload only while its trust and certifi
 
 test('the command names admin.listen when a change to it hides the daemon', async (t) => {
   const { proxy } = await startChain(t, { a: answer() });
-  const elsewhere = new URL(await refusingUrl(t)).host;
+  const elsewhere = await reserveAddress(t);
   proxy.rewrite((config) => (config.admin.listen = elsewhere));
   const { status, stderr } = await runCli(['reload', '-c', proxy.configFile]);
   assert.equal(status, 1);
